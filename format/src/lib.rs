@@ -1,0 +1,71 @@
+//! The `.rcap` file: its records, a [`Writer`] and a reader, [`Capture`].
+//!
+//! A file is a series of checked chunks. Small facts (agents, kernels, counter layouts) add up to a [`Metadata`];
+//! bulk data come in batches that can be decoded on any thread, one counter at a time. The crate knows nothing of
+//! HSA or of formulas. `docs/format.md` describes the bytes.
+//!
+//! ```
+//! use rcap_format::*;
+//!
+//! let mut facts = Metadata::default();
+//! facts.kernels.insert(KernelId(1), Kernel::new("_Z5scalePff.kd"));
+//! let layout = Layout::new(0, vec![Counter::new("SQ_WAVES", vec![(Dimension::Se, 2)])]);
+//! facts.layouts.insert(LayoutId(1), layout.clone());
+//!
+//! let mut batch = Dispatches::new(Source::new(ProcessId(1), AgentId(1), Some(LayoutId(1))));
+//! let mut dispatch = Dispatch::default();
+//! dispatch.time = Some(Interval::new(1_000, 3_500));
+//! batch.push(Launch::new(KernelId(1), [4096, 1, 1], [256, 1, 1]), dispatch);
+//!
+//! let mut writer = Writer::new(Vec::new(), Effort::Fast)?;
+//! writer.metadata(&facts)?;
+//! writer.dispatches(&batch, &[Values::Counts(vec![30, 34])])?;
+//! let capture = Capture::from_bytes(writer.finish(End::default())?)?;
+//!
+//! let chunk = &capture.dispatch_chunks()[0];
+//! assert_eq!(capture.dispatches(chunk)?.rows[0].duration_ns(), Some(2_500.0));
+//! assert_eq!(capture.counters(chunk).totals(0)?, Values::Counts(vec![64]));
+//! assert_eq!(capture.metadata().kernels[&KernelId(1)].name(), "scale(float*, float)");
+//! # Ok::<(), Error>(())
+//! ```
+
+#![forbid(unsafe_code)]
+#![deny(missing_docs)]
+
+mod activity;
+mod blob;
+mod chunk;
+mod column;
+mod counters;
+mod dispatch;
+mod error;
+mod frame;
+mod ids;
+mod layout;
+mod metadata;
+mod reader;
+mod writer;
+
+pub use activity::{CopyDirection, Event, EventKind, MemoryCopy, Reading, Sample, Sensor};
+pub use blob::Effort;
+pub use chunk::{Chunk, Source};
+pub use counters::{CounterReader, Values};
+pub use dispatch::{Dispatch, Dispatches, Interval, Launch, Status};
+pub use error::{Error, Problem};
+pub use ids::{AgentId, DispatchId, KernelId, LayoutId, ProcessId, QueueId, RangeId, TextId, ThreadId};
+pub use layout::{Accumulate, Counter, CounterKind, Dimension, Layout};
+pub use metadata::{Agent, ClockPair, Definition, End, Kernel, Metadata, Note, Process, RangePath, Run};
+pub use reader::Capture;
+pub use writer::Writer;
+
+/// The first bytes of every capture.
+pub const MAGIC: [u8; 8] = *b"\x89RCAP\r\n\x1a";
+
+/// The format version that this crate writes, and the newest that it reads.
+pub const VERSION: u32 = 1;
+
+/// The most rows that one batch may hold.
+pub const MAX_ROWS: usize = 1 << 20;
+
+/// The most values that one counter may have in one batch.
+pub const MAX_VALUES: usize = 1 << 23;

@@ -1,0 +1,109 @@
+//! What a reader knows of a batch before decoding it.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::blob::{Blob, Directory};
+use crate::layout::is_default;
+use crate::{AgentId, Error, Interval, LayoutId, MAX_ROWS, Metadata, ProcessId, Sensor};
+
+/// More than any release needs; it bounds what a forged head can make a reader allocate.
+const MAX_ROW_COLUMNS: usize = 64;
+
+/// What all rows of a batch have in common.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Source {
+    /// The process; without meaning for samples and readings.
+    pub process: ProcessId,
+    /// The GPU; without meaning for events and copies.
+    pub agent: AgentId,
+    /// The counters that every row has, if any.
+    #[serde(skip_serializing_if = "is_default")]
+    pub layout: Option<LayoutId>,
+    /// 0 for a dispatch's first execution, and 1, 2, … for its repeats under kernel replay, which keep its id.
+    #[serde(skip_serializing_if = "is_default")]
+    pub repeat: u32,
+}
+
+impl Source {
+    /// Rows of `process` on `agent`, with the counters of `layout`.
+    pub fn new(process: ProcessId, agent: AgentId, layout: Option<LayoutId>) -> Self {
+        Self { process, agent, layout, repeat: 0 }
+    }
+}
+
+/// The stored head of a chunk that holds a batch.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Head {
+    pub source: Source,
+    pub rows: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub span: Option<(u64, u64)>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub sensor: Option<Sensor>,
+    /// The name and value count of each column before the counters'.
+    pub columns: Vec<(String, u32)>,
+    /// The positions of the counters that hold floating-point values.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reals: Vec<u32>,
+    pub blobs: Vec<Blob>,
+}
+
+/// A batch in an open [`Capture`](crate::Capture), not yet decoded.
+#[derive(Debug)]
+pub struct Chunk {
+    pub(crate) head: Head,
+    pub(crate) directory: Directory,
+    pub(crate) bytes: Range<u64>,
+    /// The rows that remain of an in-flight chunk once those seen to complete are taken out.
+    pub(crate) kept_rows: Option<Vec<u32>>,
+}
+
+impl Chunk {
+    pub(crate) fn new(mut head: Head, bytes: Range<u64>, tail_len: u32) -> Result<Self, Error> {
+        let rows = head.rows;
+        if rows as usize > MAX_ROWS
+            || head.columns.len() > MAX_ROW_COLUMNS
+            || head.columns.iter().any(|&(_, count)| count > rows)
+        {
+            return Err(Error::damaged("a batch is larger than the format allows"));
+        }
+        let directory = Directory::new(&std::mem::take(&mut head.blobs), bytes.end - u64::from(tail_len)..bytes.end)?;
+        head.reals.sort_unstable();
+        Ok(Self { head, directory, bytes, kept_rows: None })
+    }
+
+    /// Checks that the counters' layout is known and matches the columns that are stored.
+    pub(crate) fn check_layout(&self, metadata: &Metadata) -> Result<(), Error> {
+        let Some(id) = self.head.source.layout else { return Ok(()) };
+        let layout = metadata.layouts.get(&id).ok_or_else(|| Error::damaged("the list of its counters is lost"))?;
+        if self.directory.column_count() != self.head.columns.len() + crate::counters::column_count(layout) {
+            return Err(Error::damaged("its columns do not match its counters"));
+        }
+        Ok(())
+    }
+
+    /// Where the rows come from.
+    pub fn source(&self) -> Source {
+        self.head.source
+    }
+
+    /// The number of rows.
+    pub fn rows(&self) -> usize {
+        self.kept_rows.as_ref().map_or(self.head.rows as usize, Vec::len)
+    }
+
+    /// From the earliest time in any row to the latest; absent if no row has a time.
+    pub fn span(&self) -> Option<Interval> {
+        self.head.span.map(|(start, end)| Interval::new(start, end))
+    }
+
+    /// For a chunk of readings, what was read.
+    pub fn sensor(&self) -> Option<&Sensor> {
+        self.head.sensor.as_ref()
+    }
+}

@@ -1,0 +1,137 @@
+//! Counter values. Each counter is stored as its totals, one per row, and then, if it has several cells, as each
+//! row's smallest value and every cell's excess over that. Most formulas need only totals, and never touch the rest.
+
+use crate::blob::{TailReader, TailWriter};
+use crate::{Chunk, Counter, Error, Layout, MAX_VALUES, column};
+
+/// One counter's values for a batch: row after row, each with all its cells.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Values {
+    /// Raw counts.
+    Counts(Vec<u64>),
+    /// Values of another tool that are not all whole numbers, with NaN where one is missing.
+    Reals(Vec<f64>),
+}
+
+impl Values {
+    /// The number of values.
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Counts(values) => values.len(),
+            Self::Reals(values) => values.len(),
+        }
+    }
+
+    /// Whether there are no values.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+}
+
+pub(crate) fn column_count(layout: &Layout) -> usize {
+    layout.counters.len() + 2 * layout.counters.iter().filter(|counter| counter.cells() > 1).count()
+}
+
+fn value_count(counter: &Counter, rows: usize) -> Option<usize> {
+    let cells = counter.cells();
+    cells.checked_mul(rows).filter(|&count| (1..=MAX_VALUES).contains(&cells) && count <= MAX_VALUES)
+}
+
+/// Writes the columns of all counters, and returns the positions of those that hold floating-point values.
+pub(crate) fn write(
+    tail: &mut TailWriter,
+    layout: &Layout,
+    values: &[Values],
+    rows: usize,
+    scratch: &mut Vec<u64>,
+) -> Result<Vec<u32>, Error> {
+    if values.len() != layout.counters.len() {
+        return Err(Error::Invalid(format!("{} counters for a layout of {}", values.len(), layout.counters.len())));
+    }
+    for (counter, values) in layout.counters.iter().zip(values) {
+        if value_count(counter, rows) != Some(values.len()) {
+            return Err(Error::Invalid(format!("{} values of {} for {rows} rows", values.len(), counter.name)));
+        }
+        scratch.clear();
+        match values {
+            Values::Counts(counts) => scratch.extend(
+                counts.chunks_exact(counter.cells()).map(|row| row.iter().fold(0u64, |sum, &n| sum.wrapping_add(n))),
+            ),
+            Values::Reals(reals) => {
+                scratch.extend(reals.chunks_exact(counter.cells()).map(|row| row.iter().sum::<f64>().to_bits()));
+            }
+        }
+        tail.add(scratch, column::encode)?;
+    }
+    tail.close_blob()?;
+    for (counter, values) in layout.counters.iter().zip(values).filter(|(counter, _)| counter.cells() > 1) {
+        scratch.clear();
+        let mut bases = vec![0; rows];
+        match values {
+            Values::Counts(counts) => {
+                for (row, base) in counts.chunks_exact(counter.cells()).zip(&mut bases) {
+                    let smallest = row.iter().fold(u64::MAX, |smallest, &count| smallest.min(count));
+                    scratch.extend(row.iter().map(|count| count.wrapping_sub(smallest)));
+                    *base = smallest;
+                }
+            }
+            Values::Reals(reals) => scratch.extend(reals.iter().map(|real| real.to_bits())),
+        }
+        tail.add(&bases, column::encode)?;
+        tail.add(scratch, column::encode)?;
+    }
+    Ok((0..).zip(values).filter(|(_, values)| matches!(values, Values::Reals(_))).map(|(index, _)| index).collect())
+}
+
+/// Decodes the counters of one batch on demand. Asking in the layout's order, totals first, is cheapest.
+pub struct CounterReader<'a> {
+    tail: TailReader<'a>,
+    chunk: &'a Chunk,
+    counters: &'a [Counter],
+}
+
+impl<'a> CounterReader<'a> {
+    pub(crate) fn new(tail: TailReader<'a>, chunk: &'a Chunk, counters: &'a [Counter]) -> Self {
+        Self { tail, chunk, counters }
+    }
+
+    /// The batch's counters, whose positions [`totals`](Self::totals) and [`cells`](Self::cells) take.
+    pub fn counters(&self) -> &'a [Counter] {
+        self.counters
+    }
+
+    /// The sum over the cells of counter `index`, one per row.
+    pub fn totals(&mut self, index: usize) -> Result<Values, Error> {
+        self.counter(index)?;
+        let totals = self.tail.column(self.chunk.head.columns.len() + index, self.chunk.rows())?;
+        Ok(self.typed(index, totals))
+    }
+
+    /// Every cell of counter `index`, row after row.
+    pub fn cells(&mut self, index: usize) -> Result<Values, Error> {
+        let (counter, rows) = (self.counter(index)?, self.chunk.rows());
+        let count = value_count(counter, rows).ok_or_else(|| Error::damaged("a counter has an impossible shape"))?;
+        if counter.cells() == 1 {
+            return self.totals(index);
+        }
+        let grids_before = self.counters[..index].iter().filter(|counter| counter.cells() > 1).count();
+        let first = self.chunk.head.columns.len() + self.counters.len() + 2 * grids_before;
+        let bases = self.tail.column(first, rows)?;
+        let mut cells = self.tail.column(first + 1, count)?;
+        for (row, base) in cells.chunks_exact_mut(counter.cells()).zip(bases) {
+            row.iter_mut().for_each(|cell| *cell = cell.wrapping_add(base));
+        }
+        Ok(self.typed(index, cells))
+    }
+
+    fn counter(&self, index: usize) -> Result<&'a Counter, Error> {
+        self.counters.get(index).ok_or_else(|| Error::damaged(format_args!("the batch has no counter {index}")))
+    }
+
+    fn typed(&self, index: usize, words: Vec<u64>) -> Values {
+        match self.chunk.head.reals.binary_search(&(index as u32)) {
+            Ok(_) => Values::Reals(words.into_iter().map(f64::from_bits).collect()),
+            Err(_) => Values::Counts(words),
+        }
+    }
+}

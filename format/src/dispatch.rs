@@ -1,0 +1,239 @@
+//! Kernel dispatches, and how they turn into columns.
+
+use std::collections::HashMap;
+
+use crate::column::{Columns, add_difference, difference, from_option, to_option};
+use crate::{DispatchId, Error, KernelId, QueueId, RangeId, Source, TextId, ThreadId};
+
+/// A stretch of time, in nanoseconds on the host's boot-time clock.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Interval {
+    /// When it began.
+    pub start_ns: u64,
+    /// When it ended.
+    pub end_ns: u64,
+}
+
+impl Interval {
+    /// From `start_ns` to `end_ns`.
+    pub fn new(start_ns: u64, end_ns: u64) -> Self {
+        Self { start_ns, end_ns }
+    }
+
+    /// The length; absent if the end lies before the start.
+    pub fn duration_ns(self) -> Option<u64> {
+        self.end_ns.checked_sub(self.start_ns)
+    }
+}
+
+/// What became of a dispatch or a sample.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Status {
+    /// It completed, with whatever counters were asked of it.
+    #[default]
+    Ok,
+    /// It was submitted and not seen to complete.
+    Unfinished,
+    /// Counters were asked for and not obtained, or cannot be trusted.
+    Unmeasured,
+}
+
+impl Status {
+    /// The word that tables show.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Unfinished => "unfinished",
+            Self::Unmeasured => "unmeasured",
+        }
+    }
+
+    pub(crate) fn from_code(code: u64) -> Self {
+        match code {
+            0 => Self::Ok,
+            1 => Self::Unfinished,
+            _ => Self::Unmeasured,
+        }
+    }
+}
+
+/// A kernel with the shape and memory that it was launched with.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Launch {
+    /// The kernel.
+    pub kernel: KernelId,
+    /// The grid's size in work-items. A source that knows only the product stores it as the first extent.
+    pub grid: [u32; 3],
+    /// A workgroup's size in work-items.
+    pub workgroup: [u32; 3],
+    /// LDS per workgroup.
+    pub lds_bytes: Option<u32>,
+    /// Scratch memory per work-item.
+    pub scratch_bytes: Option<u32>,
+}
+
+impl Launch {
+    /// A launch whose memory use is unknown.
+    pub fn new(kernel: KernelId, grid: [u32; 3], workgroup: [u32; 3]) -> Self {
+        Self { kernel, grid, workgroup, lds_bytes: None, scratch_bytes: None }
+    }
+}
+
+/// One execution of a kernel.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Dispatch {
+    /// Its place in the process's launch order.
+    pub id: DispatchId,
+    /// The position of its launch in [`Dispatches::launches`].
+    pub launch: u32,
+    /// The queue that it ran on.
+    pub queue: Option<QueueId>,
+    /// The thread that launched it.
+    pub thread: Option<ThreadId>,
+    /// The innermost range that was open on that thread.
+    pub range: Option<RangeId>,
+    /// When the host submitted it.
+    pub submit_ns: Option<u64>,
+    /// When it ran on the GPU.
+    pub time: Option<Interval>,
+    /// Its duration, where a source gives one that differs from `time`'s: a mean or median over passes.
+    pub stated_duration_ns: Option<f64>,
+    /// Ties it to the [`Event`](crate::Event) of the call that launched it.
+    pub correlation: Option<u64>,
+    /// What became of it.
+    pub status: Status,
+    /// Why, if that needs saying.
+    pub reason: Option<TextId>,
+}
+
+impl Dispatch {
+    /// How long the kernel ran.
+    pub fn duration_ns(&self) -> Option<f64> {
+        self.stated_duration_ns.or_else(|| Some(self.time?.duration_ns()? as f64))
+    }
+}
+
+/// A batch of dispatches. Rows are in no particular order, within a batch or between batches.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Dispatches {
+    /// What the rows have in common.
+    pub source: Source,
+    /// The distinct launches of the batch.
+    pub launches: Vec<Launch>,
+    /// The dispatches.
+    pub rows: Vec<Dispatch>,
+    positions: HashMap<Launch, u32>,
+}
+
+impl Dispatches {
+    /// An empty batch.
+    pub fn new(source: Source) -> Self {
+        Self { source, ..Self::default() }
+    }
+
+    /// Adds a row, and sets its `launch`.
+    pub fn push(&mut self, launch: Launch, mut dispatch: Dispatch) {
+        dispatch.launch = match self.rows.last() {
+            Some(last) if self.launches.get(last.launch as usize) == Some(&launch) => last.launch,
+            _ => *self.positions.entry(launch).or_insert_with(|| {
+                self.launches.push(launch);
+                self.launches.len() as u32 - 1
+            }),
+        };
+        self.rows.push(dispatch);
+    }
+
+    /// Removes all rows.
+    pub fn clear(&mut self) {
+        self.launches.clear();
+        self.rows.clear();
+        self.positions.clear();
+    }
+
+    /// The launch of one of the batch's rows.
+    pub fn launch(&self, dispatch: &Dispatch) -> &Launch {
+        &self.launches[dispatch.launch as usize]
+    }
+
+    pub(crate) fn to_columns(&self) -> Columns {
+        let (mut columns, rows, launches) = (Columns::default(), &self.rows, &self.launches);
+        columns.put("kernel", launches, |launch| launch.kernel.0.into());
+        for (axis, (grid, workgroup)) in AXES.into_iter().enumerate() {
+            columns.put(grid, launches, |launch| launch.grid[axis].into());
+            columns.put(workgroup, launches, |launch| launch.workgroup[axis].into());
+        }
+        columns.put("lds", launches, |launch| from_option(launch.lds_bytes));
+        columns.put("scratch", launches, |launch| from_option(launch.scratch_bytes));
+        columns.put("id", rows, |row| row.id.0);
+        columns.put("launch", rows, |row| row.launch.into());
+        columns.put("queue", rows, |row| from_option(row.queue.map(|id| id.0)));
+        columns.put("thread", rows, |row| from_option(row.thread.map(|id| id.0)));
+        columns.put("range", rows, |row| from_option(row.range.map(|id| id.0)));
+        columns.put("submit", rows, |row| from_option(row.submit_ns));
+        columns.put("untimed", rows, |row| row.time.is_none().into());
+        put_intervals(&mut columns, rows, |row| row.time);
+        columns.put("stated_duration", rows, |row| from_option(row.stated_duration_ns.map(f64::to_bits)));
+        columns.put("correlation", rows, |row| from_option(row.correlation));
+        columns.put("status", rows, |row| row.status as u64);
+        columns.put("reason", rows, |row| from_option(row.reason.map(|id| id.0)));
+        columns
+    }
+
+    pub(crate) fn from_columns(source: Source, count: usize, columns: &Columns) -> Result<Self, Error> {
+        let mut rows = vec![Dispatch::default(); count];
+        columns.get("id", &mut rows, |row, id| row.id = DispatchId(id));
+        columns.get("launch", &mut rows, |row, launch| row.launch = launch as u32);
+        columns.get("queue", &mut rows, |row, id| row.queue = to_option(id).map(QueueId));
+        columns.get("thread", &mut rows, |row, id| row.thread = to_option(id).map(ThreadId));
+        columns.get("range", &mut rows, |row, id| row.range = to_option(id).map(RangeId));
+        columns.get("submit", &mut rows, |row, time| row.submit_ns = time.checked_sub(1));
+        get_intervals(columns, &mut rows, |row| row.time.get_or_insert_default());
+        columns.get("untimed", &mut rows, |row, untimed| row.time = row.time.filter(|_| untimed == 0));
+        columns.get("stated_duration", &mut rows, |row, bits| {
+            row.stated_duration_ns = bits.checked_sub(1).map(f64::from_bits).filter(|ns| ns.is_finite());
+        });
+        columns.get("correlation", &mut rows, |row, id| row.correlation = id.checked_sub(1));
+        columns.get("status", &mut rows, |row, code| row.status = Status::from_code(code));
+        columns.get("reason", &mut rows, |row, id| row.reason = to_option(id).map(TextId));
+
+        let launch_count = rows.iter().map(|row| row.launch as usize + 1).max().unwrap_or(0);
+        if launch_count > count {
+            return Err(Error::damaged("a dispatch refers to a launch that is not stored"));
+        }
+        let mut launches = vec![Launch::default(); launch_count];
+        columns.get("kernel", &mut launches, |launch, id| launch.kernel = KernelId(id as u32));
+        for (axis, (grid, workgroup)) in AXES.into_iter().enumerate() {
+            columns.get(grid, &mut launches, |launch, size| launch.grid[axis] = size as u32);
+            columns.get(workgroup, &mut launches, |launch, size| launch.workgroup[axis] = size as u32);
+        }
+        columns.get("lds", &mut launches, |launch, bytes| launch.lds_bytes = to_option(bytes));
+        columns.get("scratch", &mut launches, |launch, bytes| launch.scratch_bytes = to_option(bytes));
+        Ok(Self { source, launches, rows, positions: HashMap::new() })
+    }
+}
+
+const AXES: [(&str, &str); 3] = [("grid_x", "workgroup_x"), ("grid_y", "workgroup_y"), ("grid_z", "workgroup_z")];
+
+/// Stores each start as its gap from the end before it, which is small and often repeats.
+pub(crate) fn put_intervals<T>(columns: &mut Columns, rows: &[T], time: impl Fn(&T) -> Option<Interval>) {
+    let mut previous_end = 0;
+    columns.put("gap", rows, |row| {
+        time(row).map_or(0, |time| difference(time.start_ns, std::mem::replace(&mut previous_end, time.end_ns)))
+    });
+    columns.put("duration", rows, |row| time(row).map_or(0, |time| time.end_ns.wrapping_sub(time.start_ns)));
+}
+
+pub(crate) fn get_intervals<T>(columns: &Columns, rows: &mut [T], time: impl Fn(&mut T) -> &mut Interval) {
+    columns.get("duration", rows, |row, duration| time(row).end_ns = duration);
+    let mut previous_end = 0;
+    columns.get("gap", rows, |row, gap| {
+        let time = time(row);
+        time.start_ns = add_difference(previous_end, gap);
+        time.end_ns = time.start_ns.wrapping_add(time.end_ns);
+        previous_end = time.end_ns;
+    });
+}

@@ -1,0 +1,78 @@
+//! The fixed-size headers of the file and of each chunk.
+
+use crate::{Error, MAGIC, VERSION};
+
+pub(crate) const FILE_HEADER_LEN: usize = 16;
+pub(crate) const FRAME_LEN: usize = 24;
+
+/// Begins every chunk, so that a reader can find the next one after damage.
+pub(crate) const SYNC: [u8; 4] = *b"\xd1RCK";
+
+pub(crate) type Kind = [u8; 4];
+pub(crate) const METADATA: Kind = *b"META";
+pub(crate) const DISPATCHES: Kind = *b"DISP";
+pub(crate) const IN_FLIGHT: Kind = *b"PEND";
+pub(crate) const EVENTS: Kind = *b"EVNT";
+pub(crate) const COPIES: Kind = *b"COPY";
+pub(crate) const SAMPLES: Kind = *b"SAMP";
+pub(crate) const READINGS: Kind = *b"SENS";
+
+pub(crate) fn file_header() -> Vec<u8> {
+    with_checksum([&MAGIC[..], &VERSION.to_le_bytes()].concat())
+}
+
+pub(crate) fn check_file_header(bytes: &[u8]) -> Result<(), Error> {
+    if bytes.is_empty() || !bytes.iter().zip(MAGIC).all(|(&found, expected)| found == expected) {
+        return Err(Error::NotACapture);
+    }
+    if bytes.len() < FILE_HEADER_LEN || !checksum_holds(bytes) {
+        return Err(Error::BadHeader);
+    }
+    match word(bytes, 8) {
+        ..=VERSION => Ok(()),
+        newer => Err(Error::TooNew(newer)),
+    }
+}
+
+/// Says what a chunk holds and how long its two parts are: the head (MessagePack) and the tail (columns).
+pub(crate) struct Frame {
+    pub kind: Kind,
+    pub head_len: u32,
+    pub tail_len: u32,
+    pub head_checksum: u32,
+}
+
+impl Frame {
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let numbers = [self.head_len, self.tail_len, self.head_checksum].map(u32::to_le_bytes);
+        with_checksum([&SYNC, &self.kind, numbers.as_flattened()].concat())
+    }
+
+    pub fn parse(bytes: &[u8]) -> Option<Self> {
+        let bytes = bytes.get(..FRAME_LEN)?;
+        (bytes.starts_with(&SYNC) && checksum_holds(bytes)).then(|| Self {
+            kind: word(bytes, 4).to_le_bytes(),
+            head_len: word(bytes, 8),
+            tail_len: word(bytes, 12),
+            head_checksum: word(bytes, 16),
+        })
+    }
+
+    pub fn chunk_len(&self) -> u64 {
+        FRAME_LEN as u64 + u64::from(self.head_len) + u64::from(self.tail_len)
+    }
+}
+
+fn word(bytes: &[u8], at: usize) -> u32 {
+    u32::from_le_bytes([bytes[at], bytes[at + 1], bytes[at + 2], bytes[at + 3]])
+}
+
+fn with_checksum(mut bytes: Vec<u8>) -> Vec<u8> {
+    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+    bytes
+}
+
+fn checksum_holds(bytes: &[u8]) -> bool {
+    let checked = bytes.len() - 4;
+    crc32fast::hash(&bytes[..checked]) == word(bytes, checked)
+}

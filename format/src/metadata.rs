@@ -1,0 +1,254 @@
+//! The small facts of a capture. All times are nanoseconds on the host's boot-time clock unless named otherwise.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::layout::is_default;
+use crate::{AgentId, KernelId, Layout, LayoutId, ProcessId, RangeId, TextId};
+
+macro_rules! records {
+    ($($(#[$doc:meta])* struct $name:ident { $($(#[$field_doc:meta])* $field:ident: $ty:ty,)* })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+        #[serde(default)]
+        #[non_exhaustive]
+        pub struct $name {
+            $($(#[$field_doc])* #[serde(skip_serializing_if = "is_default")] pub $field: $ty,)*
+        }
+    )*};
+}
+
+records! {
+    /// Everything in a capture but its batches. A writer stores it in instalments, which a reader adds up.
+    struct Metadata {
+        /// How the capture was made.
+        run: Option<Run>,
+        /// CPUs and GPUs.
+        agents: BTreeMap<AgentId, Agent>,
+        /// The processes that used a GPU.
+        processes: BTreeMap<ProcessId, Process>,
+        /// The kernels that were launched.
+        kernels: BTreeMap<KernelId, Kernel>,
+        /// Counter lists and shapes.
+        layouts: BTreeMap<LayoutId, Layout>,
+        /// Reasons, tags, and the names of marks and calls.
+        texts: BTreeMap<TextId, String>,
+        /// Paths of nested ranges.
+        ranges: BTreeMap<RangeId, RangePath>,
+        /// Definitions that were used and did not come from the built-in catalogue.
+        definitions: Vec<Definition>,
+        /// Readings that tie boot time to real time.
+        clocks: Vec<ClockPair>,
+        /// What the recorder or importer wants the reader to know.
+        notes: Vec<Note>,
+        /// Present once the capture was closed in order.
+        end: Option<End>,
+    }
+
+    /// How a capture was made.
+    struct Run {
+        /// The same in the files of all ranks of one job.
+        id: String,
+        /// What recorded the data, such as `rcap 0.1.0` or `rocprofv3 CSV`.
+        tool: String,
+        /// The host's name.
+        host: String,
+        /// Tells apart boots of one host, whose boot-time clocks are unrelated.
+        boot_id: String,
+        /// The program and its arguments.
+        command: Vec<String>,
+        /// The variables that steer ROCm or name a rank or job, and no others.
+        environment: BTreeMap<String, String>,
+        /// When recording began.
+        start_ns: Option<u64>,
+        /// The metrics and counters that were asked for, with named sets spelled out.
+        requested: Vec<String>,
+        /// Per architecture, the names of the counters in each planned pass.
+        plan: BTreeMap<String, Vec<Vec<String>>>,
+        /// How several passes were taken: `app`, `kernel` or `rotate`.
+        replay: Option<String>,
+        /// Whether counting kept kernels from overlapping, so that the timeline is not the program's own.
+        serialised: bool,
+        /// The period of device-wide samples.
+        sample_period_ns: Option<u64>,
+    }
+
+    /// A CPU or a GPU.
+    struct Agent {
+        /// The host that has it.
+        host: String,
+        /// Its node in the driver's topology.
+        node: u32,
+        /// Its place among all GPUs of the host; absent for a CPU.
+        gpu: Option<u32>,
+        /// Such as `gfx942`; empty if unknown.
+        arch: String,
+        /// Its marketing name.
+        product: String,
+        /// Such as `GPU-1f2e3d4c5b6a7988`.
+        uuid: Option<String>,
+        /// The driver's whole property list, and further figures such as `max_mclk`. Formulas see them as constants.
+        properties: BTreeMap<String, u64>,
+        /// Facts in words, such as `power_level` and `profiler_lock`.
+        attributes: BTreeMap<String, String>,
+        /// Peak rates that a benchmark measured, in GB/s and GFLOP/s.
+        ceilings: BTreeMap<String, f64>,
+    }
+
+    /// One process of one run of the program.
+    struct Process {
+        /// The host that ran it.
+        host: String,
+        /// Its id in the system.
+        pid: Option<u32>,
+        /// Its rank in a parallel job.
+        rank: Option<u32>,
+        /// The name of its executable.
+        name: String,
+        /// Which run of a replayed program it belongs to, from 0.
+        replay: u32,
+        /// The same for the processes that play the same part in different runs, and different within a run.
+        role: String,
+        /// The ROCm libraries in use: their files and versions.
+        libraries: BTreeMap<String, String>,
+    }
+
+    /// A kernel and the resources that it was compiled to use.
+    struct Kernel {
+        /// Its name as recorded, mangled or not.
+        symbol: String,
+        /// A hash of the code object that holds it.
+        code_object_hash: Option<u64>,
+        /// Vector registers per work-item, without the accumulation registers.
+        vgprs: Option<u32>,
+        /// Accumulation registers per work-item.
+        accum_vgprs: Option<u32>,
+        /// Scalar registers per wave.
+        sgprs: Option<u32>,
+        /// Work-items per wave.
+        wave_size: Option<u32>,
+    }
+
+    /// A range's name and the path that it was opened in.
+    struct RangePath {
+        /// The enclosing range; its id is always lower than this one's.
+        parent: Option<RangeId>,
+        /// The program's own text.
+        name: String,
+    }
+
+    /// A hardware counter (block and event) or a derived metric (expression).
+    struct Definition {
+        /// Its name in formulas.
+        name: String,
+        /// The architecture that it holds for.
+        arch: String,
+        /// The hardware block.
+        block: Option<String>,
+        /// The event number within the block.
+        event: Option<u64>,
+        /// The formula.
+        expression: Option<String>,
+        /// What it means.
+        description: String,
+        /// The file that it came from.
+        origin: String,
+        /// Whether the user supplied it, so that it wins over the built-in catalogue.
+        overrides: bool,
+    }
+
+    /// Boot time and real time, read together.
+    struct ClockPair {
+        /// The boot-time clock.
+        boot_ns: u64,
+        /// Nanoseconds since 1970.
+        real_ns: u64,
+        /// The system's bound on the error of real time; absent if the clock is not synchronised.
+        max_error_ns: Option<u64>,
+    }
+
+    /// A remark on the recording.
+    struct Note {
+        /// Whether data are missing or doubtful, rather than merely worth explaining.
+        warning: bool,
+        /// The remark.
+        text: String,
+    }
+
+    /// How the recording ended.
+    struct End {
+        /// When it ended.
+        end_ns: Option<u64>,
+        /// The program's exit code, if it exited.
+        exit_code: Option<i32>,
+        /// The signal that ended the program, if one did.
+        signal: Option<i32>,
+    }
+}
+
+impl Metadata {
+    /// Adds a later instalment. An entry with a known id replaces the earlier one.
+    pub fn merge(&mut self, later: Self) {
+        self.run = later.run.or(self.run.take());
+        self.agents.extend(later.agents);
+        self.processes.extend(later.processes);
+        self.kernels.extend(later.kernels);
+        self.layouts.extend(later.layouts);
+        self.texts.extend(later.texts);
+        self.ranges.extend(later.ranges);
+        self.definitions.extend(later.definitions);
+        self.clocks.extend(later.clocks);
+        self.notes.extend(later.notes);
+        self.end = later.end.or(self.end.take());
+    }
+
+    /// The names of a range and of those around it, outermost first, joined by `/`.
+    pub fn range_path(&self, range: RangeId) -> String {
+        let mut names = Vec::new();
+        let mut next = Some(range);
+        while let Some((id, path)) = next.and_then(|id| self.ranges.get_key_value(&id)) {
+            names.push(path.name.as_str());
+            next = path.parent.filter(|parent| parent < id);
+        }
+        names.reverse();
+        names.join("/")
+    }
+}
+
+impl Kernel {
+    /// A kernel of which only the name is known.
+    pub fn new(symbol: impl Into<String>) -> Self {
+        Self { symbol: symbol.into(), ..Self::default() }
+    }
+
+    /// The full demangled name, without any spelling of the `.kd` suffix.
+    pub fn name(&self) -> String {
+        let suffixes = [".kd", " [clone .kd]", " (.kd)"];
+        let name = suffixes.iter().find_map(|suffix| self.symbol.strip_suffix(suffix)).unwrap_or(&self.symbol);
+        // Plain names must stay as they are: `f` is also the mangled form of `float`.
+        let mangled = name.starts_with("_Z").then(|| name.split('.').next()).flatten();
+        mangled
+            .and_then(|mangled| cpp_demangle::Symbol::new(mangled).ok()?.demangle().ok())
+            .unwrap_or_else(|| name.to_owned())
+    }
+}
+
+impl RangePath {
+    /// A range named `name` inside `parent`.
+    pub fn new(parent: Option<RangeId>, name: impl Into<String>) -> Self {
+        Self { parent, name: name.into() }
+    }
+}
+
+impl Note {
+    /// Says that data are missing or doubtful.
+    pub fn warning(text: impl Into<String>) -> Self {
+        Self { warning: true, text: text.into() }
+    }
+
+    /// Explains something that is not a fault.
+    pub fn remark(text: impl Into<String>) -> Self {
+        Self { warning: false, text: text.into() }
+    }
+}

@@ -1,0 +1,155 @@
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use crate::activity::Row;
+use crate::blob::TailWriter;
+use crate::chunk::Head;
+use crate::column::{self, Columns};
+use crate::frame::{self, Frame};
+use crate::reader::MAX_HEAD_LEN;
+use crate::{
+    AgentId, Dispatches, Effort, End, Error, Event, Interval, Layout, LayoutId, MAX_ROWS, MemoryCopy, Metadata,
+    ProcessId, Reading, Sample, Sensor, Source, Values, counters,
+};
+
+/// Writes a capture. Each call writes one whole chunk, so the file can be opened at any moment.
+///
+/// Write the [`Metadata`] that a batch refers to before the batch.
+pub struct Writer<W> {
+    out: W,
+    effort: Effort,
+    tail: TailWriter,
+    scratch: Vec<u64>,
+    layouts: BTreeMap<LayoutId, Layout>,
+}
+
+impl<W: Write> Writer<W> {
+    /// Starts a capture in `out`, which needs no buffering.
+    pub fn new(mut out: W, effort: Effort) -> Result<Self, Error> {
+        out.write_all(&frame::file_header())?;
+        Ok(Self { out, effort, tail: TailWriter::new(effort)?, scratch: Vec::new(), layouts: BTreeMap::new() })
+    }
+
+    /// Stores an instalment of facts.
+    pub fn metadata(&mut self, facts: &Metadata) -> Result<(), Error> {
+        self.layouts.extend(facts.layouts.clone());
+        self.tail.clear();
+        self.chunk(frame::METADATA, facts)
+    }
+
+    /// Stores dispatches, with one entry in `counters` for each counter of the batch's layout.
+    pub fn dispatches(&mut self, batch: &Dispatches, counters: &[Values]) -> Result<(), Error> {
+        self.dispatch_batch(frame::DISPATCHES, batch, counters)
+    }
+
+    /// Stores dispatches that have not completed yet, in case the file is never closed. Each must also be given to
+    /// [`dispatches`](Self::dispatches) before [`finish`](Self::finish), and is shown only if it was not.
+    pub fn in_flight(&mut self, batch: &Dispatches) -> Result<(), Error> {
+        self.dispatch_batch(frame::IN_FLIGHT, batch, &[])
+    }
+
+    /// Stores ranges, marks and calls of one process.
+    pub fn events(&mut self, process: ProcessId, events: &[Event]) -> Result<(), Error> {
+        self.rows(frame::EVENTS, Source { process, ..Source::default() }, None, events, &[])
+    }
+
+    /// Stores memory copies of one process.
+    pub fn copies(&mut self, process: ProcessId, copies: &[MemoryCopy]) -> Result<(), Error> {
+        self.rows(frame::COPIES, Source { process, ..Source::default() }, None, copies, &[])
+    }
+
+    /// Stores device-wide samples, with one entry in `counters` for each counter of the source's layout.
+    pub fn samples(&mut self, source: Source, samples: &[Sample], counters: &[Values]) -> Result<(), Error> {
+        self.rows(frame::SAMPLES, source, None, samples, counters)
+    }
+
+    /// Stores readings of one sensor of one GPU.
+    pub fn readings(&mut self, agent: AgentId, sensor: &Sensor, readings: &[Reading]) -> Result<(), Error> {
+        self.rows(frame::READINGS, Source { agent, ..Source::default() }, Some(sensor.clone()), readings, &[])
+    }
+
+    /// Closes the capture.
+    pub fn finish(mut self, end: End) -> Result<W, Error> {
+        self.metadata(&Metadata { end: Some(end), ..Metadata::default() })?;
+        self.out.flush()?;
+        Ok(self.out)
+    }
+
+    fn dispatch_batch(&mut self, kind: frame::Kind, batch: &Dispatches, counters: &[Values]) -> Result<(), Error> {
+        if batch.launches.len() > batch.rows.len()
+            || batch.rows.iter().any(|row| row.launch as usize >= batch.launches.len())
+        {
+            return Err(Error::Invalid("the batch's launches do not match its rows".into()));
+        }
+        let times = batch.rows.iter().filter_map(|row| row.time.or(row.submit_ns.map(|ns| Interval::new(ns, ns))));
+        let head = Head { source: batch.source, span: span(times), ..Head::default() };
+        self.batch(kind, head, batch.rows.len(), batch.to_columns(), counters)
+    }
+
+    fn rows<R: Row>(
+        &mut self,
+        kind: frame::Kind,
+        source: Source,
+        sensor: Option<Sensor>,
+        rows: &[R],
+        counters: &[Values],
+    ) -> Result<(), Error> {
+        let mut columns = Columns::default();
+        R::put(rows, &mut columns);
+        let head = Head { source, sensor, span: span(rows.iter().map(R::time)), ..Head::default() };
+        self.batch(kind, head, rows.len(), columns, counters)
+    }
+
+    fn batch(
+        &mut self,
+        kind: frame::Kind,
+        mut head: Head,
+        rows: usize,
+        columns: Columns,
+        values: &[Values],
+    ) -> Result<(), Error> {
+        if rows == 0 {
+            return Ok(());
+        }
+        if rows > MAX_ROWS {
+            return Err(Error::Invalid(format!("{rows} rows in one batch, where {MAX_ROWS} is the limit")));
+        }
+        head.rows = rows as u32;
+        self.tail.clear();
+        for (name, values) in columns.0 {
+            self.tail.add(&values, column::encode_shortest)?;
+            head.columns.push((name, values.len() as u32));
+        }
+        self.tail.close_blob()?;
+        let none = Layout::default();
+        let layout = match head.source.layout {
+            Some(id) => {
+                self.layouts.get(&id).ok_or_else(|| Error::Invalid(format!("layout {} is not stored", id.0)))?
+            }
+            None => &none,
+        };
+        head.reals = counters::write(&mut self.tail, layout, values, rows, &mut self.scratch)?;
+        self.tail.close_blob()?;
+        head.blobs = std::mem::take(&mut self.tail.blobs);
+        self.chunk(kind, &head)
+    }
+
+    fn chunk(&mut self, kind: frame::Kind, head: &impl Serialize) -> Result<(), Error> {
+        let packed = rmp_serde::to_vec_named(head).map_err(io::Error::other)?;
+        let too_long = || Error::Invalid("the chunk is longer than the format allows".into());
+        if packed.len() > MAX_HEAD_LEN {
+            return Err(too_long());
+        }
+        let head = zstd::bulk::compress(&packed, self.effort.level())?;
+        let tail_len = self.tail.bytes.len().try_into().map_err(|_| too_long())?;
+        let frame = Frame { kind, head_len: head.len() as u32, tail_len, head_checksum: crc32fast::hash(&head) };
+        self.out.write_all(&[frame.to_bytes(), head].concat())?;
+        Ok(self.out.write_all(&self.tail.bytes)?)
+    }
+}
+
+fn span(times: impl Iterator<Item = Interval>) -> Option<(u64, u64)> {
+    times.map(|time| (time.start_ns, time.end_ns)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+}
