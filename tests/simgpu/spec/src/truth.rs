@@ -1,0 +1,91 @@
+//! What really happened on the simulated GPUs: one JSON object per line, appended by every process as it happens.
+//!
+//! Times are nanoseconds on `CLOCK_BOOTTIME`. `gpu` is the place among the machine's GPUs, from 0.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Record {
+    Dispatch(Dispatch),
+    Transfer(Transfer),
+    Read(Read),
+}
+
+/// A kernel that ran to its end. ROCr's own nameless copy kernels are logged as [`Transfer`]s.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Dispatch {
+    pub pid: u32,
+    pub gpu: u32,
+    /// The driver's queue number, which is not HSA's.
+    pub queue: u32,
+    /// The mangled name without `.kd`.
+    pub kernel: String,
+    /// In work-items.
+    pub grid: [u32; 3],
+    pub workgroup: [u32; 3],
+    pub lds_bytes: u32,
+    pub waves: u64,
+    pub start_ns: u64,
+    pub end_ns: u64,
+    /// When software could first see the end. On a loaded host this is well after `end_ns`.
+    pub signalled_ns: u64,
+}
+
+impl Dispatch {
+    pub fn duration_ns(&self) -> u64 {
+        self.end_ns - self.start_ns
+    }
+}
+
+/// A copy by a DMA engine or by one of ROCr's own kernels.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Transfer {
+    pub pid: u32,
+    pub gpu: u32,
+    pub bytes: u64,
+    pub start_ns: u64,
+    pub end_ns: u64,
+}
+
+/// One command stream that copied counters to memory.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Read {
+    pub pid: u32,
+    pub gpu: u32,
+    pub queue: u32,
+    /// When the counters were last started from zero.
+    pub since_ns: u64,
+    pub at_ns: u64,
+    pub counters: Vec<Counter>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Counter {
+    pub block: String,
+    pub event: u32,
+    /// 0 for a plain event, 1 or 2 if integrated at low or high resolution.
+    pub accumulate: u32,
+    /// Over all locations, as if no register had wrapped.
+    pub total: u64,
+    /// Empty below [`TruthLevel::Cells`](crate::TruthLevel::Cells).
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cells: Vec<Cell>,
+}
+
+/// What one register held.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Cell {
+    pub at: Location,
+    pub value: u64,
+}
+
+/// A place in the GPU. Dimensions that a block lacks are 0, and `se` counts within its XCC.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Location {
+    pub xcc: u32,
+    pub se: u32,
+    pub sa: u32,
+    pub wgp: u32,
+    pub instance: u32,
+}

@@ -1,0 +1,204 @@
+//! Allocations, and the page tables through which each GPU reaches them.
+
+use super::Errno;
+use crate::{Gpu, host::Host};
+use libc::c_int;
+use std::collections::BTreeMap;
+
+const VRAM: u32 = 1;
+const USER_POINTER: u32 = 1 << 2;
+const EXECUTABLE: u32 = 1 << 30;
+
+/// Offsets in the memory file: GPU addresses first, then doorbells, then allocations that have no address yet.
+pub const DOORBELL_OFFSET: u64 = 1 << 47;
+const ADDRESSLESS_OFFSET: u64 = DOORBELL_OFFSET + (1 << 30);
+const FILE_BYTES: i64 = 1 << 48;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(transparent)]
+pub struct Handle(pub u32);
+
+/// `struct kfd_ioctl_alloc_memory_of_gpu_args`.
+#[repr(C)]
+pub struct Request {
+    address: u64,
+    bytes: u64,
+    handle: u64,
+    /// In: the CPU address of pinned memory. Out: where to map the allocation from.
+    mmap_offset: u64,
+    pub gpu_id: u32,
+    flags: u32,
+}
+
+struct Allocation {
+    address: u64,
+    bytes: u64,
+    /// `None` for the program's own pinned pages.
+    file_offset: Option<u64>,
+    /// Where the command processor finds the bytes.
+    host_address: u64,
+    /// Whether that is a mapping of our own, the program having none that works.
+    aliased: bool,
+    flags: u32,
+    owner: Gpu,
+}
+
+struct Mapping {
+    allocation: Handle,
+    bytes: u64,
+    host_address: u64,
+    executable: bool,
+}
+
+pub struct Memory {
+    host: &'static Host,
+    fd: c_int,
+    allocations: BTreeMap<Handle, Allocation>,
+    page_tables: Vec<BTreeMap<u64, Mapping>>,
+    vram_used: Vec<u64>,
+    exported: BTreeMap<c_int, Handle>,
+    last_handle: u32,
+    next_addressless: u64,
+}
+
+impl Memory {
+    pub fn new(host: &'static Host) -> Memory {
+        // SAFETY: the name is a C string, and the descriptor is ours.
+        let (fd, sized) = unsafe {
+            let fd = libc::memfd_create(c"simgpu".as_ptr(), libc::MFD_CLOEXEC);
+            (fd, libc::ftruncate(fd, FILE_BYTES))
+        };
+        if sized != 0 {
+            fault!("cannot make the memory file: {}", std::io::Error::last_os_error());
+        }
+        Memory {
+            host,
+            fd,
+            allocations: BTreeMap::new(),
+            page_tables: host.gpus().map(|_| BTreeMap::new()).collect(),
+            vram_used: host.gpus().map(|_| 0).collect(),
+            exported: BTreeMap::new(),
+            last_handle: 0,
+            next_addressless: ADDRESSLESS_OFFSET,
+        }
+    }
+
+    pub fn fd(&self) -> c_int {
+        self.fd
+    }
+
+    /// Maps part of the memory file at an address of our own.
+    pub fn alias(&self, offset: u64, bytes: u64) -> u64 {
+        let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_NORESERVE);
+        // SAFETY: a new mapping, at an address that the kernel chooses.
+        let at = unsafe { libc::mmap(std::ptr::null_mut(), bytes as usize, access, kind, self.fd, offset as i64) };
+        if at == libc::MAP_FAILED {
+            fault!("cannot map {bytes} bytes of device memory: {}", std::io::Error::last_os_error());
+        }
+        at as u64
+    }
+
+    pub fn vram_left(&self, gpu: Gpu) -> u64 {
+        (self.host.model(gpu).chip().vram_gib << 30) - self.vram_used[gpu.index()]
+    }
+
+    pub fn allocate(&mut self, owner: Gpu, request: &mut Request) -> Result<(), Errno> {
+        let Request { address, bytes, flags, .. } = *request;
+        if flags & VRAM != 0 {
+            if bytes > self.vram_left(owner) {
+                return Err(Errno(libc::ENOMEM));
+            }
+            self.vram_used[owner.index()] += bytes;
+        }
+        let file_offset = match address {
+            _ if flags & USER_POINTER != 0 => None,
+            0 => {
+                self.next_addressless += bytes;
+                Some(self.next_addressless - bytes)
+            }
+            _ => Some(address),
+        };
+        request.mmap_offset = file_offset.unwrap_or(request.mmap_offset);
+        // The runtime maps video memory for the CPU only when asked to, even where the window allows it.
+        let aliased = file_offset.is_some() && (flags & VRAM != 0 || address == 0);
+        let host_address = if aliased { self.alias(request.mmap_offset, bytes) } else { request.mmap_offset };
+        self.last_handle += 1;
+        request.handle = u64::from(request.gpu_id) << 32 | u64::from(self.last_handle);
+        let allocation = Allocation { address, bytes, file_offset, host_address, aliased, flags, owner };
+        self.allocations.insert(Handle(self.last_handle), allocation);
+        Ok(())
+    }
+
+    pub fn free(&mut self, handle: Handle) -> Result<(), Errno> {
+        let gone = self.allocations.remove(&handle).ok_or(Errno::INVALID)?;
+        for table in &mut self.page_tables {
+            table.retain(|_, mapping| mapping.allocation != handle);
+        }
+        if gone.flags & VRAM != 0 {
+            self.vram_used[gone.owner.index()] -= gone.bytes;
+        }
+        if gone.aliased {
+            // SAFETY: our own mapping, which no page table names any more.
+            unsafe { libc::munmap(gone.host_address as *mut _, gone.bytes as usize) };
+        }
+        if let Some(offset) = gone.file_offset {
+            let punch = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
+            // SAFETY: zeroes a range of our own file that its owner has given up.
+            unsafe { libc::fallocate(self.fd, punch, offset as i64, gone.bytes as i64) };
+        }
+        Ok(())
+    }
+
+    fn get(&self, handle: Handle) -> Result<&Allocation, Errno> {
+        self.allocations.get(&handle).ok_or(Errno::INVALID)
+    }
+
+    /// Maps an allocation at the address it was made for.
+    pub fn map(&mut self, handle: Handle, gpu: Gpu) -> Result<(), Errno> {
+        let Allocation { address, bytes, .. } = *self.get(handle)?;
+        self.map_at(handle, gpu, address, 0, bytes)
+    }
+
+    pub fn unmap(&mut self, handle: Handle, gpu: Gpu) -> Result<(), Errno> {
+        self.unmap_at(gpu, self.get(handle)?.address)
+    }
+
+    pub fn map_at(&mut self, handle: Handle, gpu: Gpu, address: u64, offset: u64, bytes: u64) -> Result<(), Errno> {
+        let whole = self.get(handle)?;
+        if offset + bytes > whole.bytes {
+            return Err(Errno::INVALID);
+        }
+        let (host_address, executable) = (whole.host_address + offset, whole.flags & EXECUTABLE != 0);
+        self.page_tables[gpu.index()].insert(address, Mapping { allocation: handle, bytes, host_address, executable });
+        Ok(())
+    }
+
+    pub fn unmap_at(&mut self, gpu: Gpu, address: u64) -> Result<(), Errno> {
+        self.page_tables[gpu.index()].remove(&address);
+        Ok(())
+    }
+
+    /// A descriptor that stands for the allocation, as a dma-buf does. It means nothing to another process.
+    pub fn export(&mut self, handle: Handle) -> Result<c_int, Errno> {
+        self.get(handle)?;
+        let fd = super::duplicate(self.fd)?;
+        self.exported.insert(fd, handle);
+        Ok(fd)
+    }
+
+    pub fn import(&self, fd: c_int) -> Result<(Handle, u64), Errno> {
+        let handle = *self.exported.get(&fd).ok_or(Errno(libc::EBADF))?;
+        Ok((handle, self.get(handle)?.bytes))
+    }
+
+    pub fn file_offset(&self, handle: Handle) -> Result<u64, Errno> {
+        self.get(handle)?.file_offset.ok_or(Errno::INVALID)
+    }
+
+    /// The mapping that holds `address`: where it starts and ends, its host address, and whether it is executable.
+    pub fn region(&self, gpu: Gpu, address: u64) -> Option<(std::ops::Range<u64>, u64, bool)> {
+        let (&start, mapping) = self.page_tables[gpu.index()].range(..=address).next_back()?;
+        let range = start..start + mapping.bytes;
+        range.contains(&address).then_some((range, mapping.host_address, mapping.executable))
+    }
+}
