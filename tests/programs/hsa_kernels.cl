@@ -6,7 +6,7 @@ kernel void increment(global uint *data, uint count) {
     if (i < count) data[i] += 1;
 }
 
+// Each sleep is about 64 cycles, or 30 ns.
 kernel void spin_for(ulong ns) {
-    const ulong start = __builtin_readsteadycounter();
-    while ((__builtin_readsteadycounter() - start) * 10 < ns) __builtin_amdgcn_s_sleep(1);
+    for (ulong slept = 0; slept < ns; slept += 30) __builtin_amdgcn_s_sleep(1);
 }

@@ -20,7 +20,7 @@ pub struct Bed {
 fn must<T>(result: anyhow::Result<T>) -> T {
     match result {
         Ok(value) => value,
-        Err(error) => panic!("{error:?}"),
+        Err(error) => panic!("{error:#}"),
     }
 }
 

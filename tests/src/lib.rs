@@ -15,12 +15,15 @@
 //! uses return errors. `docs/testing.md` is the manual.
 
 mod bed;
+pub mod browser;
+pub mod perfetto;
 mod process;
 pub mod programs;
 mod rocm;
 mod simulator;
 mod table;
 mod truth;
+pub mod web_tools;
 pub mod workspace;
 
 pub use bed::Bed;

@@ -26,7 +26,7 @@ fn main() -> ExitCode {
         Task::Sim(task) => task.run(),
     };
     outcome.unwrap_or_else(|error| {
-        eprintln!("error: {error:?}");
+        eprintln!("error: {error:#}");
         ExitCode::FAILURE
     })
 }

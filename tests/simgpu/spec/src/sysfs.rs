@@ -30,7 +30,9 @@ pub fn write(machine: &Machine, root: &Path) -> io::Result<()> {
 }
 
 fn cpu_node(machine: &Machine, node: &Path) -> io::Result<()> {
-    let peers: Vec<_> = (1..=machine.gpus.len() as u64).map(|peer| (peer, PCIE)).collect();
+    // The driver lists a link towards a GPU only if the CPU can address its memory.
+    let peers: Vec<_> =
+        (1..=machine.gpus.len() as u64).filter(|_| machine.vram_visible).map(|peer| (peer, PCIE)).collect();
     links(node, 0, &peers)?;
     file(&node.join("gpu_id"), 0)?;
     file(&node.join("name"), "")?;
