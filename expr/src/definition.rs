@@ -1,0 +1,158 @@
+//! What one name means, and who said so.
+
+use std::fmt;
+use std::sync::OnceLock;
+
+use crate::Error;
+use crate::ast::Expr;
+use crate::parse::parse;
+
+/// Where a definition comes from. Its text form is what a capture stores.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Origin {
+    /// Our catalogue.
+    Builtin,
+    /// A ROCm installation, at `path:line`.
+    Rocm(String),
+    /// A file that the user gave, at `path:line`.
+    File(String),
+    /// `-e`, or [`Definitions::define`](crate::Definitions::define).
+    CommandLine,
+}
+
+impl Origin {
+    /// The inverse of `to_string`.
+    pub fn from_text(text: &str) -> Self {
+        match (text, text.strip_prefix("ROCm, ")) {
+            ("built in", _) => Self::Builtin,
+            ("command line", _) => Self::CommandLine,
+            (_, Some(place)) => Self::Rocm(place.to_owned()),
+            _ => Self::File(text.to_owned()),
+        }
+    }
+
+    pub(crate) fn is_users(&self) -> bool {
+        matches!(self, Self::File(_) | Self::CommandLine)
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Builtin => f.write_str("built in"),
+            Self::Rocm(place) => write!(f, "ROCm, {place}"),
+            Self::File(place) => f.write_str(place),
+            Self::CommandLine => f.write_str("command line"),
+        }
+    }
+}
+
+/// A hardware counter or a derived metric.
+#[derive(Clone, Debug)]
+pub struct Definition {
+    name: String,
+    body: Body,
+    unit: String,
+    description: String,
+    origin: Origin,
+}
+
+#[derive(Clone, Debug)]
+enum Body {
+    Counter {
+        block: String,
+        event: u64,
+    },
+    /// Parsed on first use, so that loading is quick and a bad formula spoils only its users.
+    Formula {
+        text: String,
+        parsed: OnceLock<Result<Expr, Error>>,
+    },
+    /// An entry of a file that makes no sense, and why.
+    Broken(String),
+}
+
+impl Definition {
+    /// A hardware counter. Bits 32 and up of `event` are aqlprofile's flags.
+    pub fn counter(name: impl Into<String>, block: impl Into<String>, event: u64) -> Self {
+        Self::new(name.into(), Body::Counter { block: block.into(), event })
+    }
+
+    /// A derived metric. The formula is checked when it is first used.
+    pub fn metric(name: impl Into<String>, formula: impl Into<String>) -> Self {
+        Self::new(name.into(), Body::Formula { text: formula.into(), parsed: OnceLock::new() })
+    }
+
+    pub(crate) fn broken(name: &str, why: impl Into<String>) -> Self {
+        Self::new(name.to_owned(), Body::Broken(why.into()))
+    }
+
+    fn new(name: String, body: Body) -> Self {
+        Self { name, body, unit: String::new(), description: String::new(), origin: Origin::CommandLine }
+    }
+
+    /// Sets the unit.
+    pub fn with_unit(self, unit: impl Into<String>) -> Self {
+        Self { unit: unit.into(), ..self }
+    }
+
+    /// Sets the description.
+    pub fn with_description(self, description: impl Into<String>) -> Self {
+        Self { description: description.into(), ..self }
+    }
+
+    /// Sets the origin, which is the command line otherwise.
+    pub fn with_origin(self, origin: Origin) -> Self {
+        Self { origin, ..self }
+    }
+
+    /// The name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// A hardware counter's block.
+    pub fn block(&self) -> Option<&str> {
+        if let Body::Counter { block, .. } = &self.body { Some(block) } else { None }
+    }
+
+    /// A hardware counter's event number.
+    pub fn event(&self) -> Option<u64> {
+        if let Body::Counter { event, .. } = self.body { Some(event) } else { None }
+    }
+
+    /// A derived metric's formula.
+    pub fn formula(&self) -> Option<&str> {
+        if let Body::Formula { text, .. } = &self.body { Some(text) } else { None }
+    }
+
+    /// The unit; empty when none is given.
+    pub fn unit(&self) -> &str {
+        &self.unit
+    }
+
+    /// The description; empty when none is given.
+    pub fn description(&self) -> &str {
+        &self.description
+    }
+
+    /// Where it was defined.
+    pub fn origin(&self) -> &Origin {
+        &self.origin
+    }
+
+    /// The parsed formula, or `None` for a hardware counter.
+    pub(crate) fn expr(&self) -> Result<Option<&Expr>, Error> {
+        match &self.body {
+            Body::Counter { .. } => Ok(None),
+            Body::Formula { text, parsed } => {
+                let parsed = parsed.get_or_init(|| parse(text));
+                parsed.as_ref().map(Some).map_err(|error| error.clone().within(self))
+            }
+            Body::Broken(why) => {
+                Err(Error::new(crate::ErrorKind::File, format!("{}: `{}` {why}", self.origin, self.name)))
+            }
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! What must be collected for a metric.
+
+use std::collections::BTreeSet;
+
+use foldhash::HashSet;
+
+use crate::ast::{Accumulate, Expr, Form, Reading};
+use crate::definitions::Trail;
+use crate::{Constants, DURATION, Definition, Definitions, Error};
+
+/// The leaves of a metric, once every metric that it names is expanded.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Requirements {
+    /// What the hardware must count.
+    pub counters: BTreeSet<Reading>,
+    /// GPU properties, which take no hardware slot.
+    pub constants: BTreeSet<String>,
+    /// Whether it uses `duration_ns`.
+    pub duration: bool,
+    /// Every counter and metric met on the way, itself first.
+    pub names: Vec<String>,
+}
+
+impl Definitions {
+    /// What a counter, metric or constant needs. This also checks it: syntax, names and cycles.
+    pub fn requirements(&self, name: &str) -> Result<Requirements, Error> {
+        self.requirements_with(name, &Constants::default())
+    }
+
+    /// As [`requirements`](Self::requirements), where formulas may also name any of these constants.
+    pub fn requirements_with(&self, name: &str, constants: &Constants) -> Result<Requirements, Error> {
+        let mut walk = Walk {
+            definitions: self,
+            constants,
+            trail: Trail::default(),
+            done: HashSet::default(),
+            found: Requirements::default(),
+        };
+        match Reading::from_key(name) {
+            reading if reading.accumulate == Accumulate::None => walk.name(name)?,
+            reading => walk.reading(&reading)?,
+        }
+        Ok(walk.found)
+    }
+
+    /// The definitions that these names rest on, each once: what a capture stores. Faulty names are left out.
+    pub fn used_by(&self, names: &[impl AsRef<str>]) -> Vec<Definition> {
+        let mut seen = HashSet::default();
+        let met = names.iter().filter_map(|name| self.requirements(name.as_ref()).ok()).flat_map(|found| found.names);
+        met.filter(|name| seen.insert(name.clone())).filter_map(|name| Some(self.get(&name)?.into_owned())).collect()
+    }
+}
+
+struct Walk<'a> {
+    definitions: &'a Definitions,
+    constants: &'a Constants,
+    trail: Trail,
+    done: HashSet<String>,
+    found: Requirements,
+}
+
+impl Walk<'_> {
+    fn name(&mut self, name: &str) -> Result<(), Error> {
+        if self.done.contains(name) {
+            return Ok(());
+        }
+        let supplied = self.constants.supplied(name).is_some();
+        match self.definitions.get(name).filter(|_| !supplied) {
+            None if name == DURATION => self.found.duration = true,
+            None if supplied || Constants::is_known(name) => drop(self.found.constants.insert(name.to_owned())),
+            None => return Err(self.definitions.unknown(name, [])),
+            Some(definition) => match definition.expr()? {
+                None => self.counter(Reading::new(name, Accumulate::None)),
+                Some(expr) => {
+                    self.trail.enter(name)?;
+                    self.found.names.push(name.to_owned());
+                    self.expr(expr).map_err(|error| error.within(&definition))?;
+                    self.trail.leave();
+                }
+            },
+        }
+        self.done.insert(name.to_owned());
+        Ok(())
+    }
+
+    fn counter(&mut self, reading: Reading) {
+        if !self.found.counters.iter().any(|other| other.counter == reading.counter) {
+            self.found.names.push(reading.counter.clone());
+        }
+        self.found.counters.insert(reading);
+    }
+
+    fn reading(&mut self, reading: &Reading) -> Result<(), Error> {
+        if reading.accumulate == Accumulate::None {
+            return self.name(&reading.counter);
+        }
+        self.definitions.check_accumulate(reading)?;
+        self.counter(reading.clone());
+        Ok(())
+    }
+
+    fn expr(&mut self, expr: &Expr) -> Result<(), Error> {
+        self.trail.descend().map_err(|error| error.at(&expr.span))?;
+        let result = match &expr.form {
+            Form::Number(_) => Ok(()),
+            Form::Name(name) => self.name(name),
+            Form::Accumulate(reading) => self.reading(reading),
+            Form::Chain(first, rest) => {
+                self.expr(first).and_then(|()| rest.iter().try_for_each(|(_, operand)| self.expr(operand)))
+            }
+            Form::Reduce(operand, ..) | Form::Select(operand, _) => self.expr(operand),
+            Form::Choice { preferred, fallback, collect_preferred } => {
+                self.expr(if *collect_preferred { preferred } else { fallback })
+            }
+        };
+        self.trail.depth -= 1;
+        result.map_err(|error| error.at(&expr.span))
+    }
+}
