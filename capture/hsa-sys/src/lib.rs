@@ -1,0 +1,23 @@
+//! Our own bindings to ROCm: the HSA runtime, aqlprofile and the driver's topology.
+//!
+//! Nothing here links to ROCm. Functions come from the table that the runtime hands a tool, or from a library opened
+//! at run time, so one build serves ROCm 6.2 and later. [`abi`] and [`api`] are the raw layer; the other types own
+//! what they wrap. The crate serves `rcap` alone and is not a stable interface.
+
+pub mod abi;
+pub mod api;
+pub mod aqlprofile;
+mod counter_set;
+mod hsa;
+pub mod kfd;
+mod loader;
+mod packet;
+mod ring;
+mod signal;
+
+pub use counter_set::{CounterRequest, CounterSet, CounterShape, Profiler};
+pub use hsa::{Error, Hsa, Result, library_of};
+pub use loader::{KernelSymbol, Loader, Resources};
+pub use packet::{Packet, PacketKind};
+pub use ring::QueueRing;
+pub use signal::Signal;

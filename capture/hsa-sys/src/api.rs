@@ -1,0 +1,139 @@
+//! The runtime's functions, each with its byte offset in the table that tools are handed.
+
+use std::ffi::{c_char, c_void};
+use std::marker::PhantomData;
+
+use crate::abi::*;
+
+/// Which of the runtime's tables holds a function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Table {
+    Core,
+    AmdExt,
+}
+
+/// The place of a function of type `F` in the runtime's tables.
+pub struct Slot<F> {
+    table: Table,
+    offset: usize,
+    function: PhantomData<F>,
+}
+
+impl RootTable {
+    /// Whether the tables are laid out as we know them. They only grow within a major version.
+    ///
+    /// # Safety
+    /// `self` must be the table that the runtime passed to `OnLoad`.
+    pub unsafe fn is_known(&self) -> bool {
+        // SAFETY: both pointers follow the version in every root table, and point to tables that begin with one.
+        unsafe { (*self.core).major_id == 2 && (*self.amd_ext).major_id == 2 }
+    }
+
+    /// Puts `hook` in place of a function, unless this runtime lacks that function.
+    ///
+    /// # Safety
+    /// As for [`is_known`](Self::is_known), which must hold. `hook` must keep the function's contract.
+    pub unsafe fn replace<F: Copy>(&self, slot: Slot<F>, hook: F) {
+        // SAFETY: the entry lies within the table, and the slot's type is that of the entry.
+        unsafe { self.entry(&slot).inspect(|entry| entry.write(hook)) };
+    }
+
+    unsafe fn entry<F>(&self, slot: &Slot<F>) -> Option<*mut F> {
+        let table = if slot.table == Table::Core { self.core } else { self.amd_ext };
+        // SAFETY: the caller vouches for the table, whose size is checked before it is entered.
+        unsafe { (slot.offset + 8 <= (*table).minor_id as usize).then(|| table.byte_add(slot.offset).cast()) }
+    }
+}
+
+macro_rules! functions {
+    ($($table:ident $offset:literal $name:ident($($argument:ty),*) $(-> $result:ty)?;)*) => {
+        /// The functions that we call. One that the runtime lacks returns an error.
+        #[derive(Clone, Copy)]
+        pub struct Api {
+            $(pub $name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
+        }
+
+        #[allow(non_upper_case_globals)]
+        pub mod slot {
+            use super::*;
+            $(pub const $name: Slot<unsafe extern "C" fn($($argument),*) $(-> $result)?> =
+                Slot { table: Table::$table, offset: $offset, function: PhantomData };)*
+        }
+
+        /// Every function's name, table and offset, for checking against the headers.
+        pub const FUNCTIONS: &[(&str, Table, usize)] = &[$((stringify!($name), Table::$table, $offset)),*];
+
+        mod missing {
+            use super::*;
+            $(pub unsafe extern "C" fn $name($(_: $argument),*) $(-> $result)? { Default::default() })*
+        }
+
+        impl Api {
+            /// Copies the functions out of a tool's table.
+            ///
+            /// # Safety
+            /// As for [`RootTable::is_known`], which must hold.
+            pub unsafe fn from_table(root: &RootTable) -> Self {
+                // SAFETY: each entry is null or a function of the slot's type, which is how `Option` lays one out.
+                unsafe {
+                    Self {
+                        $($name: root.entry(&slot::$name).and_then(|entry| *entry.cast::<Option<_>>()).unwrap_or(missing::$name),)*
+                    }
+                }
+            }
+
+            /// Looks the functions up by name.
+            ///
+            /// # Safety
+            /// `library` must be the HSA runtime.
+            pub unsafe fn from_library(library: &'static libloading::Library) -> Self {
+                // SAFETY: the runtime exports these names with these types, and is never unloaded.
+                unsafe { Self { $($name: library.get(stringify!($name)).map_or(missing::$name, |found| *found),)* } }
+            }
+        }
+    };
+}
+
+functions! {
+    Core 16 hsa_init() -> Status;
+    Core 24 hsa_shut_down() -> Status;
+    Core 32 hsa_system_get_info(u32, *mut c_void) -> Status;
+    Core 56 hsa_iterate_agents(Visitor<Agent>, *mut c_void) -> Status;
+    Core 64 hsa_agent_get_info(Agent, u32, *mut c_void) -> Status;
+    Core 72 hsa_queue_create(Agent, u32, u32, QueueErrorCallback, *mut c_void, u32, u32, *mut *mut Queue) -> Status;
+    Core 88 hsa_queue_destroy(*mut Queue) -> Status;
+    Core 320 hsa_signal_destroy(SignalHandle) -> Status;
+    Core 344 hsa_signal_store_relaxed(SignalHandle, i64);
+    Core 352 hsa_signal_store_screlease(SignalHandle, i64);
+    Core 552 hsa_signal_subtract_screlease(SignalHandle, i64);
+    Core 688 hsa_executable_destroy(Executable) -> Status;
+    Core 704 hsa_executable_freeze(Executable, *const c_char) -> Status;
+    Core 760 hsa_executable_symbol_get_info(Symbol, u32, *mut c_void) -> Status;
+    Core 768 hsa_executable_iterate_symbols(Executable, SymbolVisitor, *mut c_void) -> Status;
+    Core 800 hsa_system_get_major_extension_table(u16, u16, usize, *mut c_void) -> Status;
+    Core 832 hsa_signal_silent_store_relaxed(SignalHandle, i64);
+    Core 840 hsa_signal_silent_store_screlease(SignalHandle, i64);
+    Core 976 hsa_executable_load_agent_code_object(
+        Executable, Agent, CodeObjectReader, *const c_char, *mut LoadedCodeObject) -> Status;
+    AmdExt 32 hsa_amd_profiling_set_profiler_enabled(*mut Queue, i32) -> Status;
+    AmdExt 40 hsa_amd_profiling_async_copy_enable(bool) -> Status;
+    AmdExt 48 hsa_amd_profiling_get_dispatch_time(Agent, SignalHandle, *mut Times) -> Status;
+    AmdExt 56 hsa_amd_profiling_get_async_copy_time(SignalHandle, *mut Times) -> Status;
+    AmdExt 64 hsa_amd_profiling_convert_tick_to_system_domain(Agent, u64, *mut u64) -> Status;
+    AmdExt 104 hsa_amd_memory_pool_get_info(MemoryPool, u32, *mut c_void) -> Status;
+    AmdExt 112 hsa_amd_agent_iterate_memory_pools(Agent, Visitor<MemoryPool>, *mut c_void) -> Status;
+    AmdExt 120 hsa_amd_memory_pool_allocate(MemoryPool, usize, u32, *mut *mut c_void) -> Status;
+    AmdExt 136 hsa_amd_memory_async_copy(
+        *mut c_void, Agent, *const c_void, Agent, usize, u32, *const SignalHandle, SignalHandle) -> Status;
+    AmdExt 144 hsa_amd_memory_async_copy_on_engine(
+        *mut c_void, Agent, *const c_void, Agent, usize, u32, *const SignalHandle, SignalHandle, u32, bool) -> Status;
+    AmdExt 160 hsa_amd_agent_memory_pool_get_info(Agent, MemoryPool, u32, *mut c_void) -> Status;
+    AmdExt 168 hsa_amd_agents_allow_access(u32, *const Agent, *const u32, *const c_void) -> Status;
+    AmdExt 280 hsa_amd_signal_create(i64, u32, *const Agent, u64, *mut SignalHandle) -> Status;
+    AmdExt 312 hsa_amd_queue_intercept_create(
+        Agent, u32, u32, QueueErrorCallback, *mut c_void, u32, u32, *mut *mut Queue) -> Status;
+    AmdExt 320 hsa_amd_queue_intercept_register(*mut Queue, InterceptHandler, *mut c_void) -> Status;
+    AmdExt 336 hsa_amd_memory_async_copy_rect(
+        *const PitchedPointer, *const [u32; 3], *const PitchedPointer, *const [u32; 3], *const [u32; 3], Agent, u32, u32,
+        *const SignalHandle, SignalHandle) -> Status;
+}

@@ -1,0 +1,130 @@
+//! Loaded code: its kernels, their resources, and the code objects behind them.
+
+use std::ffi::c_void;
+
+use crate::abi::{self, Executable, LoadedCodeObject, Status, Symbol};
+use crate::hsa::info;
+use crate::{Hsa, Result};
+
+/// `hsa_ven_amd_loader_1_01_pfn_t`.
+#[derive(Default)]
+#[repr(C)]
+pub struct Loader {
+    query_host_address: Option<unsafe extern "C" fn(*const c_void, *mut *const c_void) -> Status>,
+    unused: [usize; 3],
+    loaded_code_object_get_info: Option<unsafe extern "C" fn(LoadedCodeObject, u32, *mut c_void) -> Status>,
+}
+
+/// A kernel of a frozen executable.
+pub struct KernelSymbol {
+    /// Mangled, and ending in `.kd`.
+    pub name: String,
+    /// The address of its descriptor, which dispatch packets carry.
+    pub object: u64,
+}
+
+/// What the hardware allocates for a kernel's waves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Resources {
+    pub vgprs: u32,
+    pub accum_vgprs: Option<u32>,
+    pub sgprs: u32,
+    pub wave_size: u32,
+}
+
+impl Hsa {
+    pub fn loader(&self) -> Result<Loader> {
+        let get = self.api.hsa_system_get_major_extension_table;
+        // SAFETY: the runtime fills in at most the given length of a table that begins as `Loader` does.
+        unsafe { info("opening the loader", |out| get(abi::EXTENSION_AMD_LOADER, 1, size_of::<Loader>(), out)) }
+    }
+
+    pub fn symbols(&self, executable: Executable) -> Vec<Symbol> {
+        unsafe extern "C" fn push(_: Executable, symbol: Symbol, symbols: *mut c_void) -> Status {
+            // SAFETY: `symbols` is the vector below, which outlives the call.
+            unsafe { (*symbols.cast::<Vec<Symbol>>()).push(symbol) };
+            Status::SUCCESS
+        }
+        let mut symbols = Vec::new();
+        // SAFETY: the visitor and its argument match.
+        unsafe { (self.api.hsa_executable_iterate_symbols)(executable, push, (&raw mut symbols).cast()) };
+        symbols
+    }
+
+    /// # Safety
+    /// `attribute` must have the type `T`.
+    pub unsafe fn symbol_info<T: Default>(&self, symbol: Symbol, attribute: u32) -> Result<T> {
+        // SAFETY: as the caller promises.
+        unsafe { info("reading a symbol", |out| (self.api.hsa_executable_symbol_get_info)(symbol, attribute, out)) }
+    }
+
+    /// The kernel that `symbol` stands for, if it is one.
+    pub fn kernel(&self, symbol: Symbol) -> Option<KernelSymbol> {
+        // SAFETY: kind and length are 32 bits wide and the object 64; the name fills exactly its stated length.
+        unsafe {
+            if self.symbol_info::<u32>(symbol, abi::EXECUTABLE_SYMBOL_INFO_TYPE).ok()? != abi::SYMBOL_KIND_KERNEL {
+                return None;
+            }
+            let object = self.symbol_info(symbol, abi::EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT).ok()?;
+            let length: u32 = self.symbol_info(symbol, abi::EXECUTABLE_SYMBOL_INFO_NAME_LENGTH).ok()?;
+            let mut name = vec![0u8; length as usize];
+            (self.api.hsa_executable_symbol_get_info)(
+                symbol,
+                abi::EXECUTABLE_SYMBOL_INFO_NAME,
+                name.as_mut_ptr().cast(),
+            );
+            Some(KernelSymbol { name: String::from_utf8_lossy(&name).trim_end_matches('\0').to_owned(), object })
+        }
+    }
+}
+
+impl Loader {
+    /// The file image that a code object was loaded from.
+    ///
+    /// # Safety
+    /// The reader that it was loaded through must exist for as long as the result is used.
+    pub unsafe fn image<'a>(&self, code: LoadedCodeObject) -> Option<&'a [u8]> {
+        let get = self.loaded_code_object_get_info?;
+        // SAFETY: both attributes are u64, and describe memory that the reader keeps mapped.
+        unsafe {
+            let ask = |attribute| info::<u64>("reading a code object", |out| get(code, attribute, out)).ok();
+            let base = ask(abi::VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_CODE_OBJECT_STORAGE_MEMORY_BASE)?;
+            let size = ask(abi::VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_CODE_OBJECT_STORAGE_MEMORY_SIZE)?;
+            (base != 0).then(|| std::slice::from_raw_parts(base as *const u8, size as usize))
+        }
+    }
+
+    /// The 64-byte descriptor of a loaded kernel.
+    ///
+    /// # Safety
+    /// `object` must be the address of a kernel symbol whose executable exists.
+    pub unsafe fn descriptor(&self, object: u64) -> Option<[u32; 16]> {
+        let mut host = std::ptr::null();
+        // SAFETY: the loader returns its host copy of the address, where a whole descriptor lies.
+        unsafe {
+            (self.query_host_address?)(object as *const c_void, &mut host).check("finding a kernel").ok()?;
+            (!host.is_null()).then(|| host.cast::<[u32; 16]>().read_unaligned())
+        }
+    }
+}
+
+impl Resources {
+    /// Decodes a kernel descriptor as LLVM's AMDGPU usage guide lays it out. Counts come in allocation granules.
+    pub fn from_descriptor(descriptor: &[u32; 16], arch: &str) -> Self {
+        let (rsrc3, rsrc1, properties) = (descriptor[11], descriptor[12], descriptor[14]);
+        let vgpr_granules = (rsrc1 & 0x3f) + 1;
+        if !arch.starts_with("gfx9") {
+            let wave32 = properties & 1 << 10 != 0;
+            let (granule, wave_size) = if wave32 { (8, 32) } else { (4, 64) };
+            // These GPUs give every wave all the scalar registers.
+            return Self { vgprs: vgpr_granules * granule, accum_vgprs: Some(0), sgprs: 128, wave_size };
+        }
+        let sgprs = ((rsrc1 >> 6 & 0xf) / 2 + 1) * 16;
+        if arch == "gfx90a" || arch >= "gfx940" {
+            let vgprs = ((rsrc3 & 0x3f) + 1) * 4;
+            return Self { vgprs, accum_vgprs: Some((vgpr_granules * 8).saturating_sub(vgprs)), sgprs, wave_size: 64 };
+        }
+        // gfx908 states only the larger of its two register counts.
+        Self { vgprs: vgpr_granules * 4, accum_vgprs: None, sgprs, wave_size: 64 }
+    }
+}

@@ -1,0 +1,92 @@
+//! AQL packets.
+
+use crate::abi::{MarkerCallback, SignalHandle};
+
+const TYPE_VENDOR: u16 = 0;
+const TYPE_INVALID: u16 = 1;
+const TYPE_KERNEL_DISPATCH: u16 = 2;
+const TYPE_BARRIER_AND: u16 = 3;
+
+const FORMAT_PM4: u8 = 1;
+const FORMAT_BARRIER_VALUE: u8 = 2;
+const FORMAT_MARKER: u8 = 0xFE;
+
+/// Any AQL packet, under the field names of a kernel dispatch. All kinds keep their header and signal in these places.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
+pub struct Packet {
+    pub header: u16,
+    pub setup: u16,
+    pub workgroup_size: [u16; 3],
+    reserved0: u16,
+    pub grid_size: [u32; 3],
+    pub private_segment_size: u32,
+    pub group_segment_size: u32,
+    pub kernel_object: u64,
+    pub kernarg_address: u64,
+    reserved2: u64,
+    pub completion_signal: SignalHandle,
+}
+
+const _: () = assert!(size_of::<Packet>() == 64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PacketKind {
+    Dispatch,
+    /// Asks the runtime for a callback, and never reaches the GPU.
+    Marker,
+    /// A vendor packet of a format that we do not know. It may launch a kernel.
+    Unknown,
+    /// Barriers and command buffers.
+    Other,
+}
+
+impl Packet {
+    /// Header bit: start only when all earlier packets of the queue are complete.
+    pub const BARRIER: u16 = 0x100;
+    /// Header bits: acquire and release at system scope.
+    pub const SYSTEM_FENCES: u16 = 0x1400;
+    /// Header bits: the scopes of both fences.
+    pub const FENCE_MASK: u16 = 0x1e00;
+    /// The header of a slot that holds no packet.
+    pub const INVALID: u16 = TYPE_INVALID;
+
+    /// A barrier-AND packet that holds its queue until `dependency`, if any, is 0, and then decrements `completion`.
+    pub fn barrier(flags: u16, dependency: SignalHandle, completion: SignalHandle) -> Self {
+        Self::from_words([u64::from(TYPE_BARRIER_AND | flags), dependency.0, 0, 0, 0, 0, 0, completion.0])
+    }
+
+    /// A marker, whose callback learns the hardware queue behind an intercept queue.
+    pub fn marker(callback: MarkerCallback, user_data: u64) -> Self {
+        Self::from_words([u64::from(FORMAT_MARKER) << 16, callback as usize as u64, user_data, 0, 0, 0, 0, 0])
+    }
+
+    /// The same packet with other flags in its header.
+    pub fn with_flags(self, flags: u16) -> Self {
+        Self { header: self.header & 0xff | flags, ..self }
+    }
+
+    pub fn with_completion(self, completion_signal: SignalHandle) -> Self {
+        Self { completion_signal, ..self }
+    }
+
+    pub fn kind(&self) -> PacketKind {
+        match (self.header & 0xff, self.setup as u8) {
+            (TYPE_KERNEL_DISPATCH, _) => PacketKind::Dispatch,
+            (TYPE_VENDOR, FORMAT_MARKER) => PacketKind::Marker,
+            (TYPE_VENDOR, FORMAT_PM4 | FORMAT_BARRIER_VALUE) => PacketKind::Other,
+            (TYPE_VENDOR, _) => PacketKind::Unknown,
+            _ => PacketKind::Other,
+        }
+    }
+
+    pub fn from_words(words: [u64; 8]) -> Self {
+        // SAFETY: both are 64 bytes of integers with no padding.
+        unsafe { std::mem::transmute(words) }
+    }
+
+    pub fn words(&self) -> [u64; 8] {
+        // SAFETY: both are 64 bytes of integers with no padding.
+        unsafe { std::mem::transmute(*self) }
+    }
+}

@@ -1,0 +1,100 @@
+//! The packet ring of a queue.
+
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU16, AtomicU32, Ordering};
+
+use crate::abi::{MarkerCallback, Queue, SignalHandle};
+use crate::{Hsa, Packet};
+
+/// A queue of the runtime, seen as a ring of packets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct QueueRing(NonNull<Queue>);
+
+// SAFETY: queues are made to be shared between threads and with the GPU; what changes in one is atomic.
+unsafe impl Send for QueueRing {}
+// SAFETY: as above.
+unsafe impl Sync for QueueRing {}
+
+impl QueueRing {
+    /// # Safety
+    /// `queue` must be null or a queue of the runtime, and the result unused once that is destroyed.
+    /// [`submit`](Self::submit) must be its only producer, on one thread at a time.
+    pub unsafe fn new(queue: *mut Queue) -> Option<Self> {
+        NonNull::new(queue).map(Self)
+    }
+
+    pub fn as_ptr(self) -> *mut Queue {
+        self.0.as_ptr()
+    }
+
+    fn queue(&self) -> &Queue {
+        // SAFETY: as promised to `new`.
+        unsafe { self.0.as_ref() }
+    }
+
+    pub fn size(self) -> u64 {
+        self.queue().size.into()
+    }
+
+    pub fn doorbell(self) -> SignalHandle {
+        self.queue().doorbell_signal
+    }
+
+    pub fn write_index(self) -> u64 {
+        self.queue().write_dispatch_id.load(Ordering::Acquire)
+    }
+
+    pub fn read_index(self) -> u64 {
+        self.queue().read_dispatch_id.load(Ordering::Acquire)
+    }
+
+    /// How many packets can be submitted now. One slot stays free, as the processor may still be reading it.
+    pub fn room(self) -> u64 {
+        (self.size() - 1).saturating_sub(self.write_index().saturating_sub(self.read_index()))
+    }
+
+    fn slot(self, index: u64) -> *mut Packet {
+        self.queue().base_address.cast::<Packet>().wrapping_add((index & (self.size() - 1)) as usize)
+    }
+
+    /// The header of the packet with the given index.
+    pub fn header(&self, index: u64) -> &AtomicU16 {
+        // SAFETY: the slot lies within the ring, and producers and consumers access headers atomically.
+        unsafe { AtomicU16::from_ptr(self.slot(index).cast()) }
+    }
+
+    /// Writes packets that fit the [`room`](Self::room), and rings the doorbell.
+    pub fn submit(self, hsa: &Hsa, packets: &[Packet]) {
+        let Some((first, rest)) = packets.split_first() else { return };
+        let start = self.write_index();
+        let end = start + packets.len() as u64;
+        // SAFETY: the slots are free and we are the only producer. The processor takes packets in order, so it reads
+        // none of them before the first header, which is stored last.
+        unsafe {
+            for (index, packet) in (start + 1..).zip(rest) {
+                self.slot(index).write(*packet);
+            }
+            let slot = self.slot(start);
+            slot.cast::<u8>().add(4).copy_from_nonoverlapping(std::ptr::from_ref(first).cast::<u8>().add(4), 60);
+            // A ring in device memory is write-combined, and an ordinary release does not order such stores.
+            #[cfg(target_arch = "x86_64")]
+            std::arch::x86_64::_mm_sfence();
+            self.queue().write_dispatch_id.store(end, Ordering::Release);
+            AtomicU32::from_ptr(slot.cast()).store(first.words()[0] as u32, Ordering::Release);
+            (hsa.api.hsa_signal_store_screlease)(self.doorbell(), end as i64 - 1);
+        }
+    }
+
+    /// Does for a marker packet what the runtime would do on submitting it here.
+    ///
+    /// # Safety
+    /// The packet must be a marker that a tool has submitted.
+    pub unsafe fn call_marker(self, marker: &Packet) {
+        // SAFETY: a marker's second word is its callback.
+        unsafe {
+            if let Some(callback) = std::mem::transmute::<u64, Option<MarkerCallback>>(marker.words()[1]) {
+                callback(marker, self.as_ptr(), self.write_index());
+            }
+        }
+    }
+}

@@ -1,0 +1,86 @@
+use std::ops::RangeInclusive;
+
+use serde::{Deserialize, Serialize};
+
+/// Names the file that holds the [`Plan`]. Without it the library does nothing.
+pub const PLAN_VARIABLE: &str = "RCAP_PLAN";
+
+/// What the library is to record, in one run of the program.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Plan {
+    /// The abstract socket on which the recorder takes rings.
+    pub socket: String,
+    pub recorder_pid: i32,
+    pub gpus: Vec<GpuPlan>,
+    /// Chooses what is counted. A pass may narrow the choice with a filter of its own.
+    pub filter: Filter,
+    /// Count only within ranges of these names, if any are given.
+    pub ranges: Vec<String>,
+    /// Count only in these ranks, if any are given.
+    pub ranks: Vec<RangeInclusive<u64>>,
+    /// The stretch of boot time in which launches are recorded.
+    pub window_ns: (u64, u64),
+    pub turns: Turns,
+    /// How long a dispatch may be kept waiting for the GPU.
+    pub hold_timeout_ns: u64,
+}
+
+/// How the passes of a [`GpuPlan`] are shared out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Turns {
+    /// The launches of each kernel and shape take turns through the passes. One pass is the simplest case.
+    #[default]
+    Rotate,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct GpuPlan {
+    /// Its node in the driver's topology, which is how records name it.
+    pub node: u32,
+    pub passes: Vec<PassPlan>,
+    /// Why there are no passes although counters were asked for.
+    pub refusal: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct PassPlan {
+    /// Its place in the whole plan, which may span several runs.
+    pub number: u32,
+    pub counters: Vec<CounterPlan>,
+    pub filter: Filter,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CounterPlan {
+    pub name: String,
+    pub block: String,
+    pub event: u32,
+    /// 0 for a plain count; 1 or 2 to accumulate a level at low or high resolution.
+    pub flags: u32,
+}
+
+/// Chooses dispatches by their kernel. Empty parts choose everything.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Filter {
+    /// Regular expressions, one of which must match the kernel's name.
+    pub include: Vec<String>,
+    /// Regular expressions, none of which may match it.
+    pub exclude: Vec<String>,
+    /// Which launches of each kernel, from 1.
+    pub launches: Vec<RangeInclusive<u64>>,
+}
+
+impl Plan {
+    pub fn to_bytes(&self) -> Result<Vec<u8>, rmp_serde::encode::Error> {
+        rmp_serde::to_vec(self)
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        rmp_serde::from_slice(bytes).ok()
+    }
+
+    /// Whether any GPU has counters to collect.
+    pub fn counts(&self) -> bool {
+        self.gpus.iter().any(|gpu| !gpu.passes.is_empty())
+    }
+}
