@@ -1,0 +1,81 @@
+//! One time axis per run: the boot-time clock of its first rank's host. Other hosts are moved onto it by way of
+//! real time, so they agree only as well as their real-time clocks do.
+
+use indexmap::IndexMap;
+use rcap_format::{Chunk, ClockPair};
+
+use super::{Dataset, Input};
+use crate::message::Log;
+use crate::text::{counted, duration, some_of};
+
+pub(super) fn align(dataset: &mut Dataset) {
+    for inputs in dataset.inputs.chunk_by_mut(|a, b| a.run == b.run) {
+        align_run(inputs, &dataset.log);
+        dataset.runs[inputs[0].run.index()].start_ns = inputs.iter().filter_map(start).min();
+    }
+}
+
+fn start(input: &Input) -> Option<u64> {
+    let capture = &input.capture;
+    let earliest = || {
+        let shown = |chunk: &&Chunk| input.processes.contains_key(&chunk.source().process);
+        let chunks = [capture.dispatch_chunks(), capture.event_chunks(), capture.copy_chunks()];
+        let chunks = chunks.into_iter().flatten().filter(shown).chain(capture.sample_chunks());
+        chunks.filter_map(|chunk| Some(chunk.span()?.start_ns)).min()
+    };
+    let stated = capture.metadata().run.as_ref().and_then(|run| run.start_ns);
+    stated.or_else(earliest).map(|time| input.on_axis(time))
+}
+
+fn clock_of(input: &Input) -> (String, String) {
+    input.capture.metadata().run.as_ref().map(|run| (run.host.clone(), run.boot_id.clone())).unwrap_or_default()
+}
+
+fn offset(pair: &ClockPair) -> i64 {
+    pair.real_ns.wrapping_sub(pair.boot_ns) as i64
+}
+
+fn align_run(inputs: &mut [Input], log: &Log) {
+    let mut clocks: IndexMap<(String, String), Vec<ClockPair>> = IndexMap::new();
+    for input in &*inputs {
+        clocks.entry(clock_of(input)).or_default().extend(input.capture.metadata().clocks.iter().cloned());
+    }
+    if clocks.len() < 2 {
+        return;
+    }
+    clocks.values_mut().for_each(|pairs| pairs.sort_by_key(offset));
+    // The median, so that one reading which the scheduler tore apart does not move a host.
+    let median = |pairs: &[ClockPair]| pairs.get(pairs.len() / 2).map(offset);
+    let reference = clocks.values().find_map(|pairs| median(pairs));
+    for input in inputs {
+        let own = median(&clocks[&clock_of(input)]);
+        input.shift_ns = own.zip(reference).map_or(0, |(own, reference)| own.wrapping_sub(reference));
+    }
+
+    let hosts = |test: fn(&[ClockPair]) -> bool| -> Vec<&str> {
+        clocks.iter().filter(|(_, pairs)| test(pairs)).map(|((host, _), _)| host.as_str()).collect()
+    };
+    let unknown = hosts(<[_]>::is_empty);
+    let unsynchronised = hosts(|pairs| pairs.iter().any(|pair| pair.max_error_ns.is_none()));
+    let axis = format!("{} are on one time axis", counted(clocks.len() as u64, "host"));
+    if !unknown.is_empty() {
+        let hosts = some_of(&unknown, 4);
+        log.warn(format!("real time was not recorded on {hosts}, so times cannot be compared across hosts"));
+    } else if !unsynchronised.is_empty() {
+        let hosts = some_of(&unsynchronised, 4);
+        log.warn(format!(
+            "{axis}, but the clock of {hosts} is not synchronised: do not trust the order of events across hosts"
+        ));
+    } else {
+        let mut doubts: Vec<u64> = clocks.values().map(|pairs| doubt(pairs)).collect();
+        doubts.sort_unstable();
+        let worst_pair = doubts.iter().rev().take(2).map(|&doubt| doubt as f64).sum();
+        log.note(format!("{axis}; by their clocks' own error bounds it can be trusted to {}", duration(worst_pair)));
+    }
+}
+
+/// The system's bound on its real time, plus how far that wandered against boot time during the run.
+fn doubt(sorted: &[ClockPair]) -> u64 {
+    let wander = sorted.first().zip(sorted.last()).map_or(0, |(low, high)| offset(high).abs_diff(offset(low)));
+    sorted.iter().filter_map(|pair| pair.max_error_ns).max().unwrap_or(0).saturating_add(wander)
+}

@@ -1,0 +1,174 @@
+//! The things that rows refer to. Each exists once in a data set, however many inputs mention it.
+
+use std::collections::BTreeSet;
+use std::ops::Index;
+use std::path::PathBuf;
+
+use foldhash::HashMap;
+use rcap_format::{self as format, AgentId, Capture, KernelId, LayoutId, ProcessId, RangeId};
+
+use super::Dataset;
+
+macro_rules! keys {
+    ($($(#[$doc:meta])* $key:ident => $field:ident: $item:ty;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $key(pub(crate) u32);
+
+        impl $key {
+            /// A small number, different for each key of its kind in one data set.
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+
+        impl Index<$key> for Dataset {
+            type Output = $item;
+
+            fn index(&self, key: $key) -> &$item {
+                &self.$field[key.index()]
+            }
+        }
+    )*};
+}
+
+keys! {
+    /// Stands for a [`Run`]: `dataset[key]`.
+    RunKey => runs: Run;
+    /// Stands for a [`Gpu`]: `dataset[key]`.
+    GpuKey => gpus: Gpu;
+    /// Stands for a [`Process`]: `dataset[key]`.
+    ProcessKey => processes: Process;
+    /// Stands for a [`Kernel`]: `dataset[key]`.
+    KernelKey => kernels: Kernel;
+    /// Stands for a [`Range`]: `dataset[key]`. See also [`Dataset::range_path`].
+    RangeKey => ranges: Range;
+    /// Stands for a full kernel name, a reason, a tag or another text: `dataset[key]`.
+    TextKey => texts: String;
+}
+
+/// A list of counters, the same for all inputs that have that list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct LayoutKey(pub u32);
+
+/// One run of a program or a job, which may span many inputs.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Run {
+    /// What the first of its inputs says of it.
+    pub facts: format::Run,
+    /// When it began, on its time axis.
+    pub start_ns: Option<u64>,
+}
+
+/// One GPU in one run.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Gpu {
+    /// The run that used it.
+    pub run: RunKey,
+    /// What was recorded of it. `agent.gpu` is the number that tables show.
+    pub agent: format::Agent,
+    /// Whether any dispatch or sample is of this GPU.
+    pub used: bool,
+    pub(crate) layouts: BTreeSet<LayoutKey>,
+}
+
+impl Gpu {
+    /// Its product name and architecture, as far as they are known.
+    pub fn model(&self) -> String {
+        match (self.agent.product.as_str(), self.agent.arch.as_str()) {
+            ("", "") => "unknown GPU".to_owned(),
+            (name, "") | ("", name) => name.to_owned(),
+            (product, arch) => format!("{product} [{arch}]"),
+        }
+    }
+}
+
+/// One process of the run. Its counterparts in later runs of a replayed program only lend it their counters.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Process {
+    /// The run that it belongs to.
+    pub run: RunKey,
+    /// What was recorded of it.
+    pub facts: format::Process,
+}
+
+/// One kernel of one code object.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Kernel {
+    /// Its full demangled name. Variants in different code objects share it.
+    pub name: TextKey,
+    /// Its symbol and resources.
+    pub facts: format::Kernel,
+}
+
+/// A range's name and the path that it was opened in.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Range {
+    /// The enclosing range.
+    pub parent: Option<RangeKey>,
+    /// The program's own text.
+    pub name: TextKey,
+}
+
+/// One capture of a data set: an `.rcap` file, or what was imported from another tool's files.
+pub struct Input {
+    pub(crate) path: PathBuf,
+    pub(crate) capture: Capture,
+    pub(crate) run: RunKey,
+    pub(crate) shift_ns: i64,
+    pub(crate) gpus: HashMap<AgentId, GpuKey>,
+    /// Only the processes of the first run of the program.
+    pub(crate) processes: HashMap<ProcessId, ProcessKey>,
+    pub(crate) kernels: HashMap<KernelId, KernelKey>,
+    pub(crate) layouts: HashMap<LayoutId, LayoutKey>,
+    pub(crate) ranges: HashMap<RangeId, RangeKey>,
+    pub(crate) texts: HashMap<format::TextId, TextKey>,
+}
+
+impl Input {
+    /// The file or folder that it was read from.
+    pub fn path(&self) -> &std::path::Path {
+        &self.path
+    }
+
+    /// Its records, unfiltered and on its own host's clock.
+    pub fn capture(&self) -> &Capture {
+        &self.capture
+    }
+
+    /// The run that it is part of.
+    pub fn run(&self) -> RunKey {
+        self.run
+    }
+
+    /// Moves one of its times onto the run's time axis.
+    pub fn on_axis(&self, time_ns: u64) -> u64 {
+        time_ns.saturating_add_signed(self.shift_ns)
+    }
+
+    pub(crate) fn interval(&self, time: format::Interval) -> format::Interval {
+        format::Interval::new(self.on_axis(time.start_ns), self.on_axis(time.end_ns))
+    }
+
+    /// The first key stands for any kernel whose record was lost.
+    pub(crate) fn kernel(&self, id: KernelId) -> KernelKey {
+        self.kernels.get(&id).copied().unwrap_or_default()
+    }
+
+    pub(crate) fn range(&self, id: Option<RangeId>) -> Option<RangeKey> {
+        self.ranges.get(&id?).copied()
+    }
+
+    pub(crate) fn text(&self, id: Option<format::TextId>) -> Option<TextKey> {
+        self.texts.get(&id?).copied()
+    }
+
+    pub(crate) fn layout(&self, chunk: &format::Chunk) -> Option<LayoutKey> {
+        self.layouts.get(&chunk.source().layout?).copied()
+    }
+}
