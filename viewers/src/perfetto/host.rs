@@ -1,0 +1,113 @@
+//! Host threads: ranges, marks and calls, and the tails of the arrows from launches to their work.
+
+use std::cmp::Reverse;
+use std::io;
+
+use foldhash::HashMap;
+use rcap_analyze::{Dataset, EventName, HostEvent, ProcessKey};
+use rcap_format::{Interval, ThreadId};
+
+use super::cache::cached;
+use super::event::{Fields, FlowId};
+use super::lanes::Stack;
+use super::outline::Outline;
+use super::writer::TraceWriter;
+
+/// Where a kernel or copy was launched from.
+pub(super) struct Origin {
+    pub process: ProcessKey,
+    pub thread: Option<ThreadId>,
+    pub submit_ns: Option<u64>,
+    pub correlation: Option<u64>,
+}
+
+pub(super) struct Host {
+    events: Vec<HostEvent>,
+    /// The position in `events` of each call that can be named as an origin.
+    calls: HashMap<(ProcessKey, u64), usize>,
+    /// The arrows that start at those calls.
+    arrows: Vec<(usize, FlowId)>,
+    flows: u64,
+    launch: Fields,
+    scratch: Fields,
+}
+
+impl Host {
+    pub fn new(dataset: &Dataset, trace: &mut TraceWriter) -> io::Result<Self> {
+        let mut events: Vec<HostEvent> = dataset.events().filter(|event| super::is_drawable(event.time)).collect();
+        events.sort_by_key(|event| {
+            let outer_first = (Reverse(event.time.end_ns), !matches!(event.name, EventName::Range(_)));
+            (event.process, event.thread, event.time.start_ns, outer_first)
+        });
+        let mut calls = HashMap::default();
+        for (position, event) in events.iter().enumerate() {
+            if let (EventName::Call(_), Some(correlation)) = (event.name, event.correlation) {
+                calls.entry((event.process, correlation)).or_insert(position);
+            }
+        }
+        let launch = trace.title("launch", "launch")?;
+        Ok(Self { events, calls, arrows: Vec::new(), flows: 0, launch, scratch: Fields::default() })
+    }
+
+    /// Starts an arrow at the call that launched some work, or else at a new instant on the launching thread.
+    ///
+    /// Perfetto cannot draw an arrow back in time, so there is none if the clocks put the work before its launch.
+    pub fn arrow(
+        &mut self,
+        trace: &mut TraceWriter,
+        outline: &mut Outline,
+        origin: &Origin,
+        start_ns: u64,
+    ) -> io::Result<Option<FlowId>> {
+        self.flows += 1;
+        let flow = FlowId(self.flows);
+        if let Some(&call) = origin.correlation.and_then(|id| self.calls.get(&(origin.process, id))) {
+            let forwards = self.events[call].time.start_ns < start_ns;
+            self.arrows.extend(forwards.then_some((call, flow)));
+            return Ok(forwards.then_some(flow));
+        }
+        let Some((thread, submit_ns)) = origin.thread.zip(origin.submit_ns).filter(|&(_, ns)| ns <= start_ns) else {
+            return Ok(None);
+        };
+        let track = outline.thread(trace, origin.process, thread)?;
+        trace.instant(track, submit_ns, self.scratch.reset(&self.launch).arrow_from(flow))?;
+        Ok(Some(flow))
+    }
+
+    /// Writes the events, once all arrows are known.
+    pub fn write(mut self, dataset: &Dataset, trace: &mut TraceWriter, outline: &mut Outline) -> io::Result<()> {
+        self.arrows.sort_unstable();
+        let mut arrows = self.arrows.into_iter().peekable();
+        let mut titles = HashMap::default();
+        let mut positions = 0..;
+        for events in self.events.chunk_by(|a, b| (a.process, a.thread) == (b.process, b.thread)) {
+            let mut stack = Stack::new(outline.thread(trace, events[0].process, events[0].thread)?);
+            for (event, position) in events.iter().zip(&mut positions) {
+                let title = cached(&mut titles, (event.name, event.unfinished), || title(dataset, trace, event))?;
+                let fields = self.scratch.reset(title);
+                while let Some((_, flow)) = arrows.next_if(|&(call, _)| call == position) {
+                    fields.arrow_from(flow);
+                }
+                let Interval { start_ns, end_ns } = event.time;
+                if start_ns == end_ns {
+                    stack.close_until(trace, start_ns)?;
+                    trace.instant(stack.track, start_ns, fields)?;
+                } else {
+                    stack.slice(trace, event.time, fields)?;
+                }
+            }
+            stack.close_until(trace, u64::MAX)?;
+        }
+        Ok(())
+    }
+}
+
+fn title(dataset: &Dataset, trace: &mut TraceWriter, event: &HostEvent) -> io::Result<Fields> {
+    let (category, name) = match event.name {
+        EventName::Range(range) => ("range", dataset[dataset[range].name].as_str()),
+        EventName::Mark(text) => ("mark", dataset[text].as_str()),
+        EventName::Call(text) => ("call", dataset[text].as_str()),
+        _ => ("event", ""),
+    };
+    if event.unfinished { trace.title(category, &format!("unfinished: {name}")) } else { trace.title(category, name) }
+}

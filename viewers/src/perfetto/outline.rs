@@ -1,0 +1,111 @@
+//! The headings of a trace: a group for each rank and GPU, and the host's processes and threads. Each is declared
+//! when it is first needed, so none is empty.
+
+use std::io;
+
+use foldhash::{HashMap, HashSet};
+use rcap_analyze::{Dataset, GpuKey, ProcessKey};
+use rcap_format::ThreadId;
+
+use super::tracks::{self, Place, TrackId};
+use super::writer::TraceWriter;
+
+/// The parts of a GPU's group, from top to bottom.
+#[derive(Clone, Copy)]
+pub(super) enum Section {
+    Queues,
+    Copies,
+    DispatchCounters,
+    SampleCounters,
+    Sensors,
+}
+
+impl Section {
+    pub fn place(self, parent: TrackId, position: usize) -> Place {
+        Place { parent, rank: (self as i32) << 24 | position as i32 }
+    }
+}
+
+pub(super) struct Outline<'a> {
+    dataset: &'a Dataset,
+    groups: HashMap<(GpuKey, Option<u32>), TrackId>,
+    processes: HashMap<ProcessKey, (TrackId, i32)>,
+    threads: HashMap<(ProcessKey, ThreadId), TrackId>,
+    pids: HashSet<i32>,
+}
+
+impl<'a> Outline<'a> {
+    pub fn new(dataset: &'a Dataset) -> Self {
+        let (groups, processes, threads, pids) = Default::default();
+        Self { dataset, groups, processes, threads, pids }
+    }
+
+    /// The group of what `process` does on `gpu`.
+    pub fn group(&mut self, trace: &mut TraceWriter, gpu: GpuKey, process: ProcessKey) -> io::Result<TrackId> {
+        self.ranked_group(trace, gpu, self.dataset[process].facts.rank)
+    }
+
+    /// The group of what is true of the whole GPU: that of its one rank, or a group of its own if ranks share it.
+    pub fn device_group(&mut self, trace: &mut TraceWriter, gpu: GpuKey) -> io::Result<TrackId> {
+        let mut groups = self.groups.iter().filter(|((other, _), _)| *other == gpu);
+        match (groups.next(), groups.next()) {
+            (Some((_, &only)), None) => Ok(only),
+            _ => self.ranked_group(trace, gpu, None),
+        }
+    }
+
+    pub fn process(&mut self, trace: &mut TraceWriter, key: ProcessKey) -> io::Result<(TrackId, i32)> {
+        if let Some(&known) = self.processes.get(&key) {
+            return Ok(known);
+        }
+        let facts = &self.dataset[key].facts;
+        let mut name = if facts.name.is_empty() { "Host".to_owned() } else { facts.name.clone() };
+        if let Some(rank) = facts.rank {
+            name = format!("Rank {rank} · {name}");
+        }
+        // Perfetto merges processes with one id, which those of different hosts and runs can have.
+        let own = facts.pid.and_then(|pid| i32::try_from(pid).ok()).filter(|&pid| pid > 0 && self.pids.insert(pid));
+        if let (None, Some(pid)) = (own, facts.pid) {
+            name = format!("{name} (pid {pid} on {})", facts.host);
+        }
+        let pid = own.unwrap_or(STAND_IN_IDS + key.index() as i32);
+        let process = (trace.track(tracks::process(pid, name))?, pid);
+        self.processes.insert(key, process);
+        Ok(process)
+    }
+
+    pub fn thread(&mut self, trace: &mut TraceWriter, process: ProcessKey, thread: ThreadId) -> io::Result<TrackId> {
+        if let Some(&known) = self.threads.get(&(process, thread)) {
+            return Ok(known);
+        }
+        let (_, pid) = self.process(trace, process)?;
+        // To Perfetto, thread 0 is the kernel's idle task.
+        let tid = i32::try_from(thread.0).ok().filter(|&tid| tid > 0);
+        let track = trace.track(tracks::thread(pid, tid.unwrap_or(2 * STAND_IN_IDS + self.threads.len() as i32)))?;
+        self.threads.insert((process, thread), track);
+        Ok(track)
+    }
+
+    fn ranked_group(&mut self, trace: &mut TraceWriter, gpu: GpuKey, rank: Option<u32>) -> io::Result<TrackId> {
+        if let Some(&known) = self.groups.get(&(gpu, rank)) {
+            return Ok(known);
+        }
+        let (dataset, device) = (self.dataset, &self.dataset[gpu]);
+        let run = &dataset[device.run].facts;
+        let several_hosts = dataset.chosen_gpus().any(|(_, other)| other.agent.host != device.agent.host);
+        let parts = [
+            rank.map(|rank| format!("Rank {rank}")),
+            Some(device.agent.gpu.map_or("GPU".to_owned(), |number| format!("GPU {number}"))),
+            run.serialised.then(|| "serialised by counting".to_owned()),
+            several_hosts.then(|| device.agent.host.clone()),
+            (dataset.runs().len() > 1).then(|| format!("run {}", device.run.index() + 1)),
+            Some(device.model()),
+        ];
+        let group = trace.track(tracks::group(&parts.into_iter().flatten().collect::<Vec<_>>().join(" · "), None))?;
+        self.groups.insert((gpu, rank), group);
+        Ok(group)
+    }
+}
+
+/// Ids from here on are beyond those that Linux gives out.
+const STAND_IN_IDS: i32 = 100_000_000;
