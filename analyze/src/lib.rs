@@ -19,6 +19,7 @@
 mod dataset;
 mod error;
 mod group;
+mod info;
 mod message;
 mod metrics;
 mod options;
@@ -33,6 +34,7 @@ pub use dataset::{
 };
 pub use error::Error;
 pub use group::{Aggregate, Durations, Group, Key, Pooled, Shape};
+pub use info::{AgentInfo, CounterInfo, Info, PassInfo};
 pub use message::Message;
 pub use metrics::{Cell, DIMENSIONS, Dims, Metric, Metrics};
 pub use options::{Filter, Numbers, Options, TimeWindow};

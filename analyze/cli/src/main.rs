@@ -1,1 +1,85 @@
-fn main() {}
+//! `ranalyze`: summaries, tables, traces and reports from AMD GPU profiles.
+
+#![forbid(unsafe_code)]
+
+mod flags;
+mod info;
+mod manual;
+mod opened;
+mod output;
+mod table;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use rcap_viewers::terminal;
+
+const BAD_INPUT: u8 = 2;
+
+const EXAMPLES: &str = "\
+Examples:
+  ranalyze run.rcap                                 top kernels, and what bounds each
+  ranalyze workloads/vcopy/MI300X                   the same from rocprof-compute's files
+  ranalyze table run.rcap --by kernel -m l2_hit_pct
+  ranalyze diff before.rcap after.rcap
+  ranalyze perfetto run.rcap -o run.pftrace
+
+Exit status: 0, or 1 when a --fail-if is tripped, or 2 for bad input.";
+
+/// Analyses AMD GPU profiles: rcap's captures, and the files of rocprofv3, rocprof and rocprof-compute.
+///
+/// With no command, prints a summary: the top kernels, what bounds each, and what is doubtful in the data.
+#[derive(Parser)]
+#[command(name = "ranalyze", version, after_help = EXAMPLES, max_term_width = 120)]
+#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true, arg_required_else_help = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// Captures, AMD's output files, or folders of either
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Table(table::Args),
+    Info(info::Args),
+    Completions(manual::Completions),
+    Manual(manual::Manual),
+}
+
+fn run(cli: Cli) -> anyhow::Result<ExitCode> {
+    match cli.command {
+        None => anyhow::bail!("no command"),
+        Some(Command::Table(args)) => table::run(args)?,
+        Some(Command::Info(args)) => info::run(args)?,
+        Some(Command::Completions(args)) => manual::completions(args)?,
+        Some(Command::Manual(args)) => manual::manual(args)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Whether the reader of our output has had enough, as `head` does.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.chain().any(|cause| {
+        let io = match cause.downcast_ref() {
+            Some(rcap_analyze::Error::Io(io)) => Some(io),
+            _ => cause.downcast_ref::<io::Error>(),
+        };
+        io.is_some_and(|io| io.kind() == io::ErrorKind::BrokenPipe)
+    })
+}
+
+fn main() -> ExitCode {
+    match run(Cli::parse()) {
+        Ok(status) => status,
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            // There is nowhere left to report a failure of standard error.
+            let _ = anstream::stderr().write_all(terminal::error(&format!("{error:#}")).as_bytes());
+            ExitCode::from(BAD_INPUT)
+        }
+    }
+}

@@ -83,7 +83,10 @@ type Stratum = Option<(KernelKey, [u32; 3], [u32; 3])>;
 
 fn merge<K: Hash + Eq>(into: &mut Map<K, Tally>, key: K, tally: Tally) {
     let Tally { group, sums } = match into.entry(key) {
-        Entry::Vacant(entry) => return drop(entry.insert(tally)),
+        Entry::Vacant(entry) => {
+            entry.insert(tally);
+            return;
+        }
         Entry::Occupied(entry) => entry.into_mut(),
     };
     group.consider_first(&tally.group.first);

@@ -10,8 +10,6 @@ use std::str::FromStr;
 use polars::prelude::DataFrame;
 
 pub use column::{Column, Data, Role, Table};
-pub(crate) use groups::key_columns;
-pub(crate) use rows::{gpu_columns, process_columns};
 
 use crate::output::polars_error;
 use crate::{Aggregate, Dataset, Dims, Error, Key, Metrics};

@@ -1,0 +1,45 @@
+use std::io::Write;
+use std::path::PathBuf;
+
+use rcap_viewers::terminal;
+
+use crate::flags::{Common, MetricFlags};
+use crate::opened::Opened;
+use crate::output::print;
+
+const EXAMPLES: &str = "\
+Examples:
+  ranalyze info run.rcap
+  ranalyze info run.rcap --format json | jq .computable";
+
+/// Describe an input: its GPUs and passes, what can be computed from it, and its problems
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Captures, AMD's output files, or folders of either
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// The form of the output
+    #[arg(long, value_enum, default_value = "table")]
+    format: TextOrJson,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum TextOrJson {
+    #[value(alias = "text")]
+    Table,
+    Json,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let mut dataset = Opened::new(&args.inputs, &args.common, &MetricFlags::default())?;
+    let info = dataset.info();
+    dataset.end_progress();
+    if args.format == TextOrJson::Json {
+        return Ok(writeln!(std::io::stdout(), "{}", serde_json::to_string_pretty(&info)?)?);
+    }
+    dataset.mark_shown(&dataset.messages());
+    Ok(print(&terminal::info(&info, terminal::width()))?)
+}

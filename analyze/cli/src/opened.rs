@@ -1,0 +1,110 @@
+//! A data set that shows its progress while it is in use, and its messages afterwards.
+
+use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use rcap_analyze::{Dataset, Message, Progress};
+use rcap_viewers::terminal;
+
+use crate::flags::{Common, MetricFlags};
+
+/// Work that is over sooner shows no progress.
+const PATIENCE: Duration = Duration::from_millis(700);
+
+/// A badly damaged file has a warning for each batch.
+const MOST_MESSAGES: usize = 40;
+
+pub struct Opened {
+    dataset: Dataset,
+    meter: Meter,
+    /// The messages that the command's own output has already given.
+    shown: Vec<Message>,
+}
+
+struct Meter(ProgressBar);
+
+impl Opened {
+    pub fn new(inputs: &[PathBuf], common: &Common, metrics: &MetricFlags) -> anyhow::Result<Self> {
+        allow_many_files();
+        let progress = Arc::new(OnceLock::new());
+        let meter = Meter::start(progress.clone());
+        let dataset = Dataset::open(inputs, &common.options(metrics))?;
+        progress.get_or_init(|| dataset.progress());
+        Ok(Self { dataset, meter, shown: Vec::new() })
+    }
+
+    /// Call before writing to a standard output that may be the same terminal.
+    pub fn end_progress(&self) {
+        self.meter.0.finish_and_clear();
+    }
+
+    /// Keeps these messages from being repeated on standard error.
+    pub fn mark_shown(&mut self, messages: &[Message]) {
+        self.shown.extend_from_slice(messages);
+    }
+}
+
+impl std::ops::Deref for Opened {
+    type Target = Dataset;
+
+    fn deref(&self) -> &Dataset {
+        &self.dataset
+    }
+}
+
+impl Drop for Opened {
+    fn drop(&mut self) {
+        self.end_progress();
+        let mut messages = self.dataset.messages();
+        messages.retain(|message| !self.shown.contains(message));
+        let mut text: String = messages.iter().take(MOST_MESSAGES).map(terminal::message).collect();
+        if messages.len() > MOST_MESSAGES {
+            text += &format!("and {} more; `ranalyze info` lists all damage\n", messages.len() - MOST_MESSAGES);
+        }
+        // There is nowhere left to report a failure of standard error.
+        let _ = anstream::stderr().write_all(text.as_bytes());
+    }
+}
+
+impl Meter {
+    fn start(progress: Arc<OnceLock<Arc<Progress>>>) -> Self {
+        let bar = ProgressBar::hidden();
+        if std::io::stderr().is_terminal() {
+            let bar = bar.clone();
+            std::thread::spawn(move || {
+                std::thread::sleep(PATIENCE);
+                bar.set_style(ProgressStyle::default_spinner());
+                bar.set_draw_target(ProgressDrawTarget::stderr());
+                while !bar.is_finished() {
+                    bar.set_message(match progress.get().map(|progress| progress.rows()) {
+                        Some((done, total @ 1..)) => format!("reading dispatches: {}%", 100 * done.min(total) / total),
+                        _ => "reading the inputs".to_owned(),
+                    });
+                    bar.tick();
+                    std::thread::sleep(Duration::from_millis(100));
+                }
+            });
+        }
+        Self(bar)
+    }
+}
+
+impl Drop for Meter {
+    fn drop(&mut self) {
+        self.0.finish_and_clear();
+    }
+}
+
+/// A job of thousands of ranks has a file for each, and the usual soft limit is 1,024.
+fn allow_many_files() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        let maximum = getrlimit(Resource::Nofile).maximum;
+        // If this fails, opening one file too many says so.
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum.or(Some(10_240)), maximum });
+    }
+}

@@ -1,0 +1,63 @@
+use std::path::PathBuf;
+
+use rcap_analyze::{Aggregate, By, Dims, Query};
+
+use crate::flags::{Common, MetricFlags};
+use crate::opened::Opened;
+use crate::output::OutputFlags;
+
+const EXAMPLES: &str = "\
+Examples:
+  ranalyze table run.rcap --by kernel -m l2_hit_pct,hbm_read_gbps
+  ranalyze table run.rcap -e 'hit=100*TCC_HIT/(TCC_HIT+TCC_MISS)' --dims xcc
+  ranalyze table ranks/ --by range,rank --format csv
+  ranalyze table run.rcap -m SQ_WAVES --dims all -o waves.parquet";
+
+/// Tabulate counters and metrics by dispatch, by group or by sample
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Captures, AMD's output files, or folders of either
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    #[command(flatten)]
+    metrics: MetricFlags,
+    /// What a row is: dispatch, sample, all, or any of kernel, shape, range, rank, gpu
+    #[arg(long, value_name = "KEY,...", default_value = "dispatch")]
+    by: By,
+    /// One row per hardware unit: all, or any of xcc, aid, se, sa, wgp, instance
+    #[arg(long, value_name = "DIM,...")]
+    dims: Option<Dims>,
+    /// Whether a group's counts are per dispatch or totals; ratios are pooled either way
+    #[arg(long, value_enum, default_value = "mean")]
+    agg: Agg,
+    #[command(flatten)]
+    output: OutputFlags,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Agg {
+    Mean,
+    Sum,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let output = args.output.open(&args.inputs)?;
+    let dataset = Opened::new(&args.inputs, &args.common, &args.metrics)?;
+    let mut query = Query::default();
+    query.metrics = args.metrics.names();
+    query.by = args.by;
+    query.dims = args.dims.unwrap_or_default();
+    query.aggregate = if args.agg == Agg::Sum { Aggregate::Sum } else { Aggregate::Mean };
+    let shares_terminal = output.is_terminal();
+    output.table(|sink| {
+        dataset.stream_table(&query, &mut |piece| {
+            if shares_terminal {
+                dataset.end_progress();
+            }
+            sink(piece)
+        })
+    })
+}

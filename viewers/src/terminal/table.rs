@@ -1,0 +1,100 @@
+//! A table's readable selection: the columns that tell rows apart, and those that were asked for.
+
+use std::collections::HashMap;
+
+use rcap_analyze::{Data, Role, Table, text};
+
+use super::grid::{self, Column};
+use super::paint::{FAINT, PLAIN, bar};
+
+/// Up to this many rows, a table that is too wide is turned on its side.
+const FEW_ROWS: usize = 6;
+
+const BAR_WIDTH: usize = 4;
+
+/// One piece of a table. Columns that do not fit side by side continue below, beside their keys again.
+pub fn table(table: &Table, width: usize) -> String {
+    let with_role = |role| table.columns.iter().filter(move |column| column.role == role);
+    let shown = |role, bars| with_role(role).map(|column| spell(column, table.height(), bars)).collect::<Vec<_>>();
+    let (keys, values) = (shown(Role::Key, false), shown(Role::Value, true));
+    if grid::narrowest(keys.iter().chain(&values)) <= width {
+        return grid::lines(&keys.iter().chain(&values).collect::<Vec<_>>(), width).concat();
+    }
+    let values = shown(Role::Value, false);
+    if (1..=FEW_ROWS).contains(&table.height()) && grid::narrowest(keys.iter().chain(&values)) > width {
+        let units = with_role(Role::Key).chain(with_role(Role::Value)).map(unit);
+        let turned = turn(keys.iter().chain(&values).zip(units).collect(), table.height());
+        if grid::narrowest(&turned) <= width {
+            return grid::lines(&turned.iter().collect::<Vec<_>>(), width)[1..].concat();
+        }
+    }
+    let mut panels: Vec<Vec<&Column>> = vec![keys.iter().collect()];
+    for value in &values {
+        match panels.last_mut() {
+            Some(panel)
+                if panel.len() == keys.len() || grid::narrowest(panel.iter().copied().chain([value])) <= width =>
+            {
+                panel.push(value);
+            }
+            _ => panels.push(keys.iter().chain([value]).collect()),
+        }
+    }
+    panels.iter().map(|panel| grid::lines(panel, width).concat()).collect::<Vec<_>>().join("\n")
+}
+
+/// The unit, unless each value carries its own.
+fn unit(column: &rcap_analyze::Column) -> &str {
+    if matches!(column.unit.as_str(), "ns" | "bytes" | "%") { "" } else { &column.unit }
+}
+
+fn turn(columns: Vec<(&Column, &str)>, rows: usize) -> Vec<Column> {
+    let mut turned = vec![Column::text("", columns.iter().map(|(column, _)| column.heading.clone())).keep_whole()];
+    for row in 0..rows {
+        turned.push(Column::styled("", columns.iter().map(|(column, _)| column.cells[row].clone())).flush_right());
+    }
+    turned.push(Column::styled("", columns.iter().map(|&(_, unit)| (unit.to_owned(), FAINT))));
+    turned
+}
+
+/// A value with its unit, where that scales or is a single sign.
+pub(super) fn quantity(value: f64, unit: &str) -> String {
+    match unit {
+        "ns" => text::duration(value),
+        "bytes" => text::bytes(value),
+        "%" => format!("{}%", text::number(value)),
+        _ => text::number(value),
+    }
+}
+
+fn spell(column: &rcap_analyze::Column, rows: usize, bars: bool) -> Column {
+    let cell = |text: Option<String>| text.map_or(("-".to_owned(), FAINT), |text| (text, PLAIN));
+    let heading = if column.unit == "ns" { column.name.trim_end_matches("_ns") } else { &column.name };
+    let heading = heading.strip_suffix("_duration").unwrap_or(heading);
+    match &column.data {
+        Data::Texts { words, rows } => {
+            let words = if column.name == "kernel" { short_names(words) } else { words.clone() };
+            Column::styled(heading, rows.iter().map(|word| cell(word.map(|word| words[word as usize].clone()))))
+        }
+        Data::Integers(rows) if column.unit.is_empty() => {
+            Column::styled(heading, rows.iter().map(|value| cell(value.map(|value| value.to_string())))).right()
+        }
+        _ => {
+            let spelled = |value: f64| match quantity(value, &column.unit) {
+                text if bars && column.unit == "%" => format!("{text} {:BAR_WIDTH$}", bar(value / 100.0, BAR_WIDTH)),
+                text => text,
+            };
+            Column::styled(heading, (0..rows).map(|row| cell(column.number(row).map(spelled)))).right()
+        }
+    }
+}
+
+/// Kernels whose short names would be the same keep their full ones.
+pub(super) fn short_names(names: &[String]) -> Vec<String> {
+    let short: Vec<String> = names.iter().map(|name| text::short_name(name)).collect();
+    let mut owner: HashMap<&str, Option<&str>> = HashMap::new();
+    for (short, name) in short.iter().zip(names) {
+        let sole = owner.entry(short).or_insert(Some(name));
+        *sole = sole.filter(|sole| sole == name);
+    }
+    short.iter().zip(names).map(|(short, name)| owner[short.as_str()].map_or(name, |_| short).clone()).collect()
+}
