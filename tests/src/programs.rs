@@ -14,6 +14,8 @@ use std::path::{Path, PathBuf};
 use std::{fs, process::Command};
 
 const WARNINGS: [&str; 3] = ["-Wall", "-Wextra", "-Werror"];
+/// A program is linked to those that it uses.
+const LIBRARIES: [&str; 4] = ["libamdhip64.so", "libhsa-amd-aqlprofile64.so", "libhsa-runtime64.so", "libroctx64.so"];
 /// The newest that ROCm 6.3 loads.
 const CODE_OBJECT_VERSION: &str = "-mcode-object-version=5";
 
@@ -39,7 +41,7 @@ pub fn build_for(name: &str, rocm: Rocm, targets: &[&str]) -> Result<PathBuf> {
     let version = crc32fast::hash(format!("{objects:?}").as_bytes());
     let built = cached(&format!("programs/{name}-{rocm:?}-{version:08x}"), |built| {
         let libraries = rocm.stack()?.libraries();
-        let libraries = ["libamdhip64.so", "libhsa-runtime64.so", "libroctx64.so"].map(|name| libraries.join(name));
+        let libraries = LIBRARIES.map(|name| libraries.join(name));
         let mut link = Command::new("g++");
         link.args(&objects).args(["-Wl,--as-needed,--allow-shlib-undefined", "-pthread", "-ldl", "-o"]);
         link.arg(built.join(name)).args(libraries.iter().filter(|library| library.exists()));

@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod demo;
+mod lint;
 mod sim;
 mod test;
 
@@ -15,6 +16,8 @@ enum Task {
     Demo(demo::Demo),
     /// Get whatever the tests need, then run them all
     Test(test::Test),
+    /// Check formatting and run the linters of every language in the project
+    Lint,
     /// Run a command on a simulated GPU, over the real ROCm
     Sim(sim::Sim),
 }
@@ -23,6 +26,7 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo(task) => task.run().map(|()| ExitCode::SUCCESS),
         Task::Test(task) => task.run().map(|()| ExitCode::SUCCESS),
+        Task::Lint => lint::run().map(|()| ExitCode::SUCCESS),
         Task::Sim(task) => task.run(),
     };
     outcome.unwrap_or_else(|error| {
