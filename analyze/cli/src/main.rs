@@ -7,6 +7,7 @@ mod info;
 mod manual;
 mod opened;
 mod output;
+mod perfetto;
 mod table;
 
 use std::io::{self, Write};
@@ -45,6 +46,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Table(table::Args),
+    Perfetto(perfetto::Args),
     Info(info::Args),
     Completions(manual::Completions),
     Manual(manual::Manual),
@@ -54,6 +56,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     match cli.command {
         None => anyhow::bail!("no command"),
         Some(Command::Table(args)) => table::run(args)?,
+        Some(Command::Perfetto(args)) => perfetto::run(args)?,
         Some(Command::Info(args)) => info::run(args)?,
         Some(Command::Completions(args)) => manual::completions(args)?,
         Some(Command::Manual(args)) => manual::manual(args)?,
