@@ -1,5 +1,7 @@
 // hsa_cases CODE_OBJECTS CASE [VALUE]: uses of HSA that are legal, and hard on a profiler. See `cases` below.
 // Launch n of the process has 1 + n % 1000 workgroups.
+#include <sys/wait.h>
+
 #include <map>
 
 #include "common/plain_hsa.h"
@@ -160,6 +162,18 @@ void abandon(const Session &session) {
     std::exit(0);
 }
 
+// A child exits, running the handlers that it inherited, while five kernels are in flight.
+void fork_and_exit(const Session &session) {
+    hsa_queue_t *queue = new_queue(session.gpu);
+    uint64_t *ns = session.lasting(10'000'000);
+    for (int n = 0; n < 5; n++) push(queue, session.spin(ns));
+    const pid_t child = fork();
+    if (child == 0) std::exit(0);
+    int status = -1;
+    EXPECT(waitpid(child, &status, 0) == child && status == 0);
+    session.run(queue, 5, ns);
+}
+
 // Launches from an exit handler that runs after the profiler's.
 void launch_at_exit() {
     static const Session *session = nullptr;
@@ -186,6 +200,7 @@ const std::map<std::string, void (*)(const Session &)> cases = {
     {"reload", reload},
     {"restart", restart},
     {"abandon", abandon},
+    {"fork_and_exit", fork_and_exit},
 };
 }  // namespace
 

@@ -13,8 +13,8 @@
 }
 
 // For HIP and HSA calls, which both return 0 for success.
-#define OK(call)                                                                 \
-    do {                                                                         \
+#define OK(call)                                                                  \
+    do {                                                                          \
         if (const int status_ = (call)) fail(__FILE__, __LINE__, #call, status_); \
     } while (false)
 #define EXPECT(condition) OK(!(condition))

@@ -93,7 +93,8 @@ inline hsa_queue_t *new_queue(hsa_agent_t gpu, uint32_t size = 1024) {
     return queue;
 }
 
-inline hsa_kernel_dispatch_packet_t dispatch(uint64_t object, uint32_t groups, void *arguments, hsa_signal_t done = {}) {
+inline hsa_kernel_dispatch_packet_t dispatch(uint64_t object, uint32_t groups, void *arguments,
+                                             hsa_signal_t done = {}) {
     hsa_kernel_dispatch_packet_t packet{};
     packet.header = HSA_PACKET_TYPE_KERNEL_DISPATCH | kInOrder | kFences;
     packet.setup = 1;

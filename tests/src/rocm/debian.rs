@@ -10,7 +10,7 @@ const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 const WITH_DEPENDENCIES: &str = "libhsa-runtime64-1 libhsa-runtime-dev libhsa-amd-aqlprofile64-1 \
     libhsa-amd-aqlprofile64-1-dev libamdhip64-7 libamdhip64-dev libroctx64-4 libroctx-dev libclang-cpp22 lld-22";
 /// Their dependencies would bring Python and a second C++ library, of which these programs and files need nothing.
-const ALONE: &str = "clang-22 clang-tools-22 rocm-device-libs-22 rocminfo";
+const ALONE: &str = "clang-22 clang-tools-22 rocm-device-libs-22 rocminfo libdrm-dev";
 
 /// Only ROCm itself comes from experimental; the rest comes from sid.
 const PREFERENCES: &str = "\

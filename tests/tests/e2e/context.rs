@@ -1,0 +1,155 @@
+//! Ranges, marks, threads, copies, and the choice of what is counted and recorded.
+
+use crate::expect::{self, Mode, workgroups};
+use rcap_format::{Capture, CopyDirection, EventKind};
+use rcap_tests::{Bed, Model, Process, Rocm, Table};
+use std::time::Duration;
+
+const INNER: &str = "step/solve, \"π\"";
+
+/// The workgroups of the launches that were counted, rightly.
+#[track_caller]
+fn counted(table: &Table) -> Vec<u32> {
+    let rows = table.rows().filter(|row| !row.is_null("SQ_WAVES"));
+    rows.inspect(|&row| assert_eq!(row.int("SQ_WAVES"), u64::from(workgroups(row)))).map(workgroups).collect()
+}
+
+fn capture(bed: &Bed) -> Capture {
+    Capture::open(bed.path("run.rcap")).unwrap()
+}
+
+#[test]
+fn each_dispatch_belongs_to_the_innermost_range_of_its_thread() {
+    let bed = Bed::new();
+    let alone = bed.run(&bed.program("ranges"), []).success();
+    let profiled = bed.record(Mode::Counting.options(), "ranges", []).prints("unmatched 1\n");
+    assert!(profiled.values("depths ").eq(alone.values("depths ")), "{alone}\n{profiled}");
+
+    let table = bed.table(["run.rcap", "--by", "range", "-m", "SQ_WAVES", "--agg", "sum"]);
+    for (range, calls, dispatches, waves) in [("step", 2, 4, 12), (INNER, 2, 2, 6), ("worker", 2, 2, 12)] {
+        let row =
+            table.rows().find(|row| row.text("range") == range).unwrap_or_else(|| panic!("no {range}: {table:?}"));
+        assert_eq!(
+            [row.int("calls"), row.int("dispatches"), row.int("SQ_WAVES")],
+            [calls, dispatches, waves],
+            "{row:?}"
+        );
+        assert!(expect::within_one_percent(row.float("total_duration_ns"), dispatches as f64 * 1e5), "{row:?}");
+        assert!(row.int("wall_ns") > 0, "{row:?}");
+    }
+}
+
+#[test]
+fn marks_and_ranges_that_cross_threads_or_never_close_are_kept() {
+    let bed = Bed::new();
+    bed.record(Mode::Timing.options(), "ranges", []);
+    let capture = capture(&bed);
+    let facts = capture.metadata();
+    let events: Vec<_> = capture.event_chunks().iter().flat_map(|chunk| capture.events(chunk).unwrap()).collect();
+    let named = |name: &str| {
+        let matching = events.iter().filter(|event| match event.kind {
+            EventKind::Mark(text) => facts.texts[&text] == name,
+            EventKind::Range(range) => facts.ranges[&range].name == name,
+            _ => false,
+        });
+        matching.map(|event| event.unfinished).collect::<Vec<_>>()
+    };
+    assert_eq!([named("halfway"), named("request"), named("never closed")], [vec![false; 2], vec![false], vec![true]]);
+}
+
+#[test]
+fn each_dispatch_has_its_thread_and_submit_time() {
+    let bed = Bed::new();
+    let output = bed.record(Mode::Timing.options(), "ranges", []);
+    let capture = capture(&bed);
+    let mut seen = 0;
+    for batch in capture.dispatch_chunks().iter().map(|chunk| capture.dispatches(chunk).unwrap()) {
+        for row in &batch.rows {
+            let role = if matches!(batch.launch(row).grid[0] / 64, 5 | 6) { "worker " } else { "main " };
+            assert!(output.values(role).any(|thread| thread == row.thread.unwrap().0.to_string()), "{row:?}\n{output}");
+            let (submitted, started) = (row.submit_ns.unwrap(), row.time.unwrap().start_ns);
+            assert!(submitted <= started && started - submitted < 10_000_000_000, "{row:?}");
+            seen += 1;
+        }
+    }
+    assert!(seen >= 13);
+}
+
+#[test]
+fn nothing_is_counted_during_a_pause() {
+    let bed = Bed::new();
+    bed.record(Mode::Counting.options(), "ranges", []);
+    assert_eq!(counted(&Mode::Counting.table(&bed, "run.rcap")), [1, 2, 3, 4, 5, 6, 2, 3, 4, 5, 6, 7, 9]);
+    assert_eq!(bed.truth().dispatches.len(), 14);
+}
+
+#[test]
+fn the_range_filter_counts_within_that_range_and_those_inside_it() {
+    let bed = Bed::new();
+    bed.record(["-m", "SQ_WAVES", "--range", "step"], "ranges", []);
+    assert_eq!(counted(&Mode::Counting.table(&bed, "run.rcap")), [2, 3, 4, 2, 3, 4]);
+}
+
+#[test]
+fn filters_choose_what_is_counted_and_everything_is_timed() {
+    for (filter, expected) in [
+        ("--kernel spin_for", &[1, 2, 3, 4, 5, 6][..]),
+        ("--kernel ^empty\\(\\)$", &[1, 1]),
+        ("--exclude-kernel spin", &[1, 1]),
+        ("--launches 2-3,6", &[2, 3, 1, 6]),
+        ("--gpu 1", &[5, 6]),
+        ("--gpu 0 --kernel spin --launches 4-5", &[4]),
+    ] {
+        let bed = Bed::new().gpus([Model::Mi210; 2]);
+        let options = Mode::Counting.options().into_iter().chain(filter.split(' '));
+        bed.record(options, "puppet", "run:3 empty:2 run:1 sync gpu:1 run:2 sync".split(' '));
+        expect::complete(&bed, "run.rcap", Mode::Timing);
+        assert_eq!(counted(&Mode::Counting.table(&bed, "run.rcap")), expected, "{filter}");
+    }
+}
+
+/// A launch every 20 ms, for longer than the stretch however slowly the program starts.
+#[test]
+fn delay_and_duration_record_only_their_stretch() {
+    const SLACK_NS: u64 = 500_000_000;
+    let bed = Bed::new();
+    let steps = ["run:1", "sync", "sleep:20"].repeat(300);
+    let mut command = bed.record_command(["-m", "SQ_WAVES", "--delay", "3s", "--duration", "1.5s"], "puppet", steps);
+    Process::spawn(&mut command, false).patience(Duration::from_secs(120)).wait().success();
+    let numbers = counted(&Mode::Counting.table(&bed, "run.rcap"));
+    let (truth, start_ns) = (bed.truth().dispatches, capture(&bed).metadata().run.as_ref().unwrap().start_ns.unwrap());
+    assert!(truth.len() == 300 && numbers.len() == bed.table(["run.rcap"]).len() && !numbers.is_empty());
+    for (kernel, number) in truth.iter().zip(1..) {
+        let at = kernel.start_ns - start_ns;
+        let inside = (3_000_000_000 + SLACK_NS..4_500_000_000 - SLACK_NS).contains(&at);
+        let outside = !(3_000_000_000 - SLACK_NS..4_500_000_000 + SLACK_NS).contains(&at);
+        assert!(if numbers.contains(&number) { !outside } else { !inside }, "launch {number} at {at} ns: {numbers:?}");
+    }
+}
+
+#[test]
+fn copies_have_their_direction_size_and_times() {
+    const MIB: u64 = 1 << 20;
+    for rocm in Rocm::ALL {
+        let bed = Bed::new().rocm(rocm).gpus([Model::Mi210; 2]);
+        bed.record(Mode::Timing.options(), "puppet", [&*format!("copy:{}", 16 * MIB)]);
+        let capture = capture(&bed);
+        let mut copies: Vec<_> =
+            capture.copy_chunks().iter().flat_map(|chunk| capture.copies(chunk).unwrap()).collect();
+        copies.sort_by_key(|copy| copy.time.start_ns);
+        let found: Vec<_> = copies.iter().map(|copy| (copy.direction, copy.bytes.unwrap() / MIB)).collect();
+        use CopyDirection::*;
+        assert_eq!(found, [(HostToDevice, 16), (DeviceToDevice, 8), (DeviceToHost, 4)], "{rocm:?}");
+        // An engine is given a large copy in pieces.
+        let mut pieces = bed.truth().transfers.into_iter().filter(|piece| piece.bytes >= MIB);
+        for copy in copies {
+            let first = pieces.next().unwrap();
+            let (mut bytes, mut end_ns) = (first.bytes, first.end_ns);
+            while let Some(piece) = (bytes < copy.bytes.unwrap()).then(|| pieces.next().unwrap()) {
+                (bytes, end_ns) = (bytes + piece.bytes, piece.end_ns);
+            }
+            let errors = [copy.time.start_ns.abs_diff(first.start_ns), copy.time.end_ns.abs_diff(end_ns)];
+            assert!(errors.iter().all(|&error| error < 2000), "{copy:?} is not {}..{end_ns}", first.start_ns);
+        }
+    }
+}

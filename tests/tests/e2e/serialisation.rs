@@ -1,0 +1,175 @@
+//! Counting holds a GPU for one kernel at a time, yet never deadlocks and never passes off a polluted count.
+
+use crate::expect::{self, Mode, in_every_mode, puppet_is_recorded};
+use rcap_tests::{Bed, Model, Output, Process, Table};
+use std::time::Duration;
+
+/// Longer than a test's patience, so that waiting for it shows as a hang.
+const NEVER: &str = "1h";
+
+fn start(bed: &Bed, hold_timeout: &str, file: &str, steps: &str) -> Process {
+    let mut rcap = bed.command(bed.tool("rcap"));
+    rcap.args(["run", "-m", "SQ_WAVES", "--hold-timeout", hold_timeout, "-o", file, &bed.program("puppet")]);
+    Process::spawn(rcap.args(steps.split(' ')), true).patience(Duration::from_secs(60))
+}
+
+#[track_caller]
+fn record(bed: &Bed, hold_timeout: &str, steps: &str) -> (Output, Table) {
+    let output = start(bed, hold_timeout, "run.rcap", steps).wait().success().prints("done\n");
+    (output, Mode::Counting.table(bed, "run.rcap"))
+}
+
+/// Every row has its true count, or no count and a reason. Returns the kernels of those with none.
+#[track_caller]
+fn unmeasured(bed: &Bed, table: &Table) -> Vec<String> {
+    let truth = bed.truth().dispatches;
+    let mut kernels = Vec::new();
+    for (row, kernel) in expect::pair(table, &truth) {
+        if row.text("status") == "unmeasured" {
+            assert!(row.is_null("SQ_WAVES") && !row.is_null("reason"), "{row:?}");
+            kernels.push(row.text("kernel").split('(').next().unwrap().to_owned());
+        } else {
+            expect::row_is_true(row, kernel, Mode::Counting);
+        }
+    }
+    kernels.sort();
+    kernels
+}
+
+#[test]
+fn concurrent_streams_each_get_their_true_counts() {
+    let steps: Vec<_> = (0..4).map(|stream| format!("stream:{stream} run:10:2000000")).collect();
+    puppet_is_recorded(&Bed::new(), Mode::Counting, &format!("{} sync", steps.join(" ")));
+}
+
+#[test]
+fn uncounted_kernels_do_not_leak_into_counted_ones() {
+    let bed = Bed::new();
+    let steps = "stream:0 run:10:3000000 stream:1 run:10:3000000 stream:2 run:10:3000000 sync";
+    bed.record(["-m", "SQ_WAVES,TCC_REQ", "--launches", "5,15,25"], "puppet", steps.split(' '));
+    let (table, truth) = (Mode::Counting.table(&bed, "run.rcap"), bed.truth().dispatches);
+    let counted: Vec<_> =
+        expect::pair(&table, &truth).into_iter().filter(|(row, _)| !row.is_null("SQ_WAVES")).collect();
+    assert_eq!(counted.len(), 3);
+    for (row, kernel) in counted {
+        expect::row_is_true(row, kernel, Mode::Counting);
+        let during = truth.iter().filter(|other| other.start_ns < kernel.end_ns && kernel.start_ns < other.end_ns);
+        assert_eq!(during.count(), 1, "{kernel:?} did not run alone");
+    }
+}
+
+/// They would wait for each other for ever if uncounted kernels did not share the GPU.
+#[test]
+fn uncounted_kernels_run_together() {
+    let bed = Bed::new();
+    let options = ["-m", "SQ_WAVES", "--kernel", "spin_for", "--hold-timeout", NEVER];
+    bed.record(options, "puppet", "run:2 sync meet:2 stream:1 meet:2 sync run:2 sync".split(' '));
+    let table = Mode::Counting.table(&bed, "run.rcap");
+    assert_eq!(table.kernel("spin_for").iter().map(|row| row.int("SQ_WAVES")).collect::<Vec<_>>(), [1, 2, 3, 4]);
+}
+
+#[test]
+fn gpus_are_serialised_apart() {
+    let bed = Bed::new().gpus([Model::Mi300x; 2]);
+    let (_, table) = record(&bed, NEVER, "meet:2 gpu:1 meet:2 sync gpu:0 sync");
+    assert!(unmeasured(&bed, &table).is_empty());
+}
+
+#[test]
+fn the_gpu_goes_to_the_kernel_that_is_ready_and_not_to_the_one_submitted_first() {
+    let bed = Bed::new();
+    let case = [&*bed.code_objects("hsa_kernels"), "reversed_dependency"];
+    bed.record(["-m", "SQ_WAVES", "--hold-timeout", NEVER], "hsa_cases", case);
+    expect::complete(&bed, "run.rcap", Mode::Counting);
+}
+
+#[test]
+fn an_unfinished_kernel_does_not_delay_the_completion_of_others() {
+    in_every_mode(|bed, mode| {
+        let bed = bed.gpus([Model::Mi210; 2]);
+        // When timing, the other kernels can be on the same GPU.
+        let other = if mode == Mode::Timing { "stream:1" } else { "gpu:1" };
+        puppet_is_recorded(&bed, mode, &format!("gate {other} run:5 drain open gpu:0 sync"));
+    });
+}
+
+#[test]
+fn collectives_on_one_gpu_are_never_held_back() {
+    let bed = Bed::new();
+    let (_, table) = record(&bed, NEVER, "run:2 sync collective:2 stream:1 collective:2 sync run:2 sync");
+    assert!(unmeasured(&bed, &table).iter().all(|kernel| kernel == "ncclDevKernel_Generic"));
+}
+
+#[test]
+fn a_collective_across_five_gpus_completes() {
+    let bed = Bed::new().gpus([Model::Mi300x; 5]);
+    let each = |steps: &str| (0..5).map(|gpu| format!("gpu:{gpu} {steps}")).collect::<Vec<_>>().join(" ");
+    let (_, table) = record(&bed, NEVER, &format!("{} {}", each("run:2 collective:5 run:2"), each("sync")));
+    assert!(unmeasured(&bed, &table).iter().all(|kernel| kernel == "ncclDevKernel_Generic"));
+}
+
+#[test]
+fn a_count_that_a_collective_overlapped_is_unmeasured() {
+    let bed = Bed::new();
+    let (_, table) = record(&bed, NEVER, "gate sleep:300 stream:1 collective:1 drain open sync run:2 sync");
+    let kernels = unmeasured(&bed, &table);
+    assert!(kernels.contains(&"wait_for_flag".into()) && !kernels.contains(&"spin_for".into()), "{kernels:?}");
+}
+
+#[test]
+fn kernels_that_wait_for_each_other_are_released_marked_and_named() {
+    let bed = Bed::new();
+    let (output, table) = record(&bed, "1s", "run:2 sync meet:2 stream:1 meet:2 sync run:2 sync");
+    output.says("rendezvous");
+    assert_eq!(unmeasured(&bed, &table), ["rendezvous", "rendezvous"]);
+}
+
+#[test]
+fn a_lone_kernel_longer_than_the_time_out_stays_ok() {
+    let bed = Bed::new();
+    let (_, table) = record(&bed, "300ms", "run:1:1200000000 run:2 sync");
+    assert!(unmeasured(&bed, &table).is_empty());
+}
+
+/// Both have started their runtimes before either launches, and each has enough work to meet the other's.
+#[test]
+fn two_profiled_processes_on_one_gpu_each_get_their_true_counts() {
+    let bed = Bed::new();
+    std::fs::create_dir(bed.path("both")).unwrap();
+    let steps = "run:1 sync say:ready wait run:100:3000000 sync";
+    let mut ranks = ["both/a.rcap", "both/b.rcap"].map(|file| start(&bed, NEVER, file, steps));
+    ranks.iter().for_each(|rank| drop(rank.line("ready")));
+    ranks.iter_mut().for_each(|rank| rank.send(b"\n"));
+    ranks.iter_mut().for_each(|rank| drop(rank.wait().success()));
+    expect::complete(&bed, "both", Mode::Counting);
+    let kernels = bed.truth().dispatches;
+    let turns = kernels.windows(2).filter(|pair| pair[0].pid != pair[1].pid).count();
+    assert!(turns > 4, "the processes took only {turns} turns");
+}
+
+#[test]
+fn a_process_that_dies_holding_the_gpu_releases_it() {
+    let bed = Bed::new();
+    let mut holder = start(&bed, NEVER, "holder.rcap", "gate sleep:300 say:ready wait");
+    let pid = holder.line("ready ").parse().unwrap();
+    let mut waiter = start(&bed, NEVER, "run.rcap", "run:3 say:ready sync");
+    waiter.line("ready");
+    std::thread::sleep(Duration::from_millis(200));
+    assert!(bed.truth().dispatches.is_empty(), "the GPU was not held");
+    holder.signal(pid, libc::SIGKILL);
+    holder.wait();
+    waiter.wait().success();
+    expect::complete(&bed, "run.rcap", Mode::Counting);
+}
+
+/// The released kernel runs during the other process's count, which must not pass as true.
+#[test]
+fn a_time_out_in_one_process_marks_the_count_of_the_other() {
+    let bed = Bed::new();
+    std::fs::create_dir(bed.path("both")).unwrap();
+    let mut holder = start(&bed, NEVER, "both/a.rcap", "gate sleep:300 say:ready wait open sync");
+    holder.line("ready");
+    start(&bed, "300ms", "both/b.rcap", "run:1 sync").wait().success();
+    holder.wait().success();
+    assert_eq!(unmeasured(&bed, &Mode::Counting.table(&bed, "both")), ["spin_for", "wait_for_flag"]);
+}
