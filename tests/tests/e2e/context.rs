@@ -131,7 +131,7 @@ fn delay_and_duration_record_only_their_stretch() {
 fn copies_have_their_direction_size_and_times() {
     const MIB: u64 = 1 << 20;
     for rocm in Rocm::ALL {
-        let bed = Bed::new().rocm(rocm).gpus([Model::Mi210; 2]);
+        let bed = Bed::new().rocm(rocm).gpus([Model::Mi300x; 2]);
         bed.record(Mode::Timing.options(), "puppet", [&*format!("copy:{}", 16 * MIB)]);
         let capture = capture(&bed);
         let mut copies: Vec<_> =
