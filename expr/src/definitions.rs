@@ -21,18 +21,19 @@ pub const DURATION: &str = "duration_ns";
 #[derive(Clone, Debug)]
 pub struct Definitions {
     arch: String,
+    has_catalogue: bool,
     by_name: IndexMap<String, Definition, foldhash::fast::RandomState>,
 }
 
 impl Definitions {
     /// No definitions at all.
     pub fn empty(arch: &str) -> Self {
-        Self { arch: arch::normalise(arch), by_name: IndexMap::default() }
+        Self { arch: arch::normalise(arch), has_catalogue: false, by_name: IndexMap::default() }
     }
 
     /// Our catalogue for an architecture, such as `gfx942`. Pass `""` when it is not known.
     pub fn builtin(arch: &str) -> Self {
-        let mut definitions = Self::empty(arch);
+        let mut definitions = Self { has_catalogue: true, ..Self::empty(arch) };
         builtin_definitions(&arch::normalise(arch), |definition| definitions.add(definition));
         definitions
     }
@@ -114,13 +115,14 @@ impl Definitions {
         self.by_name.values()
     }
 
-    /// A name's definition. Every hardware counter `X` also brings `X_sum`, `X_min`, `X_max`, `X_avr` and `X[i]`, and
-    /// in the SQ block `X_ACCUM`.
+    /// A name's definition. With the catalogue, every hardware counter `X` also brings `X_sum`, `X_min`, `X_max`,
+    /// `X_avr` and `X[i]`, and in the SQ block `X_ACCUM`.
     pub fn get(&self, name: &str) -> Option<Cow<'_, Definition>> {
         self.by_name.get(name).map(Cow::Borrowed).or_else(|| self.implied(name).map(Cow::Owned))
     }
 
     fn implied(&self, name: &str) -> Option<Definition> {
+        self.has_catalogue.then_some(())?;
         let counter =
             |stem: &str| self.by_name.get(stem).filter(|found| found.block().is_some() && parse::is_name(stem));
         let (counter, formula, description) = if let Some(indexed) = name.strip_suffix(']') {
@@ -169,8 +171,7 @@ impl Definitions {
             _ => (name, ""),
         };
         let elsewhere = builtin_architectures_of(stem);
-        let has_catalogue = self.iter().any(|definition| *definition.origin() == Origin::Builtin);
-        if has_catalogue && !elsewhere.is_empty() && !self.by_name.contains_key(stem) {
+        if self.has_catalogue && !elsewhere.is_empty() && !self.by_name.contains_key(stem) {
             let here = if self.arch.is_empty() { "a GPU of unknown architecture" } else { &self.arch };
             let message = format!("`{name}` is not defined for {here}, only for {}", elsewhere.join(", "));
             return Error::new(ErrorKind::Unsupported, message);

@@ -16,3 +16,5 @@ pub const EXPANSION_BYTES: usize = 64 << 10;
 pub const CELLS: usize = 1 << 16;
 /// Bytes in a definition file or a counter input file.
 pub const FILE_BYTES: usize = 16 << 20;
+/// Bytes of a file's definitions, once each is written out for its architectures.
+pub const DEFINITION_BYTES: usize = 128 << 20;

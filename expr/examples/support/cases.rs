@@ -74,8 +74,8 @@ impl Case {
         let offers: Vec<_> =
             self.inputs.keys().zip(&grids).map(|(name, grid)| Offer::cells(name, grid.0.clone())).collect();
         let program = Program::compile(definitions, names, &offers, &self.constants(), &Options::grid());
-        let row = |offer: usize| grids.get(offer).map(|grid| grid.1.clone()).ok_or("a case has no duration");
-        let rows = program.inputs().iter().map(|input| row(input.offer)).collect::<Result<_, _>>()?;
+        let row = |offer: usize| grids.get(offer).map_or(vec![0], |grid| grid.1.clone());
+        let rows = program.inputs().iter().map(|input| row(input.offer)).collect();
         Ok((program, rows))
     }
 
@@ -84,6 +84,10 @@ impl Case {
         let (program, rows) = self.compile(definitions, &self.metrics())?;
         let values = program.evaluate(&rows.iter().map(|row| Column::Counts(row)).collect::<Vec<_>>(), 1)?;
         let results = program.metrics().iter().zip(values).map(|(metric, values)| match metric {
+            // AMD's language has no name for the duration.
+            Ok(metric) if metric.inputs.iter().any(|&input| program.inputs()[input].is_duration) => {
+                json!({"error": "unknown_name"})
+            }
             Ok(metric) => {
                 let dims = metric.shape.axes().iter().map(|axis| json!([axis.dimension.formula_name(), axis.indices]));
                 json!({"dims": dims.collect::<Vec<_>>(), "values": values})

@@ -44,7 +44,8 @@ impl DefinitionFile {
         Self::parse(&read_text(path)?, &path.display().to_string())
     }
 
-    /// Parses text. `label` stands for the file in origins and messages.
+    /// Parses text, which may be empty, as some of rocprof-compute's files are. `label` stands for the file in origins
+    /// and messages.
     pub fn parse(text: &str, label: &str) -> Result<Self, Error> {
         let first = text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'));
         let first = first.unwrap_or_default();
@@ -56,9 +57,6 @@ impl DefinitionFile {
         } else {
             native::parse(text, label, None)?
         };
-        if entries.is_empty() {
-            return Err(Error::new(ErrorKind::File, format!("{label}: defines no counter or metric")));
-        }
         Ok(Self { label: label.to_owned(), of_rocm: false, entries })
     }
 
@@ -133,7 +131,7 @@ pub(crate) fn read_text(path: &Path) -> Result<String, Error> {
         let message = format!("{}: larger than the limit of {} MiB", path.display(), limits::FILE_BYTES >> 20);
         return Err(Error::new(ErrorKind::Limit, message));
     }
-    String::from_utf8(bytes).map_err(|error| {
+    String::from_utf8(bytes).map(|text| text.replace("\r\n", "\n").replace('\r', "\n")).map_err(|error| {
         let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
         let line = valid.iter().filter(|&&byte| byte == b'\n').count() + 1;
         file_error(&path.display().to_string(), line, "not UTF-8 text; save the file as UTF-8")
@@ -142,6 +140,24 @@ pub(crate) fn read_text(path: &Path) -> Result<String, Error> {
 
 pub(crate) fn file_error(label: &str, line: usize, message: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::File, format!("{label}:{line}: {message}"))
+}
+
+/// Entries repeat text that the file has once, so a small file could otherwise fill the memory.
+fn bounded(entries: impl Iterator<Item = Entry>, label: &str) -> Result<Vec<Entry>, Error> {
+    let mut bytes = 0;
+    let checked = entries.map(|entry| {
+        let found = &entry.definition;
+        let texts = [found.name(), found.unit(), found.description(), found.formula().or(found.block()).unwrap_or("")];
+        bytes += size_of::<Entry>() + texts.map(str::len).iter().sum::<usize>();
+        bytes += entry.architectures.iter().map(String::len).sum::<usize>();
+        if bytes <= limits::DEFINITION_BYTES { Ok(entry) } else { Err(too_many(label)) }
+    });
+    checked.collect()
+}
+
+fn too_many(label: &str) -> Error {
+    let message = format!("{label}: its definitions expand to more than {} MiB", limits::DEFINITION_BYTES >> 20);
+    Error::new(ErrorKind::Limit, message)
 }
 
 /// A definition from the fields that all of AMD's layouts share.

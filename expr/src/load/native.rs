@@ -8,7 +8,7 @@
 //! NAME = FORMULA
 //! ```
 
-use super::{Entry, file_error, from_fields};
+use super::{Entry, bounded, file_error, from_fields};
 use crate::error::excerpt;
 use crate::{Error, arch};
 
@@ -51,18 +51,17 @@ pub(super) fn parse(text: &str, label: &str, only: Option<&str>) -> Result<Vec<E
         }
     }
 
-    let mut entries = Vec::new();
-    for (heading, line, bodies) in names {
-        if bodies.is_empty() {
-            return Err(file_error(label, line, format!("`{}` has no formula", excerpt(heading.name))));
-        }
-        let applies = |body: &&Body| {
-            only.is_none_or(|arch| body.architectures.split_whitespace().any(|pattern| arch::matches(pattern, arch)))
-        };
-        let wanted = bodies.iter().filter(applies).take(if only.is_some() { 1 } else { usize::MAX });
-        entries.extend(wanted.map(|body| entry(heading, body)));
+    if let Some((heading, line, _)) = names.iter().find(|(_, _, bodies)| bodies.is_empty()) {
+        return Err(file_error(label, *line, format!("`{}` has no formula", excerpt(heading.name))));
     }
-    Ok(entries)
+    let applies = |body: &&Body| {
+        only.is_none_or(|arch| body.architectures.split_whitespace().any(|pattern| arch::matches(pattern, arch)))
+    };
+    let entries = names.iter().flat_map(|(heading, _, bodies)| {
+        let wanted = bodies.iter().filter(applies).take(if only.is_some() { 1 } else { usize::MAX });
+        wanted.map(|body| entry(*heading, body))
+    });
+    bounded(entries, label)
 }
 
 fn heading(line: &str) -> Option<(Heading<'_>, Option<&str>)> {

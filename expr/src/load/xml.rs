@@ -3,12 +3,9 @@
 
 use indexmap::IndexMap;
 
-use super::{Entry, file_error, from_fields};
+use super::{Entry, bounded, file_error, from_fields, too_many};
 use crate::error::excerpt;
-use crate::{Error, ErrorKind};
-
-/// Each section copies its base, so a small file could otherwise ask for a great many.
-const MAX_ENTRIES: usize = 1_000_000;
+use crate::{Error, limits};
 
 struct Tag<'a> {
     name: &'a str,
@@ -46,8 +43,8 @@ pub(super) fn parse(text: &str, label: &str) -> Result<Vec<Entry>, Error> {
                 let unknown = || fail(format!("the base `{}` is not an earlier section", excerpt(base)));
                 let more = sections.get(base).ok_or_else(unknown)?.concat();
                 inherited += more.len();
-                if inherited > MAX_ENTRIES {
-                    return Err(Error::new(ErrorKind::Limit, format!("{label}: more than {MAX_ENTRIES} definitions")));
+                if inherited * size_of::<Entry>() > limits::DEFINITION_BYTES {
+                    return Err(too_many(label));
                 }
                 sections[tag.name][1].extend(more);
             }
@@ -58,7 +55,7 @@ pub(super) fn parse(text: &str, label: &str) -> Result<Vec<Entry>, Error> {
     }
     let architectures = sections.iter().filter(|(name, _)| **name != "common_derived");
     let pairs = architectures.flat_map(|(name, members)| members.iter().flatten().map(move |&at| (*name, at)));
-    Ok(pairs.map(|(name, at)| Entry { architectures: vec![name.to_owned()], ..metrics[at].clone() }).collect())
+    bounded(pairs.map(|(name, at)| Entry { architectures: vec![name.to_owned()], ..metrics[at].clone() }), label)
 }
 
 struct Scanner<'a> {

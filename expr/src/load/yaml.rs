@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_saphyr::Spanned;
 
-use super::{Entry, from_fields};
+use super::{Entry, bounded, from_fields};
 use crate::{Error, ErrorKind};
 
 pub(crate) fn from_yaml<T: DeserializeOwned>(text: &str, label: &str) -> Result<T, Error> {
@@ -21,7 +21,11 @@ pub(crate) fn from_yaml<T: DeserializeOwned>(text: &str, label: &str) -> Result<
 }
 
 pub(super) fn parse(text: &str, label: &str) -> Result<Vec<Entry>, Error> {
-    from_yaml::<Document>(text, label).map(|document| document.0)
+    let entries =
+        from_yaml::<Document>(text, label)?.0.into_iter().flat_map(|Counter { name, description, definitions }| {
+            definitions.into_iter().map(move |fields| fields.into_entry(&name, description.as_deref()))
+        });
+    bounded(entries, label)
 }
 
 #[derive(Deserialize)]
@@ -39,11 +43,11 @@ struct Counter {
 
 #[derive(Deserialize)]
 struct Keyed {
-    architectures: IndexMap<String, Spanned<Fields>>,
+    architectures: IndexMap<String, Fields>,
     description: Option<String>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 struct Fields {
     #[serde(default)]
     architectures: Vec<String>,
@@ -54,20 +58,20 @@ struct Fields {
 }
 
 impl Fields {
-    fn into_entry(self, name: &str, description: Option<&str>, line: u64) -> Entry {
+    fn into_entry(self, name: &Spanned<String>, description: Option<&str>) -> Entry {
         let expression = self.expression.as_ref();
         let formula = expression.map(|text| text.value.as_str());
         let description = self.description.as_deref().or(description).unwrap_or_default();
         Entry {
-            definition: from_fields(name.trim(), self.block.as_deref(), self.event.as_deref(), formula)
+            definition: from_fields(name.value.trim(), self.block.as_deref(), self.event.as_deref(), formula)
                 .with_description(description.trim()),
-            line: expression.map_or(line, |text| text.referenced.line()) as usize,
+            line: expression.unwrap_or(name).referenced.line() as usize,
             architectures: self.architectures,
         }
     }
 }
 
-struct Document(Vec<Entry>);
+struct Document(Vec<Counter>);
 
 impl<'de> Deserialize<'de> for Document {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -84,27 +88,19 @@ impl<'de> Visitor<'de> for Document {
 
     fn visit_map<M: MapAccess<'de>>(mut self, mut map: M) -> Result<Self, M::Error> {
         let mut is_schema = false;
-        while let Some(key) = map.next_key::<String>()? {
-            if key == "rocprofiler-sdk" {
+        while let Some(name) = map.next_key::<Spanned<String>>()? {
+            if name.value == "rocprofiler-sdk" {
                 is_schema = true;
-                for Counter { name, description, definitions } in map.next_value::<Schema>()?.counters {
-                    let entry =
-                        |fields: Fields| fields.into_entry(&name.value, description.as_deref(), name.referenced.line());
-                    self.0.extend(definitions.into_iter().map(entry));
-                }
+                self.0.extend(map.next_value::<Schema>()?.counters);
             } else if is_schema {
                 map.next_value::<IgnoredAny>()?;
             } else {
                 let Keyed { architectures, description } = map.next_value()?;
-                for (joined, fields) in architectures {
-                    let architectures = joined.split('/').map(|arch| arch.trim().to_owned()).collect();
-                    let line = fields.referenced.line();
-                    self.0.push(Fields { architectures, ..fields.value }.into_entry(
-                        &key,
-                        description.as_deref(),
-                        line,
-                    ));
-                }
+                let definitions = architectures.into_iter().map(|(joined, fields)| Fields {
+                    architectures: joined.split('/').map(|arch| arch.trim().to_owned()).collect(),
+                    ..fields
+                });
+                self.0.push(Counter { name, description, definitions: definitions.collect() });
             }
         }
         Ok(self)

@@ -105,6 +105,12 @@ impl Graph {
         if result.cells() == self[operand].cells {
             return operand;
         }
+        if reduction == Reduction::Avr && !self[operand].divides {
+            // Metrics often take both the sum and the mean of a counter, which then is read once.
+            let count = self.number((self[operand].cells / result.cells()) as f64);
+            let sum = self.fold(operand, Reduction::Sum, result.clone());
+            return self.add(Op::Binary(Operator::Divide, sum, count), result);
+        }
         let targets = self[operand].shape.project(&result);
         let order = (!targets.is_sorted()).then(|| {
             let mut order: Vec<u32> = (0..targets.len() as u32).collect();

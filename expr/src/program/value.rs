@@ -70,9 +70,12 @@ impl Value {
             return Err(Error::new(ErrorKind::EmptySelection, message));
         }
         let mut cells = vec![0u32];
-        for (whole, kept) in self.shape.axes().iter().zip(&axes) {
-            let ranks: Vec<u32> =
-                (0..).zip(&whole.indices).filter(|(_, index)| kept.indices.contains(index)).map(|(at, _)| at).collect();
+        for whole in self.shape.axes() {
+            let ranks: Vec<u32> = (0..)
+                .zip(&whole.indices)
+                .filter(|(_, index)| passes(whole.dimension, **index))
+                .map(|(at, _)| at)
+                .collect();
             let extent = whole.indices.len() as u32;
             cells = cells.iter().flat_map(|outer| ranks.iter().map(move |rank| outer * extent + rank)).collect();
         }

@@ -1,0 +1,133 @@
+//! The catalogue against AMD's files and aqlprofile's shapes, and against itself.
+
+use rcap_expr::{Constants, DefinitionFile, Definitions, Dimension, ErrorKind, Gpu, Options, Shape};
+use serde_json::Value;
+
+use crate::support::{Dispatch, Random, close, reference_data};
+
+#[test]
+fn blocks_and_events_are_amds() {
+    let Some(path) = reference_data("counter-defs/yaml-schema1/counter_defs.yaml") else { return };
+    let file = DefinitionFile::read(&path).unwrap();
+    for gpu in Gpu::all_typical() {
+        // That file predates these GPUs, which count like the rest of their family.
+        let listed = if file.architectures().contains(&gpu.arch.as_str()) { &gpu.arch } else { "gfx11" };
+        let mut amd = Definitions::empty(listed);
+        amd.add_file(&file);
+        let ours = Definitions::builtin(&gpu.arch);
+        let counters: Vec<_> = ours.iter().filter(|definition| definition.block().is_some()).collect();
+        assert!(counters.len() > 25, "{}", gpu.arch);
+        for counter in counters {
+            let theirs = amd.get(counter.name()).unwrap_or_else(|| panic!("{} {}", gpu.arch, counter.name()));
+            assert_eq!((counter.block(), counter.event()), (theirs.block(), theirs.event()), "{}", counter.name());
+        }
+    }
+}
+
+#[test]
+fn blocks_have_aqlprofiles_shapes() {
+    let Some(path) = reference_data("aqlprofile-shapes.json") else { return };
+    let shapes: Value = serde_json::from_str(&std::fs::read_to_string(path).unwrap()).unwrap();
+    for entry in shapes["gpus"].as_array().unwrap() {
+        let agent = &entry["agent"];
+        let number = |value: &Value| value.as_u64().unwrap() as u32;
+        let [xcc, se, cu, sa] = ["xcc_num", "se_num", "cu_num", "shader_arrays_per_se"].map(|key| number(&agent[key]));
+        let blocks = Gpu::new(agent["gfx"].as_str().unwrap(), xcc, se, cu, sa).blocks();
+        assert!(blocks.len() >= 8);
+        for block in blocks {
+            let (truth, context) = (&entry["blocks"][block.name], format!("{} {}", entry["product"], block.name));
+            assert!(matches!(truth["verdict"].as_str(), Some("exact" | "library_coordinates_wrong")), "{context}");
+            let extents = truth["stream_dimensions"].as_array().unwrap().iter();
+            let extents = extents.map(|pair| (pair[0].as_str().unwrap().parse().unwrap(), number(&pair[1])));
+            assert_eq!(block.shape, Shape::new(extents).unwrap(), "{context}");
+            let figures = ["capacity_usable", "max_event_id", "bits_read"].map(|key| number(&truth[key]));
+            assert_eq!([block.capacity, block.max_event, block.bits], figures, "{context}");
+        }
+    }
+}
+
+/// Every counter that `name` plans for, with these values.
+fn collected(arch: &str, name: &str, mut value: impl FnMut(&str) -> f64) -> Dispatch {
+    let dispatch = Dispatch::on(arch);
+    let readings = dispatch.definitions.requirements(name).unwrap().counters;
+    readings.iter().map(ToString::to_string).fold(dispatch, |dispatch, key| dispatch.cells(&key, |_| value(&key)))
+}
+
+#[test]
+fn everything_is_listed_described_and_computable_from_its_own_plan() {
+    let mut random = Random(1);
+    for gpu in Gpu::all_typical() {
+        let definitions = Definitions::builtin(&gpu.arch);
+        let listed = definitions.list(&gpu);
+        assert_eq!(listed.len(), definitions.iter().count(), "{}", gpu.arch);
+        assert!(listed.is_sorted_by_key(|entry| entry.definition.block().is_none()));
+        for definition in definitions.iter().filter(|definition| definition.formula().is_some()) {
+            let name = definition.name();
+            assert!(!definition.unit().is_empty() && definition.description().ends_with('.'), "{name}");
+            let value = collected(&gpu.arch, name, |_| 1.0 + random.below(1 << 30) as f64).value(name);
+            assert!(value.as_ref().is_ok_and(|value| value.is_finite()), "{} {name}: {value:?}", gpu.arch);
+        }
+    }
+}
+
+/// When all cells count alike, a share or a ratio is the same for each cell as for the GPU, and an amount divides
+/// evenly. A unit count left at its device-wide value would break this.
+#[test]
+fn a_metric_is_right_per_cell_or_has_a_reason() {
+    use Dimension::{Instance, Se, Wgp, Xcc};
+    let mut per_cell = 0;
+    for arch in ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"] {
+        for definition in Definitions::builtin(arch).iter().filter(|definition| definition.formula().is_some()) {
+            let name = definition.name();
+            let dispatch = collected(arch, name, |key| key.bytes().map(f64::from).sum());
+            let whole = dispatch.value(name).unwrap();
+            for dims in [&[Xcc][..], &[Se], &[Xcc, Se], &[Instance], &[Wgp], Dimension::ALL] {
+                match dispatch.evaluate(name, &Options::table().keep(dims.iter().copied())) {
+                    Err(error) => assert_eq!(error.kind(), ErrorKind::NotPerCell, "{arch} {name} {dims:?}"),
+                    Ok(cells) => {
+                        let is_amount = matches!(definition.unit(), "waves" | "bytes" | "requests" | "FLOP")
+                            || definition.unit().ends_with("/s")
+                            || name.starts_with("wave_") && name.ends_with("cycles");
+                        let expected = if is_amount { whole / cells.len() as f64 } else { whole };
+                        assert!(cells.iter().all(|&cell| close(cell, expected, 1e-9)), "{arch} {name} {dims:?}");
+                        per_cell += usize::from(cells.len() > 1);
+                    }
+                }
+            }
+        }
+    }
+    assert!(per_cell > 800, "{per_cell}");
+}
+
+#[test]
+fn the_drivers_names_give_the_system_names_and_known_peaks() {
+    let mut mi300x = Dispatch { constants: Constants::new("gfx942"), ..Dispatch::on("gfx942") };
+    mi300x.constants.extend([("simd_count", 1216.0), ("simd_per_cu", 4.0), ("num_xcc", 8.0), ("array_count", 32.0)]);
+    mi300x.constants.extend([("max_waves_per_simd", 8.0), ("max_engine_clk_fcompute", 2100.0)]);
+    assert_eq!(mi300x.value("peak_hbm_gbps").unwrap_err().missing(), ["max_mclk", "num_hbm_channels"]);
+    mi300x.constants.extend([("max_mclk", 1300.0), ("mem_width", 8192.0)]);
+    for (name, expected) in [
+        ("CU_NUM", 304.0),
+        ("SE_NUM", 32.0),
+        ("total_l2_chan", 128.0),
+        ("max_waves_per_cu", 32.0),
+        ("peak_hbm_gbps", 5324.8),
+        ("peak_valu_gflops", 81715.2),
+        ("peak_mfma_bf16_gflops", 1_307_443.2),
+    ] {
+        assert!(close(mi300x.value(name).unwrap(), expected, 1e-12), "{name}");
+    }
+    mi300x.constants.set("num_xcd", 4.0);
+    assert_eq!(mi300x.value("total_l2_chan"), Ok(64.0));
+}
+
+#[test]
+fn the_system_names_give_the_drivers_and_zero_is_unknown() {
+    let mut constants = Constants::new("gfx90a");
+    constants.extend([("cu_per_gpu", 104.0), ("max_sclk", 0.0), ("num_gws", 0.0)]);
+    let values = ["simd_count", "num_xcc", "num_hbm_channels", "num_gws", "max_sclk", "max_engine_clk_fcompute"];
+    assert_eq!(values.map(|name| constants.get(name)), [Some(416.0), Some(1.0), Some(32.0), Some(0.0), None, None]);
+    assert_eq!(Constants::new("gfx942").get("num_xcd"), None);
+    assert_eq!(Constants::parse_assignment(" num_xcd = 8 "), Ok(("num_xcd".into(), 8.0)));
+    assert!(["num_xcd", "=8", "a=inf", "a=eight"].iter().all(|text| Constants::parse_assignment(text).is_err()));
+}

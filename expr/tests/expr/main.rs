@@ -1,0 +1,15 @@
+//! The crate's tests, through its public interface.
+
+#[path = "../../examples/support/cases.rs"]
+mod cases;
+mod catalogue;
+mod counter_inputs;
+mod errors;
+mod files;
+mod goldens;
+mod planner;
+mod properties;
+mod reference;
+mod support;
+mod tables;
+mod vectors;
