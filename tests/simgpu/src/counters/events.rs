@@ -168,8 +168,11 @@ const EVENTS: &[Definition] = &[
     event("TCC_BUBBLE", [NO, 56, NO, NO], Uneven, &[(1.0, MemoryReads)]),
     event("GL2C_HIT", [NO, NO, 42, 41], Shared, &[(1.0, L2Hits)]),
     event("GL2C_MISS", [NO, NO, 43, 42], Uneven, &[(1.0, L2Misses)]),
-    event("GL2C_EA_RDREQ", [NO, NO, 96, 140], Uneven, &[(1.0, MemoryReads)]),
-    event("GL2C_EA_RDREQ_128B", [NO, NO, 102, 148], Uneven, &[(1.0, MemoryReads)]),
-    event("GL2C_EA_WRREQ", [NO, NO, 83, 108], Uneven, &[(1.0, MemoryWrites)]),
-    event("GL2C_EA_WRREQ_64B", [NO, NO, 85, 114], Uneven, &[(1.0, MemoryWrites)]),
+    event("GL2C_MC_RDREQ", [NO, NO, 96, NO], Uneven, &[(1.0, MemoryReads)]),
+    event("GL2C_EA_RDREQ_128B", [NO, NO, 102, NO], Uneven, &[(1.0, MemoryReads)]),
+    event("GL2C_MC_WRREQ", [NO, NO, 83, NO], Uneven, &[(1.0, MemoryWrites)]),
+    event("GL2C_EA_WRREQ_64B", [NO, NO, 85, NO], Uneven, &[(1.0, MemoryWrites)]),
+    // Requests of 256 bytes.
+    event("GL2C_EA_RDREQ", [NO, NO, NO, 140], Uneven, &[(0.5, MemoryReads)]),
+    event("GL2C_EA_WRREQ", [NO, NO, NO, 108], Uneven, &[(0.25, MemoryWrites)]),
 ];
