@@ -1,7 +1,7 @@
 //! Memory as one GPU sees it. Every access goes through its page table, and a miss is a page fault.
 
 use crate::Gpu;
-use crate::driver::memory::Memory;
+use crate::driver::memory::{Memory, Region};
 use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64};
 
 /// A type for which any bytes are a value.
@@ -43,12 +43,15 @@ impl<'a> Space<'a> {
         Space { memory, gpu }
     }
 
+    fn region(self, address: u64) -> Region {
+        let region = self.memory.region(self.gpu, address);
+        region.unwrap_or_else(|| fault!("page fault: GPU {} cannot reach {address:#x}", self.gpu.0))
+    }
+
     /// The host address, and how many bytes follow it in the same mapping.
     fn translate(self, address: u64) -> (*mut u8, u64) {
-        let Some((range, host, _)) = self.memory.region(self.gpu, address) else {
-            fault!("page fault: GPU {} cannot reach {address:#x}", self.gpu.0)
-        };
-        ((host + (address - range.start)) as *mut u8, range.end - address)
+        let region = self.region(address);
+        ((region.host_address + (address - region.start)) as *mut u8, region.end - address)
     }
 
     fn exactly(self, address: u64, bytes: usize) -> *mut u8 {
@@ -61,9 +64,8 @@ impl<'a> Space<'a> {
 
     /// Faults unless commands or code may be fetched from `address`. Returns where its mapping starts.
     pub fn executable_base(self, address: u64) -> u64 {
-        self.translate(address);
-        match self.memory.region(self.gpu, address) {
-            Some((range, _, true)) => range.start,
+        match self.region(address) {
+            Region { start, executable: true, .. } => start,
             _ => fault!("page fault: GPU {} fetched from {address:#x}, which is not executable", self.gpu.0),
         }
     }

@@ -3,7 +3,7 @@
 use super::Errno;
 use crate::{Gpu, host::Host};
 use libc::c_int;
-use std::collections::BTreeMap;
+use std::{cell::Cell, collections::BTreeMap};
 
 const VRAM: u32 = 1;
 const USER_POINTER: u32 = 1 << 2;
@@ -43,18 +43,24 @@ struct Allocation {
     owner: Gpu,
 }
 
-struct Mapping {
+/// A range of one GPU's addresses.
+#[derive(Clone, Copy)]
+pub struct Region {
+    gpu: Gpu,
     allocation: Handle,
-    bytes: u64,
-    host_address: u64,
-    executable: bool,
+    pub start: u64,
+    pub end: u64,
+    pub host_address: u64,
+    pub executable: bool,
 }
 
 pub struct Memory {
     host: &'static Host,
     fd: c_int,
     allocations: BTreeMap<Handle, Allocation>,
-    page_tables: Vec<BTreeMap<u64, Mapping>>,
+    page_tables: Vec<BTreeMap<u64, Region>>,
+    /// Recent translations, by page. Walking the tables would be most of the cost of a dispatch.
+    recent: [Cell<Option<Region>>; 61],
     vram_used: Vec<u64>,
     exported: BTreeMap<c_int, Handle>,
     last_handle: u32,
@@ -76,6 +82,7 @@ impl Memory {
             fd,
             allocations: BTreeMap::new(),
             page_tables: host.gpus().map(|_| BTreeMap::new()).collect(),
+            recent: [const { Cell::new(None) }; _],
             vram_used: host.gpus().map(|_| 0).collect(),
             exported: BTreeMap::new(),
             last_handle: 0,
@@ -131,8 +138,8 @@ impl Memory {
 
     pub fn free(&mut self, handle: Handle) -> Result<(), Errno> {
         let gone = self.allocations.remove(&handle).ok_or(Errno::INVALID)?;
-        for table in &mut self.page_tables {
-            table.retain(|_, mapping| mapping.allocation != handle);
+        for table in self.page_tables_mut() {
+            table.retain(|_, region| region.allocation != handle);
         }
         if gone.flags & VRAM != 0 {
             self.vram_used[gone.owner.index()] -= gone.bytes;
@@ -169,12 +176,13 @@ impl Memory {
             return Err(Errno::INVALID);
         }
         let (host_address, executable) = (whole.host_address + offset, whole.flags & EXECUTABLE != 0);
-        self.page_tables[gpu.index()].insert(address, Mapping { allocation: handle, bytes, host_address, executable });
+        let region = Region { gpu, allocation: handle, start: address, end: address + bytes, host_address, executable };
+        self.page_tables_mut()[gpu.index()].insert(address, region);
         Ok(())
     }
 
     pub fn unmap_at(&mut self, gpu: Gpu, address: u64) -> Result<(), Errno> {
-        self.page_tables[gpu.index()].remove(&address);
+        self.page_tables_mut()[gpu.index()].remove(&address);
         Ok(())
     }
 
@@ -195,10 +203,20 @@ impl Memory {
         self.get(handle)?.file_offset.ok_or(Errno::INVALID)
     }
 
-    /// The mapping that holds `address`: where it starts and ends, its host address, and whether it is executable.
-    pub fn region(&self, gpu: Gpu, address: u64) -> Option<(std::ops::Range<u64>, u64, bool)> {
-        let (&start, mapping) = self.page_tables[gpu.index()].range(..=address).next_back()?;
-        let range = start..start + mapping.bytes;
-        range.contains(&address).then_some((range, mapping.host_address, mapping.executable))
+    /// The mapping that holds `address`.
+    pub fn region(&self, gpu: Gpu, address: u64) -> Option<Region> {
+        let holds = |region: &Region| region.gpu == gpu && (region.start..region.end).contains(&address);
+        let recent = &self.recent[(address >> 12) as usize % self.recent.len()];
+        if !recent.get().is_some_and(|region| holds(&region)) {
+            recent.set(
+                self.page_tables[gpu.index()].range(..=address).next_back().map(|(_, region)| *region).filter(holds),
+            );
+        }
+        recent.get()
+    }
+
+    fn page_tables_mut(&mut self) -> &mut [BTreeMap<u64, Region>] {
+        self.recent.fill(Cell::new(None));
+        &mut self.page_tables
     }
 }
