@@ -126,8 +126,6 @@ codes! {
         /// The other kernel ran beside it.
         Overlapped,
         OverlappedByProcess,
-        /// Its kernel has kept others waiting too often, so it no longer takes the GPU for itself.
-        KeepsOthersWaiting,
     }
 
     /// What an [`Annotation`] does.

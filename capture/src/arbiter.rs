@@ -1,0 +1,300 @@
+//! Who may use a GPU while it counts.
+//!
+//! A GPU has one set of counters, so a counted dispatch runs alone. It waits at its queue's gate until it is given a
+//! turn. Other dispatches share one gate, which stays open, at no cost to the host, until a turn is wanted. The two
+//! kinds alternate. Collectives pass no gate, and nothing waits past the time-out: a count that either of these
+//! overlaps is thrown away.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rcap_protocol::boot_ns;
+use rcap_protocol::record::{Completion, Outcome};
+
+use crate::flight::{Flight, Stage, Treatment};
+use crate::gpu::Counting;
+use crate::gpu_lock::Hold;
+use crate::kernels::Kernel;
+use crate::link::Link;
+use crate::program_times::ProgramClock;
+use crate::queue::Queue;
+use crate::worker::Pace;
+
+/// A dispatch may have found the shared gate open and not yet have said so. This is ample for it to.
+const GATE_SETTLE_NS: u64 = 20_000;
+
+/// How long a turn is put off for a running collective, which may well be waiting for that very dispatch.
+const COLLECTIVE_PATIENCE_NS: u64 = 100_000_000;
+
+/// Kernels that wait for each other do so on every launch. After this many time-outs, such a kernel is waited for
+/// only a hundredth as long.
+const TIMEOUTS_BEFORE_HASTE: u32 = 2;
+
+/// What all queues of a GPU are doing.
+#[derive(Default)]
+pub struct Survey {
+    pub pace: Pace,
+    pub progressed: bool,
+    /// The latest end of a kernel, on the system clock.
+    pub busy_until: u64,
+    now_ns: u64,
+    /// The counted dispatches at their gates: since when, and their queues' positions.
+    counted_waiting: Vec<(u64, usize)>,
+    shared_waiting_since: Option<u64>,
+    /// The shared and the free dispatch that have been running longest.
+    shared_running: Option<(u64, &'static Kernel)>,
+    free_running: Option<(u64, &'static Kernel)>,
+    /// Dispatches that have started since the last survey: their queue, the GPU's tick, and the kernel.
+    started: Vec<(u32, u64, &'static Kernel)>,
+}
+
+impl Survey {
+    pub fn begin(&mut self) {
+        (self.pace, self.progressed, self.now_ns) = (Pace::Idle, false, boot_ns());
+        (self.shared_waiting_since, self.shared_running, self.free_running) = (None, None, None);
+        self.counted_waiting.clear();
+        self.started.clear();
+    }
+
+    pub fn observe(&mut self, queue: u32, position: usize, flight: &mut Flight, stage: Stage) {
+        let (kernel, before) = (flight.ticket.kernel, flight.seen.0);
+        if stage != before {
+            flight.seen = (stage, self.now_ns);
+            self.progressed = true;
+            if before != Stage::Running && matches!(stage, Stage::Running | Stage::Finished) {
+                self.started.push((queue, flight.signal.gpu_ticks().start, kernel));
+            }
+        }
+        let since = flight.seen.1;
+        let keep_oldest =
+            |oldest: &mut Option<(u64, _)>| *oldest = oldest.filter(|other| other.0 <= since).or(Some((since, kernel)));
+        match (stage, flight.ticket.treatment) {
+            (Stage::Waiting, Treatment::Counted(_)) => self.counted_waiting.push((since, position)),
+            (Stage::Waiting, _) => {
+                self.shared_waiting_since = Some(self.shared_waiting_since.map_or(since, |other| other.min(since)))
+            }
+            (Stage::Running, Treatment::Shared) => keep_oldest(&mut self.shared_running),
+            (Stage::Running, _) => keep_oldest(&mut self.free_running),
+            _ => {}
+        }
+    }
+}
+
+/// A counted dispatch that has been let through its gate.
+struct Turn {
+    queue: Arc<Queue>,
+    flight: Flight,
+    since_ns: u64,
+    /// The GPU's tick at which it reached its gate.
+    arrival_tick: u64,
+    /// Why its counts are worthless, and the id of the kernel to blame, or 0.
+    spoiled: Option<(Outcome, u32)>,
+    /// The first kernel seen to start on another queue, with the GPU's tick. It may prove to have come too late to matter.
+    neighbour: Option<(u64, u32)>,
+    finished: bool,
+}
+
+/// From a time-out until what caused it has finished, nothing is held back.
+struct Overrun {
+    since_ns: u64,
+    /// The id of the kernel that had the GPU, or 0 if another process did.
+    holder: u32,
+}
+
+#[derive(Default)]
+pub struct Arbiter {
+    pub clock: ProgramClock,
+    /// More than one only after a time-out.
+    turns: Vec<Turn>,
+    overrun: Option<Overrun>,
+    gate_is_open: bool,
+    gate_was_used: bool,
+    gate_closed_ns: u64,
+    shared_went_last: bool,
+    retired: bool,
+}
+
+impl Arbiter {
+    /// Call this before a survey, so that the survey sees everything that started before these turns ended.
+    pub fn note_finished_turns(&mut self) {
+        self.turns.iter_mut().for_each(|turn| turn.finished = turn.queue.done.value() <= 0);
+    }
+
+    pub fn has_turn(&self, queue: &Queue) -> bool {
+        self.turns.iter().any(|turn| turn.queue.id == queue.id)
+    }
+
+    /// Gives up on the turn of a queue that is being destroyed.
+    pub fn forget(&mut self, queue: &Queue) {
+        self.turns.retain(|turn| turn.queue.id != queue.id);
+    }
+
+    pub fn is_retired(&self) -> bool {
+        self.retired
+    }
+
+    /// Lets go of the GPU for good, as the runtime shuts down.
+    pub fn retire(&mut self, counting: Option<&Counting>) {
+        counting.inspect(|counting| counting.lock.release_all());
+        *self = Self { retired: true, ..Self::default() };
+    }
+
+    pub fn decide(&mut self, link: &Link, counting: &Counting, queues: &[Arc<Queue>], survey: &mut Survey) {
+        self.gate_was_used |= !survey.started.is_empty();
+        for turn in &mut self.turns {
+            let others = survey.started.iter().filter(|started| started.0 != turn.queue.id);
+            turn.neighbour = others.map(|&(_, tick, kernel)| (tick, kernel.id)).chain(turn.neighbour).min();
+        }
+        while let Some(index) = self.turns.iter().position(|turn| turn.finished) {
+            let turn = self.turns.swap_remove(index);
+            self.finish(turn, counting, survey);
+        }
+
+        if link.is_stopped() {
+            counting.lock.release_all();
+            self.release_everything(counting, queues, survey, 0);
+        } else {
+            self.start_overrun_if_late(link, counting, survey);
+            match self.overrun {
+                Some(Overrun { since_ns, holder }) => {
+                    self.release_everything(counting, queues, survey, holder);
+                    let running =
+                        self.turns.iter().map(|turn| turn.since_ns).chain(survey.shared_running.map(|shared| shared.0));
+                    if running.min().is_none_or(|oldest| oldest >= since_ns) && counting.lock.try_acquire(Hold::Shared)
+                    {
+                        self.overrun = None;
+                        counting.lock.end_intrusion();
+                    }
+                }
+                None => self.take_turns(counting, queues, survey),
+            }
+        }
+        if !self.turns.is_empty() || counting.lock.is_pending() {
+            survey.pace = survey.pace.max(Pace::Urgent);
+        }
+    }
+
+    fn start_overrun_if_late(&mut self, link: &Link, counting: &Counting, survey: &Survey) {
+        let waiting_since =
+            survey.counted_waiting.iter().map(|waiting| waiting.0).chain(survey.shared_waiting_since).min();
+        let Some(waiting_since) = waiting_since.filter(|_| self.overrun.is_none()) else { return };
+        let holder =
+            self.turns.first().map(|turn| turn.flight.ticket.kernel).or(survey.shared_running.map(|shared| shared.1));
+        let in_haste = holder.is_some_and(|kernel| kernel.timeouts.load(Relaxed) >= TIMEOUTS_BEFORE_HASTE);
+        if survey.now_ns - waiting_since > link.plan.hold_timeout_ns / if in_haste { 100 } else { 1 } {
+            holder.inspect(|kernel| _ = kernel.timeouts.fetch_add(1, Relaxed));
+            counting.lock.begin_intrusion();
+            self.overrun = Some(Overrun { since_ns: survey.now_ns, holder: holder.map_or(0, |kernel| kernel.id) });
+        }
+    }
+
+    fn release_everything(&mut self, counting: &Counting, queues: &[Arc<Queue>], survey: &Survey, holder: u32) {
+        self.set_gate(counting, true);
+        for &(_, position) in &survey.counted_waiting {
+            self.grant(&queues[position], Some((Outcome::Released, holder)), survey);
+        }
+    }
+
+    fn take_turns(&mut self, counting: &Counting, queues: &[Arc<Queue>], survey: &mut Survey) {
+        let lock = counting.lock;
+        if !self.turns.is_empty() {
+            return self.set_gate(counting, false);
+        }
+        let next_counted = survey.counted_waiting.iter().min().map(|waiting| waiting.1);
+        let shared_wait = survey.shared_waiting_since.is_some();
+        if self.gate_is_open {
+            lock.settle_intrusion();
+            if (self.gate_was_used || !shared_wait)
+                && (next_counted.is_some() || lock.is_wanted_elsewhere(survey.now_ns))
+            {
+                self.set_gate(counting, false);
+                // Only a survey made after closing can tell who got through.
+                survey.pace = Pace::Again;
+            }
+            return;
+        }
+        if survey.shared_running.is_some() || (shared_wait && survey.now_ns < self.gate_closed_ns + GATE_SETTLE_NS) {
+            return;
+        }
+        lock.settle_intrusion();
+        lock.release();
+        match next_counted.filter(|_| self.shared_went_last || !shared_wait) {
+            Some(position) => {
+                let patient = survey.free_running.is_some_and(|free| survey.now_ns - free.0 < COLLECTIVE_PATIENCE_NS);
+                if !patient && lock.try_acquire(Hold::Exclusive) {
+                    let beside = survey.free_running.map(|free| (Outcome::Overlapped, free.1.id));
+                    let intruder = lock.has_intruder().then_some((Outcome::OverlappedByProcess, 0));
+                    self.grant(&queues[position], beside.or(intruder), survey);
+                    self.shared_went_last = false;
+                    survey.progressed = true;
+                }
+            }
+            None if shared_wait => {
+                if lock.try_acquire(Hold::Shared) {
+                    self.set_gate(counting, true);
+                    self.shared_went_last = true;
+                }
+            }
+            None => lock.stop_waiting_if_settled(),
+        }
+    }
+
+    fn set_gate(&mut self, counting: &Counting, open: bool) {
+        if open != self.gate_is_open {
+            counting.gate.set(if open { 0 } else { 1 });
+            (self.gate_is_open, self.gate_was_used, self.gate_closed_ns) = (open, false, boot_ns());
+        }
+    }
+
+    fn grant(&mut self, queue: &Arc<Queue>, spoiled: Option<(Outcome, u32)>, survey: &Survey) {
+        // The queue's `done` signal still belongs to its last turn until that has been collected.
+        let Some(flight) = (!self.has_turn(queue)).then(|| queue.take_waiting()).flatten() else { return };
+        for other in &mut self.turns {
+            other.spoiled.get_or_insert((Outcome::Overlapped, flight.ticket.kernel.id));
+        }
+        let arrival_tick = flight.signal.gpu_ticks().end;
+        queue.done.arm(1);
+        queue.turn.set(0);
+        let since_ns = survey.now_ns;
+        self.turns.push(Turn {
+            queue: queue.clone(),
+            flight,
+            since_ns,
+            arrival_tick,
+            spoiled,
+            neighbour: None,
+            finished: false,
+        });
+    }
+
+    /// Copies a finished turn's counters out, which frees their buffer for the next.
+    fn finish(&mut self, turn: Turn, counting: &Counting, survey: &mut Survey) {
+        let Turn { queue, flight, .. } = turn;
+        let (hsa, agent, done_tick) = (&queue.runtime.hsa, queue.gpu.agent, queue.done.gpu_ticks().end);
+        let times = hsa.dispatch_times(agent, flight.signal.handle());
+        let neighbour = turn.neighbour.filter(|&(tick, _)| done_tick == 0 || tick < done_tick);
+        let spoiled = turn
+            .spoiled
+            .or(neighbour.map(|(_, kernel)| (Outcome::Overlapped, kernel)))
+            .or_else(|| counting.lock.has_intruder().then_some((Outcome::OverlappedByProcess, 0)));
+
+        let system_time = |tick| Some(tick).filter(|&tick| tick != 0).and_then(|tick| hsa.system_time(agent, tick));
+        if let (None, Some(kernel), Some(arrived), Some(done)) =
+            (spoiled, times, system_time(turn.arrival_tick), system_time(done_tick))
+        {
+            self.clock.leave_out(arrived.max(survey.busy_until), kernel.start);
+            self.clock.leave_out(kernel.end, done);
+        }
+        survey.busy_until = survey.busy_until.max(times.map_or(0, |times| times.end));
+        survey.progressed = true;
+
+        let (verdict, counters) = match (spoiled, counting.pass(flight.ticket.treatment)) {
+            (None, Some(pass)) => (Completion { layout: pass.layout, ..Completion::default() }, pass.set.output()),
+            (spoiled, _) => {
+                let (outcome, other_kernel) = spoiled.unwrap_or((Outcome::NoCounters, 0));
+                (Completion { outcome: outcome as u32, other_kernel, ..Completion::default() }, &[][..])
+            }
+        };
+        queue.recycle(queue.complete(flight, times, verdict, bytemuck::cast_slice(counters)));
+    }
+}

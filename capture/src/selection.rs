@@ -1,0 +1,80 @@
+//! Which dispatches are counted.
+
+use std::ops::RangeInclusive;
+
+use rcap_protocol::{Filter, Plan};
+use regex_lite::Regex;
+
+/// A filter's place among the plan's distinct filters.
+#[derive(Clone, Copy)]
+pub struct FilterIndex(usize);
+
+/// The plan's filters, compiled.
+pub struct Selection {
+    filters: Vec<Compiled>,
+    rank_is_chosen: bool,
+}
+
+struct Compiled {
+    source: Filter,
+    include: Vec<Regex>,
+    exclude: Vec<Regex>,
+}
+
+/// What each filter makes of one kernel's name.
+pub struct NameVerdicts(Vec<bool>);
+
+impl Selection {
+    /// The filter that applies to every pass.
+    pub const WHOLE_RUN: FilterIndex = FilterIndex(0);
+
+    pub fn new(plan: &Plan, rank: Option<u32>) -> Option<Self> {
+        let of_passes = plan.gpus.iter().flat_map(|gpu| &gpu.passes).map(|pass| &pass.filter);
+        let compile =
+            |patterns: &[String]| patterns.iter().map(|pattern| Regex::new(pattern).ok()).collect::<Option<_>>();
+        let mut filters: Vec<Compiled> = Vec::new();
+        for source in std::iter::once(&plan.filter).chain(of_passes) {
+            if !filters.iter().any(|known| known.source == *source) {
+                let (include, exclude) = (compile(&source.include)?, compile(&source.exclude)?);
+                filters.push(Compiled { source: source.clone(), include, exclude });
+            }
+        }
+        Some(Self { filters, rank_is_chosen: chooses(&plan.ranks, rank.unwrap_or(0).into()) })
+    }
+
+    pub fn index_of(&self, filter: &Filter) -> FilterIndex {
+        FilterIndex(self.filters.iter().position(|known| known.source == *filter).unwrap_or(0))
+    }
+
+    /// Matches a kernel's name, once, against every filter.
+    pub fn judge_name(&self, symbol: &str) -> NameVerdicts {
+        let name = std::cell::LazyCell::new(|| table_name(symbol));
+        let matches = |patterns: &[Regex]| patterns.iter().any(|pattern| pattern.is_match(&name));
+        let accepts =
+            |filter: &Compiled| (filter.include.is_empty() || matches(&filter.include)) && !matches(&filter.exclude);
+        NameVerdicts(self.filters.iter().map(accepts).collect())
+    }
+
+    /// Whether a filter chooses a kernel's `nth` launch, from 1.
+    pub fn accepts(&self, filter: FilterIndex, name: &NameVerdicts, nth: u64) -> bool {
+        self.rank_is_chosen && name.0[filter.0] && chooses(&self.filters[filter.0].source.launches, nth)
+    }
+}
+
+fn chooses(ranges: &[RangeInclusive<u64>], number: u64) -> bool {
+    ranges.is_empty() || ranges.iter().any(|range| range.contains(&number))
+}
+
+/// The name as tables show it, which is what users write their patterns for.
+fn table_name(symbol: &str) -> String {
+    let mangled = symbol.split('.').next().filter(|name| name.starts_with("_Z"));
+    let demangled = mangled.and_then(|name| cpp_demangle::Symbol::new(name).ok()?.demangle().ok());
+    demangled.unwrap_or_else(|| symbol.strip_suffix(".kd").unwrap_or(symbol).to_owned())
+}
+
+/// Whether a kernel belongs to a communication library. Such kernels wait for their peers on other GPUs, so holding
+/// one back can stall or deadlock the whole job.
+pub fn is_collective(symbol: &str) -> bool {
+    let symbol = symbol.to_ascii_lowercase();
+    ["nccl", "rccl", "msccl", "rocshmem", "cross_device_reduce", "quickreduce"].iter().any(|part| symbol.contains(part))
+}
