@@ -20,6 +20,7 @@ mod program_times;
 mod queue;
 mod roctx;
 mod runtime;
+mod sampler;
 mod selection;
 mod worker;
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use rcap_protocol::record::{Message, Packed, Record};
 use rcap_protocol::ring::{Header, MAX_RECORD_LEN, Memory, Producer};
-use rcap_protocol::{PLAN_VARIABLE, Plan, boot_ns, handover};
+use rcap_protocol::{PLAN_VARIABLE, Plan, Rank, boot_ns, handover};
 
 use crate::gpu_lock::GpuLocks;
 use crate::kernels::Kernels;
@@ -68,7 +68,7 @@ impl Link {
 
     fn connect() -> Option<Self> {
         let plan = Plan::from_bytes(&std::fs::read(std::env::var_os(PLAN_VARIABLE)?).ok()?)?;
-        let rank = rcap_protocol::rank().map(|(rank, _)| rank);
+        let rank = Rank::of_this_process().map(|rank| rank.number);
         let selection = Selection::new(&plan, rank)?;
         let (mut producer, file) = Producer::create(if plan.counts() { 16 << 20 } else { 8 << 20 }).ok()?;
         let program = std::env::current_exe().unwrap_or_default();

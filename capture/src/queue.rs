@@ -61,7 +61,9 @@ impl Queue {
     pub fn new(runtime: &'static Runtime, gpu: &'static Gpu, proxy: QueueRing) -> hsa_sys::Result<Self> {
         let (turn, done) = (Signal::new(&runtime.hsa, -1)?, Signal::new(&runtime.hsa, 1)?);
         let id = runtime.link.next_name();
-        Ok(Self { id, runtime, gpu, proxy, hardware: OnceLock::new(), turn, done, state: Mutex::default() })
+        let backlog = crate::sampler::first_packet(runtime, gpu).map(|packet| (packet, None)).into_iter().collect();
+        let state = Mutex::new(State { backlog, ..State::default() });
+        Ok(Self { id, runtime, gpu, proxy, hardware: OnceLock::new(), turn, done, state })
     }
 
     /// Takes packets that the program has submitted.
@@ -199,7 +201,7 @@ impl Queue {
         }
         self.feed(state);
         survey.progressed |= harvested > 0;
-        if !state.backlog.is_empty() || (self.gpu.counting().is_some() && !state.flights.is_empty()) {
+        if self.has_backlog(state) || (self.gpu.counting().is_some() && !state.flights.is_empty()) {
             survey.pace = survey.pace.max(Pace::Urgent);
         } else if !state.flights.is_empty() {
             survey.pace = survey.pace.max(Pace::Watching);
@@ -245,7 +247,12 @@ impl Queue {
 
     pub fn is_idle(&self) -> bool {
         let state = lock(&self.state);
-        state.flights.is_empty() && state.backlog.is_empty()
+        state.flights.is_empty() && !self.has_backlog(&state)
+    }
+
+    /// What a queue that has never been used must run first is no backlog yet.
+    fn has_backlog(&self, state: &State) -> bool {
+        !state.backlog.is_empty() && self.hardware.get().is_some()
     }
 
     /// Gives back the signals of a queue that has been destroyed. Those of unfinished dispatches are leaked, since the

@@ -52,7 +52,9 @@ unsafe fn annotate(action: Action, id: u64, text: *const c_char) {
             _ => {}
         }
         let annotation = Annotation { time_ns: boot_ns(), id, thread: process::thread_id(), action: action as u32 };
-        link.send(&annotation, &text[..text.len().min(MAX_TEXT_LEN)]);
+        let text = &text[..text.len().min(MAX_TEXT_LEN)];
+        link.send(&annotation, text);
+        crate::sampler::annotated(link, action, id, text);
         Some(())
     });
 }

@@ -155,6 +155,7 @@ impl Runtime {
     pub fn drain(&self) {
         let drained = self.wait_until(|| self.copies.is_idle() && self.gpus.iter().all(|gpu| gpu.is_idle(None)));
         self.waited_in_vain.store(!drained, Relaxed);
+        crate::sampler::finish(self);
     }
 
     /// Lets go of everything of the runtime's, which is about to free it.

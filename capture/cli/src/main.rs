@@ -1,1 +1,67 @@
-fn main() {}
+//! `rcap` records what a program does on AMD GPUs.
+
+mod device;
+mod host;
+mod messages;
+mod planning;
+mod recorder;
+mod run;
+mod sampling;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+/// Our own failure, as opposed to the program's. `env` and `timeout` use the same.
+const FAILED: u8 = 125;
+
+const EXAMPLES: &str = "\
+Examples:
+  rcap run ./app                       time every kernel and collect the overview counters
+  rcap run --set timing python x.py    times alone, with nothing serialised
+  rcap run --set full ./app            every headline metric, by running the program several times
+  ranalyze app-*.rcap                  read the result, here or on any other machine";
+
+/// Records the kernels and hardware counters of a program on AMD GPUs.
+#[derive(Parser)]
+#[command(name = "rcap", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a program and record its dispatches
+    Run(Box<run::Args>),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the manual pages into a folder
+    Manual { folder: std::path::PathBuf },
+}
+
+fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => {
+            let _ = error.print();
+            return ExitCode::from(if error.use_stderr() { FAILED } else { 0 });
+        }
+    };
+    let result = match cli.command {
+        Command::Run(args) => run::run(&args),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "rcap", &mut script);
+            messages::print(&script).map(|()| 0)
+        }
+        Command::Manual { folder } => std::fs::create_dir_all(&folder)
+            .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))
+            .map(|()| 0)
+            .map_err(|error| anyhow::anyhow!("cannot write to {}: {error}", folder.display())),
+    };
+    ExitCode::from(result.unwrap_or_else(|error| {
+        messages::say(format_args!("error: {error:#}"));
+        error.downcast_ref::<run::NotStarted>().map_or(FAILED, run::NotStarted::status)
+    }))
+}

@@ -45,6 +45,10 @@ pub const AMD_AGENT_INFO_DRIVER_UID: u32 = 0xA112;
 pub const AMD_AGENT_INFO_NEAREST_CPU: u32 = 0xA113;
 pub const DEVICE_TYPE_GPU: u32 = 1;
 
+pub const PROFILE_BASE: u32 = 0;
+pub const DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT: u32 = 0;
+
+pub const QUEUE_TYPE_SINGLE: u32 = 1;
 pub const QUEUE_TYPE_COOPERATIVE: u32 = 2;
 pub const AMD_SIGNAL_AMD_GPU_ONLY: u64 = 1;
 

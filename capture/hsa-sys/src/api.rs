@@ -102,9 +102,12 @@ functions! {
     Core 64 hsa_agent_get_info(Agent, u32, *mut c_void) -> Status;
     Core 72 hsa_queue_create(Agent, u32, u32, QueueErrorCallback, *mut c_void, u32, u32, *mut *mut Queue) -> Status;
     Core 88 hsa_queue_destroy(*mut Queue) -> Status;
+    Core 296 hsa_memory_copy(*mut c_void, *const c_void, usize) -> Status;
+    Core 312 hsa_signal_create(i64, u32, *const Agent, *mut SignalHandle) -> Status;
     Core 320 hsa_signal_destroy(SignalHandle) -> Status;
     Core 344 hsa_signal_store_relaxed(SignalHandle, i64);
     Core 352 hsa_signal_store_screlease(SignalHandle, i64);
+    Core 368 hsa_signal_wait_scacquire(SignalHandle, u32, i64, u64, u32) -> i64;
     Core 552 hsa_signal_subtract_screlease(SignalHandle, i64);
     Core 688 hsa_executable_destroy(Executable) -> Status;
     Core 704 hsa_executable_freeze(Executable, *const c_char) -> Status;
@@ -113,6 +116,8 @@ functions! {
     Core 800 hsa_system_get_major_extension_table(u16, u16, usize, *mut c_void) -> Status;
     Core 832 hsa_signal_silent_store_relaxed(SignalHandle, i64);
     Core 840 hsa_signal_silent_store_screlease(SignalHandle, i64);
+    Core 944 hsa_code_object_reader_create_from_memory(*const c_void, usize, *mut CodeObjectReader) -> Status;
+    Core 960 hsa_executable_create_alt(u32, u32, *const c_char, *mut Executable) -> Status;
     Core 976 hsa_executable_load_agent_code_object(
         Executable, Agent, CodeObjectReader, *const c_char, *mut LoadedCodeObject) -> Status;
     AmdExt 32 hsa_amd_profiling_set_profiler_enabled(*mut Queue, i32) -> Status;
@@ -123,6 +128,7 @@ functions! {
     AmdExt 104 hsa_amd_memory_pool_get_info(MemoryPool, u32, *mut c_void) -> Status;
     AmdExt 112 hsa_amd_agent_iterate_memory_pools(Agent, Visitor<MemoryPool>, *mut c_void) -> Status;
     AmdExt 120 hsa_amd_memory_pool_allocate(MemoryPool, usize, u32, *mut *mut c_void) -> Status;
+    AmdExt 128 hsa_amd_memory_pool_free(*mut c_void) -> Status;
     AmdExt 136 hsa_amd_memory_async_copy(
         *mut c_void, Agent, *const c_void, Agent, usize, u32, *const SignalHandle, SignalHandle) -> Status;
     AmdExt 144 hsa_amd_memory_async_copy_on_engine(
@@ -133,6 +139,7 @@ functions! {
     AmdExt 312 hsa_amd_queue_intercept_create(
         Agent, u32, u32, QueueErrorCallback, *mut c_void, u32, u32, *mut *mut Queue) -> Status;
     AmdExt 320 hsa_amd_queue_intercept_register(*mut Queue, InterceptHandler, *mut c_void) -> Status;
+    AmdExt 328 hsa_amd_queue_set_priority(*mut Queue, u32) -> Status;
     AmdExt 336 hsa_amd_memory_async_copy_rect(
         *const PitchedPointer, *const [u32; 3], *const PitchedPointer, *const [u32; 3], *const [u32; 3], Agent, u32, u32,
         *const SignalHandle, SignalHandle) -> Status;

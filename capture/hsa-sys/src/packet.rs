@@ -56,6 +56,12 @@ impl Packet {
         Self::from_words([u64::from(TYPE_BARRIER_AND | flags), dependency.0, 0, 0, 0, 0, 0, completion.0])
     }
 
+    /// A one-dimensional kernel dispatch, with no header flags yet.
+    pub fn dispatch(kernel_object: u64, grid: u32, workgroup: u16) -> Self {
+        let (grid_size, workgroup_size) = ([grid, 1, 1], [workgroup, 1, 1]);
+        Self { header: TYPE_KERNEL_DISPATCH, setup: 1, grid_size, workgroup_size, kernel_object, ..Self::default() }
+    }
+
     /// A marker, whose callback learns the hardware queue behind an intercept queue.
     pub fn marker(callback: MarkerCallback, user_data: u64) -> Self {
         Self::from_words([u64::from(FORMAT_MARKER) << 16, callback as usize as u64, user_data, 0, 0, 0, 0, 0])

@@ -21,6 +21,7 @@ pub struct Plan {
     /// The stretch of boot time in which launches are recorded.
     pub window_ns: (u64, u64),
     pub turns: Turns,
+    pub sampling: Option<crate::sampling::SamplingPlan>,
     /// How long a dispatch may be kept waiting for the GPU.
     pub hold_timeout_ns: u64,
 }

@@ -200,3 +200,10 @@ impl Message {
         rmp_serde::from_slice(bytes).ok()
     }
 }
+
+impl Outcome {
+    /// Whether counters were asked of the dispatch and not obtained.
+    pub fn is_unmeasured(self) -> bool {
+        !matches!(self, Self::Measured | Self::NotChosen)
+    }
+}

@@ -60,6 +60,7 @@ pub unsafe fn install(table: &RootTable) {
         queues::install(table);
         signals::install(table);
     }
+    crate::sampler::start(runtime);
 
     extern "C" fn at_exit() {
         with_runtime(Runtime::drain);

@@ -1,0 +1,1 @@
+//! The commands that are about the GPUs rather than a program.

@@ -1,0 +1,126 @@
+//! The facts about this host that make a capture self-contained.
+
+use std::collections::BTreeMap;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use hsa_sys::kfd::Node;
+use rcap_format::{Agent, ClockPair};
+use rcap_protocol::{Launcher, Rank, boot_ns};
+
+/// Variables that steer ROCm begin with one of these.
+const STEERING_PREFIXES: [&str; 8] = ["HSA_", "HIP_", "ROCR_", "ROCM_", "ROC_", "GPU_", "AMD_", "DEBUG_CLR_"];
+
+/// Variables that name a rank or a job, or hide GPUs.
+const JOB_VARIABLES: [&str; 16] = [
+    "CUDA_VISIBLE_DEVICES",
+    "LOCAL_RANK",
+    "OMPI_COMM_WORLD_LOCAL_RANK",
+    "OMPI_COMM_WORLD_RANK",
+    "OMPI_COMM_WORLD_SIZE",
+    "PMI_RANK",
+    "PMI_SIZE",
+    "PMIX_NAMESPACE",
+    "PMIX_RANK",
+    "RANK",
+    "SLURM_JOB_ID",
+    "SLURM_NTASKS",
+    "SLURM_PROCID",
+    "SLURM_STEP_ID",
+    "TORCHELASTIC_RUN_ID",
+    "WORLD_SIZE",
+];
+
+/// A variable whose name has one of these is left out whatever it begins with.
+const SECRET_WORDS: [&str; 5] = ["TOKEN", "SECRET", "PASSWORD", "KEY", "CREDENTIAL"];
+
+pub fn name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+pub fn boot_id() -> String {
+    std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()
+}
+
+pub fn environment() -> BTreeMap<String, String> {
+    let is_kept = |name: &str| {
+        (STEERING_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) || JOB_VARIABLES.contains(&name))
+            && !SECRET_WORDS.iter().any(|word| name.contains(word))
+    };
+    let variables = std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into_owned(), value));
+    variables.filter(|(name, _)| is_kept(name)).map(|(name, value)| (name, value.to_string_lossy().into())).collect()
+}
+
+pub fn clock_pair() -> ClockPair {
+    let mut pair = ClockPair::default();
+    let before = boot_ns();
+    pair.real_ns = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
+    pair.boot_ns = before.midpoint(boot_ns());
+    // SAFETY: with no mode bits set, adjtimex only fills the struct in.
+    let (state, clock) = unsafe {
+        let mut clock: libc::timex = std::mem::zeroed();
+        (libc::adjtimex(&mut clock), clock)
+    };
+    pair.max_error_ns = (state >= 0 && state != libc::TIME_ERROR).then_some(clock.maxerror as u64 * 1000);
+    pair
+}
+
+/// The local date and time, as they go into a file's name.
+pub fn date_and_time() -> String {
+    // SAFETY: both calls only fill in what they are given.
+    let time = unsafe {
+        let mut time: libc::tm = std::mem::zeroed();
+        libc::localtime_r(&libc::time(std::ptr::null_mut()), &mut time);
+        time
+    };
+    let (year, month) = (time.tm_year + 1900, time.tm_mon + 1);
+    format!("{year}{month:02}{:02}-{:02}{:02}{:02}", time.tm_mday, time.tm_hour, time.tm_min, time.tm_sec)
+}
+
+/// The scheduler's or launcher's name for this job.
+pub fn job() -> Option<String> {
+    let names = ["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "TORCHELASTIC_RUN_ID", "PMIX_NAMESPACE"];
+    names.iter().find_map(|name| std::env::var(name).ok())
+}
+
+/// An id for this run. The ranks of one job cannot ask each other, so they derive it from what they have in common.
+pub fn run_id(rank: Option<Rank>) -> String {
+    let Some(rank) = rank.filter(Rank::is_one_of_several) else { return uuid::Uuid::new_v4().to_string() };
+    let shared: &[&str] = match rank.launcher {
+        Launcher::Torchrun => &["TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT", "MASTER_ADDR", "MASTER_PORT"],
+        Launcher::Mpi => {
+            &["PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports", "PMI_JOBID", "PALS_APID", "SLURM_STEP_ID"]
+        }
+        Launcher::Slurm => &["SLURM_STEP_ID", "SLURM_RESTART_COUNT"],
+    };
+    let values: Vec<_> = shared.iter().chain(&["SLURM_CLUSTER_NAME", "SLURM_JOB_ID"]).map(std::env::var_os).collect();
+    let hash = xxhash_rust::xxh3::xxh3_128(format!("{values:?} {:?}", rank.count).as_bytes());
+    uuid::Builder::from_custom_bytes(hash.to_le_bytes()).into_uuid().to_string()
+}
+
+/// A node of the driver's topology as a capture stores it.
+pub fn agent(node: &Node) -> Agent {
+    let mut agent = Agent::default();
+    (agent.host, agent.node, agent.gpu) = (name(), node.number, node.gpu);
+    agent.properties = node.properties.clone();
+    if node.gpu.is_some() {
+        (agent.arch, agent.uuid) = (node.arch(), node.uuid());
+        agent.product = node.device_file("product_name").unwrap_or_default();
+        agent.attributes.extend(node.power_level().map(|level| ("power_level".into(), level)));
+        for (name, of_bank) in [("max_mclk", "mem_clk_max"), ("mem_width", "width"), ("mem_bytes", "size_in_bytes")] {
+            agent
+                .properties
+                .extend(node.memory.get(of_bank).filter(|&&value| value != 0).map(|&value| (name.into(), value)));
+        }
+    }
+    agent
+}
+
+/// Why this GPU's counters may read zero, and what to do about it.
+pub fn power_level_warning(node: &Node) -> Option<String> {
+    let needs_stable_power = ["gfx11", "gfx12"].iter().any(|family| node.arch().starts_with(family));
+    let level = node.power_level().filter(|level| needs_stable_power && !level.starts_with("profile_"))?;
+    let gpu = node.gpu?;
+    Some(format!(
+        "GPU {gpu} is at power level `{level}`, at which its counters may read zero; as root, run `amd-smi set -g {gpu} -l stable_std`"
+    ))
+}

@@ -1,0 +1,320 @@
+//! From the names that the user asked for to the passes of each GPU.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use rcap_expr::{CounterInput, DefinitionFile, Definitions, ErrorKind, Gpu, Origin, Placement, Request};
+use rcap_format::{Accumulate, Counter, Definition};
+use rcap_protocol::{CounterPlan, Filter, PassPlan};
+
+use crate::messages;
+
+/// What to count.
+#[derive(clap::Args, Clone, Default)]
+#[command(next_help_heading = "What to count")]
+pub struct CounterArgs {
+    /// Counters or metrics, as `rcap list` shows them; NAME:device=N asks one GPU only
+    #[arg(short, long, value_name = "NAME,...")]
+    pub metrics: Vec<String>,
+    /// A named set: timing, overview, compute, memory, lds, roofline or full
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pub set: Vec<String>,
+    /// A counter input file of rocprofv3: text, YAML or JSON
+    #[arg(short, long, value_name = "FILE")]
+    pub input: Option<PathBuf>,
+    /// More definitions, in any of AMD's layouts or ours
+    #[arg(long, value_name = "FILE")]
+    pub defs: Vec<PathBuf>,
+}
+
+/// A GPU to plan for.
+#[derive(Clone)]
+pub struct Target {
+    pub node: u32,
+    /// Its place among the host's GPUs; absent for a model that is not at hand.
+    pub gpu: Option<u32>,
+    pub arch: String,
+}
+
+#[derive(Clone)]
+pub struct Pass {
+    pub plan: PassPlan,
+    /// The same counters as a capture stores them, still without their shapes.
+    pub counters: Vec<Counter>,
+}
+
+#[derive(Clone, Default)]
+pub struct Passes {
+    pub passes: Vec<Pass>,
+    /// The metrics whose inputs do not fit one pass.
+    pub cross_pass: Vec<String>,
+    /// Why there are no passes although counters were asked for.
+    pub refusal: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Planned {
+    pub gpus: Vec<(Target, Passes)>,
+    /// Every name that some GPU can answer, in the order asked.
+    pub requested: Vec<String>,
+    /// The definitions used that the catalogue does not hold.
+    pub definitions: Vec<Definition>,
+    /// Whether the input file asks for its groups to take turns in one run.
+    pub rotates: bool,
+    pub warnings: Vec<String>,
+}
+
+/// Names that share a filter. Each group gets passes of its own.
+struct Job {
+    groups: Vec<Vec<Request>>,
+    sets: Vec<String>,
+    filter: Filter,
+    gpus: Vec<u32>,
+}
+
+impl CounterArgs {
+    pub fn is_empty(&self) -> bool {
+        self.metrics.is_empty() && self.set.is_empty() && self.input.is_none()
+    }
+
+    /// The catalogue, this host's ROCm installation and `--defs`, for one architecture.
+    pub fn definitions(&self, arch: &str, warnings: &mut Vec<String>) -> Result<Definitions> {
+        let mut definitions = Definitions::builtin(arch);
+        if let Err(error) = definitions.add_installed_rocm() {
+            warnings.push(format!("ROCm's own counter definitions are not used: {error}"));
+        }
+        for path in &self.defs {
+            definitions.add_file(&DefinitionFile::read(path)?);
+        }
+        Ok(definitions)
+    }
+
+    /// Plans for each target. A name that only some of them know is counted on those; one that none knows is an error.
+    pub fn plan(&self, targets: &[Target]) -> Result<Planned> {
+        let mut planned = Planned::default();
+        let jobs = self.jobs(&mut planned)?;
+        let wants_counters = jobs
+            .iter()
+            .any(|job| job.groups.iter().any(|group| !group.is_empty()) || job.sets.iter().any(|set| set != "timing"));
+        if !wants_counters && self.defs.is_empty() {
+            planned.gpus = targets.iter().map(|target| (target.clone(), Passes::default())).collect();
+            return Ok(planned);
+        }
+
+        let mut by_arch = HashMap::new();
+        for target in targets {
+            if !by_arch.contains_key(&target.arch) {
+                by_arch.insert(target.arch.clone(), self.definitions(&target.arch, &mut planned.warnings)?);
+            }
+        }
+        let mut unknown = BTreeMap::new();
+        let mut known_plans: HashMap<_, Passes> = HashMap::new();
+        for target in targets {
+            let definitions = &by_arch[&target.arch];
+            let mut wanted = Vec::new();
+            for job in
+                jobs.iter().filter(|job| job.gpus.is_empty() || target.gpu.is_none_or(|gpu| job.gpus.contains(&gpu)))
+            {
+                wanted.push((job, names_for(job, target, definitions, &mut unknown)?));
+            }
+            let key = (
+                &target.arch,
+                wanted.iter().map(|(job, groups)| (std::ptr::from_ref(*job), groups.clone())).collect::<Vec<_>>(),
+            );
+            let passes = match known_plans.get(&key) {
+                Some(passes) => passes.clone(),
+                None => planned.add_plan(definitions, &wanted, wants_counters)?,
+            };
+            planned.gpus.push((target.clone(), known_plans.entry(key).or_insert(passes).clone()));
+        }
+
+        for ((name, arch), error) in unknown {
+            // On a GPU that cannot count at all, every name is unknown; the run goes ahead if another model knows it.
+            let is_real = || {
+                Gpu::typical(&arch).is_none()
+                    && Gpu::all_typical().any(|gpu| Definitions::builtin(&gpu.arch).get(&name).is_some())
+            };
+            if planned.requested.contains(&name) {
+                planned.warnings.push(format!("{name} is not counted on {arch}, which does not have it"));
+            } else if !is_real() {
+                return Err(error.into());
+            }
+        }
+        Ok(planned)
+    }
+
+    fn jobs(&self, planned: &mut Planned) -> Result<Vec<Job>> {
+        let mut names = Vec::new();
+        for list in &self.metrics {
+            names.extend(Request::parse_list(list)?);
+        }
+        if names.is_empty() && !self.metrics.is_empty() {
+            bail!("-m names no counter or metric");
+        }
+        let mut jobs =
+            vec![Job { groups: vec![names], sets: self.set.clone(), filter: Filter::default(), gpus: Vec::new() }];
+        if let Some(path) = &self.input {
+            let input = CounterInput::read(path)?;
+            planned.warnings.extend(input.warnings);
+            for job in input.jobs {
+                planned.rotates |= job.groups.len() > 1;
+                let (include, exclude) = (Vec::from_iter(job.kernel_include), Vec::from_iter(job.kernel_exclude));
+                for pattern in include.iter().chain(&exclude) {
+                    parse_pattern(pattern).with_context(|| format!("in {}", path.display()))?;
+                }
+                let filter = Filter { include, exclude, launches: job.launches };
+                jobs.push(Job { groups: job.groups, sets: Vec::new(), filter, gpus: job.gpus });
+            }
+        }
+        Ok(jobs)
+    }
+
+    /// The GPU numbers that `NAME:device=N` mentions.
+    pub fn devices(&self) -> Vec<u32> {
+        let requests = self.metrics.iter().flat_map(|list| Request::parse_list(list).unwrap_or_default());
+        requests.filter_map(|request| request.device).collect()
+    }
+}
+
+/// Checks a regular expression with the engine that the capture library uses.
+pub fn parse_pattern(text: &str) -> Result<String> {
+    regex_lite::Regex::new(text).with_context(|| format!("`{text}` is not a regular expression"))?;
+    Ok(text.to_owned())
+}
+
+/// A job's groups as one GPU can count them. What it cannot goes into `unknown`.
+fn names_for(
+    job: &Job,
+    target: &Target,
+    definitions: &Definitions,
+    unknown: &mut BTreeMap<(String, String), rcap_expr::Error>,
+) -> Result<Vec<Vec<String>>> {
+    let mut groups = Vec::new();
+    for group in &job.groups {
+        let mut names = Vec::new();
+        for set in &job.sets {
+            names.extend(definitions.set(set)?);
+        }
+        for request in
+            group.iter().filter(|request| request.device.zip(target.gpu).is_none_or(|(only, gpu)| only == gpu))
+        {
+            match definitions.plan(&[&request.name]) {
+                Ok(_) => names.push(request.name.clone()),
+                Err(error) if matches!(error.kind(), ErrorKind::UnknownName | ErrorKind::Unsupported) => {
+                    unknown.insert((request.name.clone(), target.arch.clone()), error);
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+        groups.push(names);
+    }
+    Ok(groups)
+}
+
+impl Planned {
+    fn add_plan(
+        &mut self,
+        definitions: &Definitions,
+        wanted: &[(&Job, Vec<Vec<String>>)],
+        wants_counters: bool,
+    ) -> Result<Passes> {
+        let (arch, mut result) = (definitions.arch(), Passes::default());
+        let Some(model) = Gpu::typical(arch) else {
+            result.refusal = wants_counters.then(|| format!("rcap knows no counters of {arch}"));
+            return Ok(result);
+        };
+        for (job, groups) in wanted {
+            let plan = definitions.plan_groups(groups)?;
+            for pass in plan.passes {
+                let number = result.passes.len() as u32;
+                let mut planned = Pass {
+                    plan: PassPlan { number, counters: Vec::new(), filter: job.filter.clone() },
+                    counters: Vec::new(),
+                };
+                for counter in pass.counters {
+                    let mut stored = Counter::new(&counter.reading.counter, Vec::new());
+                    stored.accumulate = match counter.reading.accumulate {
+                        rcap_expr::Accumulate::LowRes => Accumulate::LowRes,
+                        rcap_expr::Accumulate::HighRes => Accumulate::HighRes,
+                        _ => Accumulate::None,
+                    };
+                    stored.bits = model.block(&counter.block).map(|block| block.bits as u8).filter(|&bits| bits < 64);
+                    planned.counters.push(stored);
+                    let name = counter.reading.to_string();
+                    planned.plan.counters.push(CounterPlan {
+                        name,
+                        block: counter.block,
+                        event: counter.event,
+                        flags: counter.flags,
+                    });
+                }
+                result.passes.push(planned);
+            }
+            for (name, placement) in plan.metrics {
+                if placement == Placement::CrossPass {
+                    result.cross_pass.push(name.clone());
+                }
+                if !self.requested.contains(&name) {
+                    self.requested.push(name);
+                }
+            }
+            for used in definitions.used_by(&groups.concat()) {
+                let stored = stored_definition(&used, arch);
+                if *used.origin() != Origin::Builtin && !self.definitions.contains(&stored) {
+                    self.definitions.push(stored);
+                }
+            }
+        }
+        Ok(result)
+    }
+
+    /// The most passes that any GPU needs.
+    pub fn pass_count(&self) -> usize {
+        self.gpus.iter().map(|(_, gpu)| gpu.passes.len()).max().unwrap_or(0)
+    }
+
+    /// The plan as `--dry-run` shows it.
+    pub fn describe(&self) -> String {
+        let mut texts: Vec<(Vec<String>, String)> = Vec::new();
+        for (target, gpu) in &self.gpus {
+            let mut text = format!("{}: {}\n", target.arch, messages::count(gpu.passes.len(), "pass"));
+            for Pass { plan, .. } in &gpu.passes {
+                let names: Vec<_> = plan.counters.iter().map(|counter| counter.name.as_str()).collect();
+                let _ = writeln!(text, "  pass {}: {}", plan.number + 1, names.join(" "));
+                let launches: Vec<_> =
+                    plan.filter.launches.iter().map(|range| format!("{}-{}", range.start(), range.end())).collect();
+                for (label, parts) in
+                    [("kernels", &plan.filter.include), ("except", &plan.filter.exclude), ("launches", &launches)]
+                {
+                    if !parts.is_empty() {
+                        let _ = writeln!(text, "    {label}: {}", parts.join(", "));
+                    }
+                }
+            }
+            if !gpu.cross_pass.is_empty() {
+                let _ = writeln!(text, "  cross-pass: {}", gpu.cross_pass.join(" "));
+            }
+            gpu.refusal.iter().for_each(|cause| _ = writeln!(text, "  {cause}"));
+            let place = target.gpu.map(|gpu| gpu.to_string());
+            match texts.iter_mut().find(|known| known.1 == text) {
+                Some(known) => known.0.extend(place),
+                None => texts.push((Vec::from_iter(place), text)),
+            }
+        }
+        let heading =
+            |gpus: &[String]| if gpus.is_empty() { String::new() } else { format!("GPU {}, ", gpus.join(", ")) };
+        texts.iter().map(|(gpus, text)| heading(gpus) + text).collect()
+    }
+}
+
+fn stored_definition(used: &rcap_expr::Definition, arch: &str) -> Definition {
+    let mut stored = Definition::default();
+    (stored.name, stored.arch) = (used.name().into(), arch.into());
+    (stored.block, stored.event, stored.expression) =
+        (used.block().map(Into::into), used.event(), used.formula().map(Into::into));
+    (stored.description, stored.origin) = (used.description().into(), used.origin().to_string());
+    stored.overrides = !matches!(used.origin(), Origin::Rocm(_));
+    stored
+}

@@ -1,0 +1,154 @@
+//! Joins each launch with its completion into one row.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use rcap_format::{
+    AgentId, Dispatch, DispatchId, Dispatches, Interval, Launch, QueueId, RangeId, Source, Status, TextId, ThreadId,
+};
+use rcap_protocol::record::{self, Completion, Outcome};
+
+use super::Context;
+use super::sink::{BATCH_ROWS, RawCounters, Sink};
+use super::stream::Names;
+
+/// Far more than all queues of a process can hold.
+const MAX_IN_FLIGHT: usize = 1 << 22;
+
+/// The dispatches of one process that have been submitted and not seen to complete.
+#[derive(Default)]
+pub struct InFlight {
+    launches: HashMap<u64, Submitted>,
+    /// The words for each outcome, GPU and other kernel.
+    reasons: HashMap<(Outcome, AgentId, u32), TextId>,
+}
+
+#[derive(Clone, Copy)]
+struct Submitted {
+    record: record::Launch,
+    range: Option<RangeId>,
+    /// Whether the file has it as in flight.
+    is_written: bool,
+}
+
+impl Submitted {
+    fn row(&self, names: &Names, status: Status) -> (Source, Launch, Dispatch) {
+        let record = &self.record;
+        let kernel = names.kernels.get(&record.kernel).copied().unwrap_or_default();
+        let mut launch = Launch::new(kernel, record.grid, record.workgroup.map(u32::from));
+        (launch.lds_bytes, launch.scratch_bytes) = (Some(record.lds_bytes), Some(record.scratch_bytes));
+        let mut dispatch = Dispatch::default();
+        (dispatch.id, dispatch.queue, dispatch.thread) =
+            (DispatchId(record.id), Some(QueueId(record.queue)), Some(ThreadId(record.thread)));
+        (dispatch.range, dispatch.submit_ns, dispatch.status) = (self.range, Some(record.submit_ns), status);
+        (Source::new(names.process, AgentId(record.node), None), launch, dispatch)
+    }
+}
+
+impl InFlight {
+    pub fn launch(
+        &mut self,
+        record: record::Launch,
+        range: Option<RangeId>,
+        names: &Names,
+        context: &mut Context,
+    ) -> Option<()> {
+        context.sink.agent(AgentId(record.node))?.gpu?;
+        if !names.kernels.contains_key(&record.kernel) || self.launches.len() >= MAX_IN_FLIGHT {
+            return None;
+        }
+        context.report.seen += 1;
+        self.launches.insert(record.id, Submitted { record, range, is_written: false }).is_none().then_some(())
+    }
+
+    pub fn complete(
+        &mut self,
+        completion: Completion,
+        rest: &[u8],
+        names: &Names,
+        context: &mut Context,
+    ) -> Option<()> {
+        let outcome = Outcome::from_code(completion.outcome)?;
+        let buffer = if completion.layout == 0 { None } else { Some(names.layouts.get(&completion.layout)?) };
+        let counters = buffer.map_or(Some(RawCounters::default()), |buffer| buffer.counters(rest))?;
+        let submitted = match completion.repeat {
+            0 => self.launches.remove(&completion.id)?,
+            _ => *self.launches.get(&completion.id)?,
+        };
+        if buffer.is_some_and(|buffer| buffer.agent.0 != submitted.record.node) {
+            return None;
+        }
+        let status = if outcome.is_unmeasured() { Status::Unmeasured } else { Status::Ok };
+        let (mut source, launch, mut dispatch) = submitted.row(names, status);
+        (source.layout, source.repeat) = (buffer.map(|buffer| buffer.layout), completion.repeat);
+
+        let Context { sink, report, .. } = context;
+        let is_timed = completion.start_ns != 0 && completion.start_ns <= completion.end_ns;
+        dispatch.time = is_timed.then(|| Interval::new(completion.start_ns, completion.end_ns));
+        if outcome != Outcome::Measured {
+            let key = (outcome, source.agent, completion.other_kernel);
+            dispatch.reason = Some(*self.reasons.entry(key).or_insert_with(|| {
+                let other = names.kernels.get(&completion.other_kernel).map(|&kernel| sink.kernel_name(kernel));
+                let text = reason(outcome, other, names.cannot_count.get(&source.agent));
+                report.reasons.entry(sink.text(&text)).or_default().text = text.clone();
+                sink.text(&text)
+            }));
+        } else if !is_timed {
+            dispatch.reason = Some(sink.text("the GPU gave no valid times"));
+        }
+        if completion.repeat == 0 {
+            report.count(outcome, buffer.is_some(), is_timed, launch.kernel, dispatch.reason, sink);
+        }
+        sink.dispatch(source, launch, dispatch, counters);
+        Some(())
+    }
+
+    /// Writes the launches that the file does not know of yet, in case we are killed before they complete.
+    pub fn write_new(&mut self, names: &Names, sink: &mut Sink) {
+        let mut new: Vec<_> = self.launches.values_mut().filter(|submitted| !submitted.is_written).collect();
+        if new.is_empty() {
+            return;
+        }
+        new.sort_unstable_by_key(|submitted| submitted.record.id);
+        let reason = sink.text("the recording was cut off before it was seen to complete");
+        for part in new.chunks_mut(BATCH_ROWS) {
+            let mut batches = BTreeMap::new();
+            for submitted in part {
+                submitted.is_written = true;
+                let (source, launch, mut dispatch) = submitted.row(names, Status::Unfinished);
+                dispatch.reason = Some(reason);
+                batches.entry(source).or_insert_with(|| Dispatches::new(source)).push(launch, dispatch);
+            }
+            batches.values().for_each(|batch| sink.write(|writer| writer.in_flight(batch)));
+        }
+    }
+
+    /// Records all that remain as unfinished.
+    pub fn close(self, names: &Names, had_stopped: bool, context: &mut Context) {
+        let mut remaining: Vec<_> = self.launches.into_values().collect();
+        remaining.sort_unstable_by_key(|submitted| submitted.record.id);
+        context.report.unfinished += remaining.len() as u64;
+        let ended = if had_stopped { "the recording stopped" } else { "its process or queue ended" };
+        let reason = format!("{ended} before it was seen to complete");
+        for submitted in remaining {
+            let (source, launch, mut dispatch) = submitted.row(names, Status::Unfinished);
+            dispatch.reason = Some(context.sink.text(&reason));
+            context.sink.dispatch(source, launch, dispatch, RawCounters::default());
+        }
+    }
+}
+
+fn reason(outcome: Outcome, other_kernel: Option<String>, cannot_count: Option<&String>) -> String {
+    let other = other_kernel.unwrap_or_else(|| "another process".into());
+    match outcome {
+        Outcome::Measured => String::new(),
+        Outcome::NotChosen => "not chosen for counting".into(),
+        Outcome::NoCounters => {
+            cannot_count.map_or("its GPU has no counter support".into(), |cause| format!("no counter support: {cause}"))
+        }
+        Outcome::Collective => "a collective kernel, which is never held back for counting".into(),
+        Outcome::Released => format!("released after the hold time-out, while {other} had the GPU"),
+        Outcome::Overlapped => format!("overlapped by {other}, which could not be held back"),
+        Outcome::OverlappedByProcess => "overlapped by another process's kernel, which could not be held back".into(),
+    }
+}

@@ -1,0 +1,161 @@
+//! The short report at the end: what was seen, what was counted, and why the rest was not.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rcap_format::{KernelId, Note, TextId};
+use rcap_protocol::record::Outcome;
+use rcap_protocol::ring::Header;
+
+use super::sink::Sink;
+use crate::messages::{count, say};
+
+/// How many reasons, and how many kernels' names, the report has room for.
+const SHOWN: usize = 6;
+
+#[derive(Default)]
+pub struct Report {
+    pub runs: u32,
+    /// Whether any process's runtime started our library.
+    pub runtime_started: bool,
+    pub seen: u64,
+    /// Device-wide samples.
+    pub samples: u64,
+    pub unfinished: u64,
+    pub reasons: BTreeMap<TextId, Reason>,
+    counted: u64,
+    untimed: u64,
+    not_chosen: u64,
+    /// Dispatches that were chosen, whether or not they were counted.
+    chosen: u64,
+    outside_window: u64,
+    paused: u64,
+    after_stop: u64,
+    unknown_packets: u64,
+}
+
+#[derive(Default)]
+pub struct Reason {
+    pub text: String,
+    dispatches: u64,
+    /// Whether those dispatches have counters all the same.
+    counted: bool,
+    /// The first kernel that it applied to, if that is worth naming.
+    example: Option<String>,
+}
+
+impl Report {
+    pub fn count(
+        &mut self,
+        outcome: Outcome,
+        counted: bool,
+        timed: bool,
+        kernel: KernelId,
+        reason: Option<TextId>,
+        sink: &mut Sink,
+    ) {
+        if counted && self.counted == 0 {
+            sink.update_run(|run| run.serialised = true);
+        }
+        self.counted += u64::from(counted);
+        self.untimed += u64::from(!timed);
+        *if outcome == Outcome::NotChosen { &mut self.not_chosen } else { &mut self.chosen } += 1;
+        if let Some(reason) = reason.and_then(|id| self.reasons.get_mut(&id)) {
+            if reason.dispatches == 0 && !matches!(outcome, Outcome::NotChosen | Outcome::NoCounters) {
+                reason.example = Some(sink.kernel_name(kernel));
+            }
+            (reason.dispatches, reason.counted) = (reason.dispatches + 1, counted);
+        }
+    }
+
+    pub fn add_left_out(&mut self, header: &Header) {
+        let totals = [&mut self.outside_window, &mut self.paused, &mut self.after_stop, &mut self.unknown_packets];
+        for (total, tally) in totals.into_iter().zip([
+            &header.outside_window,
+            &header.paused,
+            &header.after_stop,
+            &header.unknown_packets,
+        ]) {
+            *total = total.saturating_add(tally.load(Relaxed));
+        }
+    }
+
+    fn left_out(&self) -> impl Iterator<Item = (u64, &'static str)> {
+        let tallies = [
+            (self.outside_window, "outside the time that --delay and --duration chose"),
+            (self.paused, "while the program had paused profiling"),
+            (self.after_stop, "after recording had stopped"),
+        ];
+        tallies.into_iter().filter(|tally| tally.0 > 0)
+    }
+
+    /// Says, here and in the capture, why it is empty or lacks something.
+    pub fn explain(&self, sink: &mut Sink) {
+        if sink.has_failed() {
+            return;
+        }
+        for (number, when) in self.left_out() {
+            sink.facts.notes.push(Note::remark(format!("{} {when}: not recorded", count(number, "dispatch"))));
+        }
+        if self.unknown_packets > 0 {
+            let packets = count(self.unknown_packets, "vendor packet");
+            sink.warn(format!(
+                "{packets} of unknown kinds passed through unrecorded; kernels launched that way are missing"
+            ));
+        }
+        if !self.runtime_started {
+            sink.warn("the capture is empty: rcap's library was never loaded by an HSA runtime. Either the program did not use a GPU, or the part that did ran without rcap's environment: in a container, under sudo, or on another host".into());
+        } else if self.seen == 0 && self.samples == 0 {
+            sink.warn(match self.left_out().next() {
+                Some((_, when)) => format!("the capture is empty: no dispatches were recorded, as they came {when}"),
+                None => "the capture is empty: the program started the GPU runtime but made no dispatches".into(),
+            });
+        } else if self.chosen == 0 && self.not_chosen > 0 {
+            let mut names: Vec<_> =
+                (0..sink.kernel_count()).take(SHOWN).map(|id| sink.kernel_name(KernelId(id))).collect();
+            names.extend((sink.kernel_count() as usize > SHOWN).then(|| "…".into()));
+            sink.warn(format!(
+                "the filters matched nothing, so no dispatch was counted; the kernels were: {}",
+                names.join("; ")
+            ));
+        }
+    }
+
+    pub fn print(&self, path: &Path, is_whole: bool) {
+        let seen = self.left_out().fold(self.seen, |all, tally| all.saturating_add(tally.0));
+        let timed = (self.chosen + self.not_chosen).saturating_sub(self.untimed);
+        let runs = if self.runs > 1 { format!(" in {} runs", self.runs) } else { String::new() };
+        let mut text = format!("{} seen{runs}, {timed} timed, {} counted", count(seen, "dispatch"), self.counted);
+        if self.samples > 0 {
+            let _ = write!(text, "; {}", count(self.samples, "device-wide sample"));
+        }
+        let mut reasons: Vec<_> = self.reasons.values().filter(|reason| reason.dispatches > 0).collect();
+        reasons.sort_by_key(|reason| std::cmp::Reverse(reason.dispatches));
+        for reason in reasons.iter().take(SHOWN) {
+            let example = reason.example.as_ref().map_or(String::new(), |name| format!(" (first: {name})"));
+            let fate = if reason.counted { "counted in part" } else { "skipped" };
+            let _ = write!(text, "\n  {} {fate}: {}{example}", reason.dispatches, reason.text);
+        }
+        if let Some(rest) = reasons.get(SHOWN..).filter(|rest| !rest.is_empty()) {
+            let rest: u64 = rest.iter().map(|reason| reason.dispatches).sum();
+            let _ = write!(text, "\n  {rest} skipped for other reasons, which `ranalyze table` shows");
+        }
+        self.left_out().for_each(|(number, when)| _ = write!(text, "\n  {number} not recorded: {when}"));
+        for (number, fate) in
+            [(self.unfinished, "unfinished: not seen to complete"), (self.untimed, "without valid times")]
+        {
+            if number > 0 {
+                let _ = write!(text, "\n  {number} {fate}");
+            }
+        }
+        say(text);
+        let path = path.display();
+        say(if is_whole {
+            format!("wrote {path}; next: ranalyze {path}")
+        } else {
+            format!("{path} is cut short, and holds what was written before the error")
+        });
+    }
+}

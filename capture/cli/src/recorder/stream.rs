@@ -1,0 +1,227 @@
+//! The records of one process. The program can scribble on its ring, so every id, index and length is checked.
+
+use std::os::fd::OwnedFd;
+use std::sync::atomic::Ordering::Relaxed;
+
+use foldhash::HashMap;
+use rcap_format::{AgentId, Dimension, KernelId, Layout, LayoutId, Process, ProcessId};
+use rcap_protocol::record::{Annotation, Completion, CopyEnd, CopyStart, Launch, Message, Packed, Record, Shape};
+use rcap_protocol::ring::{Consumer, MAX_RECORD_LEN};
+use rustix::process::Pid;
+
+use super::annotations::Annotations;
+use super::copies::Copies;
+use super::dispatches::InFlight;
+use super::sink::{RawCounters, Sink};
+use super::{Context, role};
+use crate::host;
+use crate::messages::count;
+use crate::sampling::Samples;
+
+const DIMENSIONS: [Dimension; 5] = [Dimension::Xcc, Dimension::Se, Dimension::Sa, Dimension::Wgp, Dimension::Instance];
+
+pub struct Stream {
+    ring: Consumer,
+    pid: Pid,
+    /// When the system started the process, in its own ticks.
+    started: u64,
+    is_corrupt: bool,
+    decoder: Decoder,
+}
+
+/// Turns one process's records into rows.
+pub struct Decoder {
+    process: Process,
+    names: Names,
+    in_flight: InFlight,
+    annotations: Annotations,
+    copies: Copies,
+    samples: Samples,
+    rejected: u64,
+}
+
+/// What the process's own ids stand for.
+pub struct Names {
+    pub process: ProcessId,
+    pub kernels: HashMap<u32, KernelId>,
+    pub layouts: HashMap<u32, Buffer>,
+    /// Why a GPU that should count does not.
+    pub cannot_count: HashMap<AgentId, String>,
+}
+
+/// The output buffer of one pass on one GPU.
+pub struct Buffer {
+    pub layout: LayoutId,
+    pub agent: AgentId,
+    words: usize,
+    places: Vec<Vec<u32>>,
+}
+
+impl Buffer {
+    pub fn counters<'a>(&'a self, bytes: &'a [u8]) -> Option<RawCounters<'a>> {
+        let buffer = bytemuck::try_cast_slice(bytes).ok().filter(|words: &&[u64]| words.len() == self.words)?;
+        Some(RawCounters { buffer, places: &self.places })
+    }
+}
+
+impl Stream {
+    pub fn open(id: ProcessId, pid: Pid, replay: u32, ring: OwnedFd) -> std::io::Result<Self> {
+        let mut process = Process::default();
+        (process.host, process.pid, process.replay) = (host::name(), Some(pid.as_raw_pid() as u32), replay);
+        let started = status_field(pid, 19)
+            .and_then(|ticks| ticks.parse().ok())
+            .unwrap_or_else(|| rcap_protocol::boot_ns() / 10_000_000);
+        Ok(Self { ring: Consumer::open(ring)?, pid, started, is_corrupt: false, decoder: Decoder::new(id, process) })
+    }
+
+    pub fn is_alive(&self) -> bool {
+        let is_running = |state: &str| state != "Z" || status_field(self.pid, 17).is_some_and(|threads| threads != "1");
+        status_field(self.pid, 0).is_some_and(|state| is_running(&state))
+    }
+
+    /// Returns the number of records taken.
+    pub fn drain(&mut self, context: &mut Context) -> usize {
+        if self.is_corrupt || context.sink.has_failed() {
+            self.ring.header().closed.store(1, Relaxed);
+            return 0;
+        }
+        self.ring.drain(|kind, bytes| self.decoder.take(kind, bytes, context)).unwrap_or_else(|_| {
+            self.is_corrupt = true;
+            let pid = self.pid.as_raw_pid();
+            context.sink.warn(format!("process {pid} overwrote rcap's shared memory, so its recording ends here"));
+            0
+        })
+    }
+
+    pub fn flush(&mut self, sink: &mut Sink) {
+        let Decoder { names, in_flight, annotations, copies, samples, .. } = &mut self.decoder;
+        in_flight.write_new(names, sink);
+        annotations.flush(names.process, sink);
+        copies.flush(names.process, sink);
+        samples.flush(sink);
+    }
+
+    /// Takes the last records and closes whatever is open. Returns the process if it launched any kernel.
+    pub fn close(mut self, context: &mut Context) -> Option<(u64, ProcessId, Process)> {
+        self.drain(context);
+        let (header, pid, Decoder { process, names, in_flight, annotations, copies, mut samples, rejected }) =
+            (self.ring.header(), self.pid.as_raw_pid(), self.decoder);
+        let stopped_ns = header.stopped_ns.load(Relaxed);
+        header.closed.store(1, Relaxed);
+        in_flight.close(&names, stopped_ns != 0 || self.is_corrupt, context);
+        annotations.close(names.process, context);
+        copies.close(names.process, &mut context.sink);
+        samples.flush(&mut context.sink);
+        if !self.is_corrupt {
+            context.report.add_left_out(header);
+        }
+
+        let sink = &mut context.sink;
+        if stopped_ns != 0 && !self.is_corrupt && !sink.has_failed() {
+            let seconds = stopped_ns.saturating_sub(context.window_ns.0) as f64 / 1e9;
+            let missed = count(header.after_stop.load(Relaxed), "dispatch");
+            sink.warn(format!(
+                "there is a gap: process {pid} stopped recording {seconds:.1} s into the run and made {missed} after that; unless a cause is given, the recorder had stalled"
+            ));
+        }
+        if rejected > 0 {
+            sink.warn(format!("process {pid} sent {} that made no sense, left out here", count(rejected, "record")));
+        }
+        (!names.kernels.is_empty()).then_some((self.started, names.process, process))
+    }
+}
+
+/// A field of `/proc/PID/stat`, counting from the state.
+fn status_field(pid: Pid, index: usize) -> Option<String> {
+    let status = std::fs::read(format!("/proc/{}/stat", pid.as_raw_pid())).ok()?;
+    Some(String::from_utf8_lossy(&status).rsplit_once(") ")?.1.split(' ').nth(index)?.to_owned())
+}
+
+/// Splits a record into its fixed part and the bytes that follow.
+pub fn split<R: Record>(bytes: &[u8]) -> Option<(R, &[u8])> {
+    let (record, rest) = bytes.split_at_checked(size_of::<R>())?;
+    Some((bytemuck::pod_read_unaligned(record), rest))
+}
+
+impl Decoder {
+    pub fn new(id: ProcessId, process: Process) -> Self {
+        let (kernels, layouts, cannot_count, in_flight, annotations, copies) = Default::default();
+        let names = Names { process: id, kernels, layouts, cannot_count };
+        Self { process, names, in_flight, annotations, copies, samples: Samples::default(), rejected: 0 }
+    }
+
+    pub fn take(&mut self, kind: u32, bytes: &[u8], context: &mut Context) {
+        self.rejected += u64::from(self.decode(kind, bytes, context).is_none());
+    }
+
+    fn decode(&mut self, kind: u32, bytes: &[u8], context: &mut Context) -> Option<()> {
+        match kind {
+            Launch::KIND => {
+                let (launch, _) = split::<Launch>(bytes)?;
+                self.in_flight.launch(launch, self.annotations.innermost(launch.thread), &self.names, context)
+            }
+            Completion::KIND => {
+                let (completion, counters) = split(bytes)?;
+                self.in_flight.complete(completion, counters, &self.names, context)
+            }
+            Annotation::KIND => {
+                let (annotation, text) = split(bytes)?;
+                self.annotations.take(annotation, &String::from_utf8_lossy(text), self.names.process, context)
+            }
+            CopyStart::KIND => {
+                let (start, _) = split::<CopyStart>(bytes)?;
+                self.copies.start(start, self.annotations.innermost(start.thread), &context.sink)
+            }
+            CopyEnd::KIND => self.copies.end(split(bytes)?.0, self.names.process, &mut context.sink),
+            Packed::KIND => self.message(Message::from_bytes(bytes)?, context),
+            _ => self.samples.take(kind, bytes, &self.names, context),
+        }
+    }
+
+    fn message(&mut self, message: Message, context: &mut Context) -> Option<()> {
+        let sink = &mut context.sink;
+        match message {
+            Message::Process { name, rank } => {
+                (self.process.name, self.process.rank) = (name, rank);
+                // Its place among its namesakes is settled when the run ends.
+                self.process.role = role(&self.process, &format!("p{}", self.names.process.0));
+                sink.facts.processes.insert(self.names.process, self.process.clone());
+            }
+            Message::Libraries(libraries) => {
+                context.report.runtime_started = true;
+                self.process.libraries.extend(libraries.into_iter().take(16));
+                sink.facts.processes.insert(self.names.process, self.process.clone());
+            }
+            Message::Gpu { node, product, wall_clock_hz } => sink.update_agent(AgentId(node), |agent| {
+                if !product.is_empty() {
+                    agent.product = product;
+                }
+                agent.properties.extend(wall_clock_hz.map(|rate| ("wall_clock_hz".into(), rate)));
+            }),
+            Message::CannotCount { node, cause } => {
+                let gpu = sink.agent(AgentId(node))?.gpu?;
+                sink.warn(format!("GPU {gpu} has no counter support here, so only timing is recorded: {cause}"));
+                self.names.cannot_count.insert(AgentId(node), cause);
+            }
+            Message::Kernel { id, facts } => _ = self.names.kernels.insert(id, sink.kernel(facts)),
+            Message::Layout { id, node, pass, words, shapes } => {
+                let buffer = describe_buffer(node, pass, words as usize, shapes, context)?;
+                self.names.layouts.insert(id, buffer);
+            }
+            Message::Warning(text) => sink.warn(text),
+        }
+        Some(())
+    }
+}
+
+fn describe_buffer(node: u32, pass: u32, words: usize, shapes: Vec<Shape>, context: &mut Context) -> Option<Buffer> {
+    let mut counters = context.planned.get(&(node, pass)).filter(|planned| planned.len() == shapes.len())?.clone();
+    for (counter, shape) in counters.iter_mut().zip(&shapes) {
+        counter.dims = DIMENSIONS.into_iter().zip(shape.extents).filter(|&(_, extent)| extent != 1).collect();
+        let fits = (1..=MAX_RECORD_LEN / 8).contains(&shape.words.len())
+            && shape.words.iter().all(|&word| (word as usize) < words);
+        (fits && counter.cells() == shape.words.len()).then_some(())?;
+    }
+    let layout = context.sink.layout(Layout::new(pass, counters));
+    Some(Buffer { layout, agent: AgentId(node), words, places: shapes.into_iter().map(|shape| shape.words).collect() })
+}

@@ -1,0 +1,129 @@
+//! Starting the program with our library in it, and seeing it through to its end.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::fs::File;
+use std::io::ErrorKind;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, ExitStatus};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use rcap_protocol::{PLAN_VARIABLE, Plan};
+
+use super::keeper::{self, Keeper};
+use super::signals::{self, Inherited};
+use crate::recorder::Recorder;
+
+/// The rings hold several times what a program can produce in this time.
+const POLL_PERIOD: Duration = Duration::from_millis(2);
+
+/// The program could not be run.
+#[derive(Debug)]
+pub struct NotStarted {
+    program: OsString,
+    cause: std::io::Error,
+}
+
+impl NotStarted {
+    pub fn status(&self) -> u8 {
+        if self.cause.kind() == ErrorKind::NotFound { 127 } else { 126 }
+    }
+}
+
+impl fmt::Display for NotStarted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "cannot run {}: {}", self.program.display(), self.cause)
+    }
+}
+
+impl std::error::Error for NotStarted {}
+
+pub struct Launcher {
+    keeper: Keeper,
+    inherited: Inherited,
+    preload: bool,
+    /// The last signal that asked for the run to end.
+    pub interrupted_by: Option<i32>,
+}
+
+pub struct Running {
+    child: Child,
+    _plan: File,
+}
+
+impl Launcher {
+    /// Call this before any thread is started.
+    pub fn new(preload: bool) -> Result<Self> {
+        let inherited = signals::block();
+        Ok(Self { keeper: Keeper::start()?, inherited, preload, interrupted_by: None })
+    }
+
+    pub fn start(&self, command: &[OsString], plan: &Plan) -> Result<Running> {
+        let plan_file = keeper::sealed_file("rcap-plan", &plan.to_bytes()?).context("cannot store the plan")?;
+        let library = &self.keeper.library_path;
+        let mut process = Command::new(&command[0]);
+        process.args(&command[1..]).env(PLAN_VARIABLE, keeper::path_of(std::process::id(), &plan_file));
+
+        // First among the tools, so that any other's handler ends up in front of ours and sees only the program.
+        process.env("HSA_TOOLS_LIB", prepended("HSA_TOOLS_LIB", library, " "));
+        // A runtime that finds one of rocprofiler-sdk's tools, as PyTorch has, skips HSA_TOOLS_LIB without either of these.
+        for name in ["HSA_TOOLS_DISABLE_REGISTER", "HSA_TOOLS_ROCPROFILER_V1_TOOLS", "HSA_TOOLS_REPORT_LOAD_FAILURE"] {
+            process.env(name, std::env::var_os(name).unwrap_or_else(|| "1".into()));
+        }
+        if self.preload {
+            process.env("LD_PRELOAD", prepended("LD_PRELOAD", library, ":"));
+            // AddressSanitizer refuses to start unless it is the first library.
+            process.env("ASAN_OPTIONS", prepended("ASAN_OPTIONS", "verify_asan_link_order=0", ":"));
+        }
+        let inherited = self.inherited;
+        // SAFETY: `restore` is async-signal-safe.
+        unsafe {
+            process.pre_exec(move || {
+                inherited.restore();
+                Ok(())
+            })
+        };
+        let child = process.spawn().map_err(|cause| NotStarted { program: command[0].clone(), cause })?;
+        Ok(Running { child, _plan: plan_file })
+    }
+
+    /// Records until the program ends, passing on the signals that were meant for it.
+    pub fn follow(&mut self, mut running: Running, recorder: &mut Recorder) -> Result<ExitStatus> {
+        let awaited = [&signals::PASSED_ON[..], &[libc::SIGCHLD]].concat();
+        loop {
+            let pause = if recorder.poll() { Duration::ZERO } else { POLL_PERIOD };
+            match signals::take(&awaited, pause) {
+                None => {}
+                Some(libc::SIGCHLD) => {
+                    if let Some(status) = running.child.try_wait().context("cannot wait for the program")? {
+                        return Ok(status);
+                    }
+                }
+                Some(signal) => {
+                    if !matches!(signal, libc::SIGUSR1 | libc::SIGUSR2) {
+                        self.interrupted_by = Some(signal);
+                    }
+                    if !self.keeper.also_got(signal) {
+                        // SAFETY: the child has not been waited for, so the id is still its own.
+                        unsafe { libc::kill(running.child.id() as i32, signal) };
+                    }
+                }
+            }
+        }
+    }
+
+    /// Whether a signal has asked for the run to end, between two runs of the program included.
+    pub fn interruption(&mut self) -> Option<i32> {
+        self.interrupted_by
+            .or_else(|| signals::take(&[libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM], Duration::ZERO))
+    }
+}
+
+fn prepended(variable: &str, first: &str, separator: &str) -> OsString {
+    let mut value = OsString::from(first);
+    if let Some(rest) = std::env::var_os(variable).filter(|rest| !rest.is_empty()) {
+        value.extend([separator.into(), rest]);
+    }
+    value
+}

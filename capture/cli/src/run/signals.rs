@@ -1,0 +1,80 @@
+//! Signals. We block those that concern the program and take them in our own time; the program starts with the mask
+//! and the dispositions that we were started with.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+/// The signals that are meant for the program when they are sent to us.
+pub const PASSED_ON: [i32; 6] =
+    [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2];
+
+static PIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
+
+/// Rust's start-up code ignores SIGPIPE, so how we found it has to be noted before that.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static NOTE_PIPE: extern "C" fn() = {
+    extern "C" fn note() {
+        // SAFETY: with no new action, this only reads the disposition.
+        let handler = unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(libc::SIGPIPE, std::ptr::null(), &mut action);
+            action.sa_sigaction
+        };
+        PIPE_WAS_IGNORED.store(handler == libc::SIG_IGN, Relaxed);
+    }
+    note
+};
+
+/// How signals stood before [`block`].
+#[derive(Clone, Copy)]
+pub struct Inherited {
+    mask: libc::sigset_t,
+    on_child: libc::sighandler_t,
+}
+
+fn set_of(signals: &[i32]) -> libc::sigset_t {
+    // SAFETY: a set is plain data, which these calls fill in.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        libc::sigemptyset(&mut set);
+        signals.iter().for_each(|&signal| _ = libc::sigaddset(&mut set, signal));
+        set
+    }
+}
+
+pub fn block() -> Inherited {
+    // With SIGXFSZ blocked, a file past its size limit is an error like a full disk.
+    let blocked = set_of(&[&PASSED_ON[..], &[libc::SIGCHLD, libc::SIGXFSZ]].concat());
+    let mut mask = set_of(&[]);
+    // SAFETY: these only change our own mask, and put back a default without which a child's status would be lost.
+    unsafe {
+        libc::sigprocmask(libc::SIG_BLOCK, &blocked, &mut mask);
+        Inherited { mask, on_child: libc::signal(libc::SIGCHLD, libc::SIG_DFL) }
+    }
+}
+
+pub fn unblock_all() {
+    while take(&PASSED_ON, Duration::ZERO).is_some() {}
+    // SAFETY: this only changes our own mask.
+    unsafe { libc::sigprocmask(libc::SIG_SETMASK, &set_of(&[]), std::ptr::null_mut()) };
+}
+
+/// Waits up to `limit` for one of these blocked signals.
+pub fn take(signals: &[i32], limit: Duration) -> Option<i32> {
+    let limit = libc::timespec { tv_sec: limit.as_secs() as _, tv_nsec: limit.subsec_nanos().into() };
+    // SAFETY: both arguments are whole, and no details are asked for.
+    Some(unsafe { libc::sigtimedwait(&set_of(signals), std::ptr::null_mut(), &limit) }).filter(|&signal| signal > 0)
+}
+
+impl Inherited {
+    /// For the child, between fork and exec. It is async-signal-safe.
+    pub fn restore(&self) {
+        // SAFETY: the dispositions are "default" or "ignore", as no handler survives exec.
+        unsafe {
+            libc::signal(libc::SIGCHLD, self.on_child);
+            libc::signal(libc::SIGPIPE, if PIPE_WAS_IGNORED.load(Relaxed) { libc::SIG_IGN } else { libc::SIG_DFL });
+            libc::sigprocmask(libc::SIG_SETMASK, &self.mask, std::ptr::null_mut());
+        }
+    }
+}

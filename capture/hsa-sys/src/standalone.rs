@@ -1,0 +1,74 @@
+//! Using the runtime as a program does: starting it, loading code and making queues.
+
+use crate::abi::{self, Agent, CodeObjectReader, Executable, LoadedCodeObject};
+use crate::api::Api;
+use crate::aqlprofile::open_rocm_library;
+use crate::{Error, Hsa, QueueRing, Result};
+
+/// A queue that only we submit to, with timestamps turned on. It lasts until it is destroyed or the runtime shuts down.
+pub struct OwnQueue {
+    pub ring: QueueRing,
+}
+
+impl OwnQueue {
+    /// `size` is a power of two, from 64.
+    pub fn new(hsa: &Hsa, gpu: Agent, size: u32) -> Result<Self> {
+        let (mut queue, unknown) = (std::ptr::null_mut(), u32::MAX);
+        // SAFETY: the queue is new, so we are its only producer, and `destroy` consumes it.
+        unsafe {
+            (hsa.api.hsa_queue_create)(
+                gpu,
+                size,
+                abi::QUEUE_TYPE_SINGLE,
+                None,
+                std::ptr::null_mut(),
+                unknown,
+                unknown,
+                &mut queue,
+            )
+            .check("creating a queue")?;
+            (hsa.api.hsa_amd_profiling_set_profiler_enabled)(queue, 1).check("turning timestamps on")?;
+            Ok(Self { ring: QueueRing::new(queue).ok_or_else(|| Error("the runtime returned no queue".into()))? })
+        }
+    }
+
+    pub fn destroy(self, hsa: &Hsa) {
+        // SAFETY: the queue is ours.
+        unsafe { (hsa.api.hsa_queue_destroy)(self.ring.as_ptr()) };
+    }
+}
+
+impl Hsa {
+    /// Opens this host's runtime and starts it, for the life of the process.
+    pub fn start() -> Result<Self> {
+        // SAFETY: these are the runtime's names, and it is never shut down.
+        unsafe {
+            let api = Api::from_library(open_rocm_library(None, &["libhsa-runtime64.so.1", "libhsa-runtime64.so"])?);
+            (api.hsa_init)().check("starting the HSA runtime")?;
+            Self::new(api)
+        }
+    }
+
+    /// Loads a code object for one GPU into an executable of its own, and freezes that.
+    pub fn load(&self, gpu: Agent, image: &'static [u8]) -> Result<(Executable, LoadedCodeObject)> {
+        let (mut reader, mut executable, mut code) =
+            (CodeObjectReader::default(), Executable::default(), LoadedCodeObject::default());
+        let (api, no_options) = (&self.api, std::ptr::null());
+        // SAFETY: the image outlives its reader, and each call only fills in a handle.
+        unsafe {
+            (api.hsa_code_object_reader_create_from_memory)(image.as_ptr().cast(), image.len(), &mut reader)
+                .check("reading the code object")?;
+            (api.hsa_executable_create_alt)(
+                abi::PROFILE_BASE,
+                abi::DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT,
+                no_options,
+                &mut executable,
+            )
+            .check("creating an executable")?;
+            (api.hsa_executable_load_agent_code_object)(executable, gpu, reader, no_options, &mut code)
+                .check("loading the code object")?;
+            (api.hsa_executable_freeze)(executable, no_options).check("freezing the executable")?;
+        }
+        Ok((executable, code))
+    }
+}
