@@ -117,6 +117,7 @@ impl Dataset {
             self.inputs.iter().flat_map(|input| list(&input.capture)).map(|chunk| chunk.rows() as u64).sum()
         };
         let (events, copies) = (self.events().count() as u64, self.copies().count() as u64);
+        self.doubts().into_iter().chain(self.endings()).for_each(|message| self.log.add(message));
         let (problems, notes): (Vec<_>, Vec<_>) = self.messages().into_iter().partition(|message| message.warning);
         let texts = |messages: Vec<Message>| messages.into_iter().map(|message| message.text).collect();
         Info {

@@ -17,22 +17,31 @@
 #![deny(missing_docs)]
 
 mod dataset;
+mod diff;
 mod error;
+mod explain;
+mod export;
 mod group;
+mod health;
 mod info;
 mod message;
 mod metrics;
 mod options;
 mod output;
+mod sql;
 mod stream;
+mod summary;
 mod table;
 pub mod text;
+mod verdict;
 
 pub use dataset::{
     Dataset, Dispatch, EventName, Gpu, GpuKey, HostEvent, Input, Kernel, KernelKey, Process, ProcessKey, Progress,
     Range, RangeKey, Run, RunKey, Sample, SensorReading, TextKey, Transfer,
 };
+pub use diff::{Condition, Diff, DiffRow, Trip};
 pub use error::Error;
+pub use explain::{Explanation, InputValue, Observed, explain};
 pub use group::{Aggregate, Durations, Group, Key, Pooled, Shape};
 pub use info::{AgentInfo, CounterInfo, Info, PassInfo};
 pub use message::Message;
@@ -42,4 +51,6 @@ pub use output::{Format, OutputFile, TableWriter};
 /// The polars that [`Dataset::table`] returns frames of.
 pub use polars;
 pub use stream::Values;
-pub use table::{By, Column, Data, Query, Role, Table};
+pub use summary::{GpuTime, KernelSummary, SampledGpu, Summary, Variant};
+pub use table::{By, Column, Data, Query, Relation, Role, Table};
+pub use verdict::{Bound, Finding, Verdict};

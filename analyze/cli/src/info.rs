@@ -5,7 +5,7 @@ use rcap_viewers::terminal;
 
 use crate::flags::{Common, MetricFlags};
 use crate::opened::Opened;
-use crate::output::print;
+use crate::output::{TextOrJson, print};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -24,13 +24,6 @@ pub struct Args {
     format: TextOrJson,
     #[command(flatten)]
     common: Common,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum TextOrJson {
-    #[value(alias = "text")]
-    Table,
-    Json,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {

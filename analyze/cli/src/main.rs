@@ -2,16 +2,20 @@
 
 #![forbid(unsafe_code)]
 
+mod diff;
+mod explain;
+mod export;
 mod flags;
 mod info;
 mod manual;
 mod opened;
 mod output;
 mod perfetto;
+mod sql;
+mod summary;
 mod table;
 
 use std::io::{self, Write};
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -38,25 +42,32 @@ Exit status: 0, or 1 when a --fail-if is tripped, or 2 for bad input.";
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
-    /// Captures, AMD's output files, or folders of either
-    #[arg(required = true, value_name = "INPUT")]
-    inputs: Vec<PathBuf>,
+    #[command(flatten)]
+    summary: summary::Args,
 }
 
 #[derive(Subcommand)]
 enum Command {
     Table(table::Args),
+    Sql(sql::Args),
+    Diff(diff::Args),
     Perfetto(perfetto::Args),
+    Export(export::Args),
     Info(info::Args),
+    Explain(explain::Args),
     Completions(manual::Completions),
     Manual(manual::Manual),
 }
 
 fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     match cli.command {
-        None => anyhow::bail!("no command"),
+        None => summary::run(cli.summary)?,
         Some(Command::Table(args)) => table::run(args)?,
         Some(Command::Perfetto(args)) => perfetto::run(args)?,
+        Some(Command::Sql(args)) => sql::run(args)?,
+        Some(Command::Diff(args)) => return diff::run(args),
+        Some(Command::Export(args)) => export::run(args)?,
+        Some(Command::Explain(args)) => explain::run(args)?,
         Some(Command::Info(args)) => info::run(args)?,
         Some(Command::Completions(args)) => manual::completions(args)?,
         Some(Command::Manual(args)) => manual::manual(args)?,

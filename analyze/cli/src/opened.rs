@@ -22,6 +22,7 @@ pub struct Opened {
     meter: Meter,
     /// The messages that the command's own output has already given.
     shown: Vec<Message>,
+    label: Option<&'static str>,
 }
 
 struct Meter(ProgressBar);
@@ -33,7 +34,13 @@ impl Opened {
         let meter = Meter::start(progress.clone());
         let dataset = Dataset::open(inputs, &common.options(metrics))?;
         progress.get_or_init(|| dataset.progress());
-        Ok(Self { dataset, meter, shown: Vec::new() })
+        Ok(Self { dataset, meter, shown: Vec::new(), label: None })
+    }
+
+    /// Says in each message which of several data sets it is about.
+    pub fn labelled(mut self, label: &'static str) -> Self {
+        self.label = Some(label);
+        self
     }
 
     /// Call before writing to a standard output that may be the same terminal.
@@ -60,6 +67,9 @@ impl Drop for Opened {
         self.end_progress();
         let mut messages = self.dataset.messages();
         messages.retain(|message| !self.shown.contains(message));
+        if let Some(label) = self.label {
+            messages.iter_mut().for_each(|message| message.text = format!("{label}: {}", message.text));
+        }
         let mut text: String = messages.iter().take(MOST_MESSAGES).map(terminal::message).collect();
         if messages.len() > MOST_MESSAGES {
             text += &format!("and {} more; `ranalyze info` lists all damage\n", messages.len() - MOST_MESSAGES);

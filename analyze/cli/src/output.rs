@@ -18,6 +18,14 @@ enum Format {
     Arrow,
 }
 
+/// The forms of an output that is not a table.
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum TextOrJson {
+    #[value(alias = "text")]
+    Table,
+    Json,
+}
+
 #[derive(clap::Args)]
 pub struct OutputFlags {
     /// The form of the output [default: by the extension of -o, else table]

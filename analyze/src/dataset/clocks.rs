@@ -79,3 +79,13 @@ fn doubt(sorted: &[ClockPair]) -> u64 {
     let wander = sorted.first().zip(sorted.last()).map_or(0, |(low, high)| offset(high).abs_diff(offset(low)));
     sorted.iter().filter_map(|pair| pair.max_error_ns).max().unwrap_or(0).saturating_add(wander)
 }
+
+impl Dataset {
+    /// What turns a time on the axis of a GPU's run into nanoseconds since 1970.
+    pub(crate) fn epoch_offset_ns(&self, gpu: super::GpuKey) -> Option<i64> {
+        let input = self.inputs.iter().find(|input| input.gpus.values().any(|&known| known == gpu))?;
+        let mut offsets: Vec<i64> = input.capture.metadata().clocks.iter().map(offset).collect();
+        offsets.sort_unstable();
+        Some(offsets.get(offsets.len() / 2)?.wrapping_sub(input.shift_ns))
+    }
+}

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Index;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use rcap_format::{self as format, AgentId, Capture, KernelId, LayoutId, ProcessId, RangeId};
@@ -118,7 +119,7 @@ pub struct Range {
 /// One capture of a data set: an `.rcap` file, or what was imported from another tool's files.
 pub struct Input {
     pub(crate) path: PathBuf,
-    pub(crate) capture: Capture,
+    pub(crate) capture: Arc<Capture>,
     pub(crate) run: RunKey,
     pub(crate) shift_ns: i64,
     pub(crate) gpus: HashMap<AgentId, GpuKey>,

@@ -1,6 +1,7 @@
 //! Gives the things that captures mention keys that hold across all of them.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use indexmap::{IndexMap, IndexSet};
@@ -22,7 +23,7 @@ struct Loader {
     kernels: HashMap<KernelIdentity, KernelKey>,
 }
 
-pub(super) fn load(mut captures: Vec<(PathBuf, Capture)>, options: Options, log: Log) -> Dataset {
+pub(super) fn load(mut captures: Vec<(PathBuf, Arc<Capture>)>, options: Options, log: Log) -> Dataset {
     drop_copies(&mut captures, &log);
     let runs: IndexSet<String> = captures.iter().map(|(path, capture)| run_facts(path, capture).id).collect();
     captures.sort_by_cached_key(|(path, capture)| {
@@ -64,7 +65,7 @@ fn run_facts(path: &std::path::Path, capture: &Capture) -> format::Run {
 }
 
 /// A capture that is given twice, under whatever names, would double every total.
-fn drop_copies(captures: &mut Vec<(PathBuf, Capture)>, log: &Log) {
+fn drop_copies(captures: &mut Vec<(PathBuf, Arc<Capture>)>, log: &Log) {
     let mut seen = HashMap::default();
     captures.retain(|(path, capture)| {
         let run = run_facts(path, capture);
@@ -80,7 +81,7 @@ fn drop_copies(captures: &mut Vec<(PathBuf, Capture)>, log: &Log) {
 }
 
 impl Loader {
-    fn add(&mut self, path: PathBuf, capture: Capture) {
+    fn add(&mut self, path: PathBuf, capture: Arc<Capture>) {
         let facts = run_facts(&path, &capture);
         let (host, serialised) = (facts.host.clone(), facts.serialised);
         let runs = &mut self.dataset.runs;

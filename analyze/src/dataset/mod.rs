@@ -10,6 +10,7 @@ mod rows;
 mod selection;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use indexmap::IndexSet;
@@ -43,7 +44,7 @@ pub struct Dataset {
     selection: selection::Selection,
     /// The batches that hold the rows of dispatch tables, process by process.
     pub(crate) units: Vec<Unit>,
-    progress: std::sync::Arc<Progress>,
+    progress: Arc<Progress>,
 }
 
 /// How far the current pass over a data set has come. Another thread may watch it.
@@ -74,7 +75,14 @@ impl Dataset {
         Self::assemble(captures, options, Log::default())
     }
 
-    fn assemble(captures: Vec<(PathBuf, Capture)>, options: &Options, log: Log) -> Result<Self, Error> {
+    /// One input as a data set of its own, on its own clock. It reports progress as this one.
+    pub(crate) fn alone(&self, input: &Input) -> Result<Self, Error> {
+        let alone = Self::assemble(vec![(input.path.clone(), input.capture.clone())], &self.options, Log::default())?;
+        Ok(Self { progress: self.progress.clone(), ..alone })
+    }
+
+    fn assemble(captures: Vec<(PathBuf, impl Into<Arc<Capture>>)>, options: &Options, log: Log) -> Result<Self, Error> {
+        let captures = captures.into_iter().map(|(path, capture)| (path, capture.into())).collect();
         let mut dataset = load::load(captures, options.clone(), log);
         clocks::align(&mut dataset);
         dataset.selection = selection::Selection::new(&dataset)?;
@@ -137,7 +145,7 @@ impl Dataset {
     }
 
     /// Lets another thread follow long work.
-    pub fn progress(&self) -> std::sync::Arc<Progress> {
+    pub fn progress(&self) -> Arc<Progress> {
         self.progress.clone()
     }
 

@@ -108,12 +108,13 @@ impl Dataset {
     /// Pools the chosen dispatches, largest total time first. With no keys there is one group for each GPU model.
     /// `metrics` must come from this data set.
     pub fn groups(&self, keys: &[Key], metrics: &Metrics, aggregate: Aggregate) -> Vec<Group> {
-        self.pool(metrics, aggregate, self.key_values(keys)).into_iter().map(|(_, group)| group).collect()
+        self.pool(1, metrics, aggregate, self.key_values(keys)).into_iter().map(|(_, group)| group).collect()
     }
 
-    /// Pools by any key, leaving out the dispatches that have none.
+    /// Pools by any key, leaving out the dispatches that have none. It reads every `step`th stored batch.
     pub(crate) fn pool<K: Copy + Hash + Eq + Send>(
         &self,
+        step: usize,
         metrics: &Metrics,
         aggregate: Aggregate,
         key: impl Fn(&Dispatch) -> Option<K> + Sync,
@@ -124,8 +125,8 @@ impl Dataset {
         self.begin_pass();
         let mut strata: Map<((K, Stratum), usize), Tally> = Map::default();
         // In waves, merged in order, so that results do not depend on the number of threads.
-        for wave in self.units.chunks(64) {
-            let tally = |unit: &Unit| self.tally(unit, metrics, &ledgers, passes_apart, &key);
+        for wave in self.units.iter().step_by(step).collect::<Vec<_>>().chunks(64) {
+            let tally = |unit: &&Unit| self.tally(unit, metrics, &ledgers, passes_apart, &key);
             for (unit, tallies) in wave.iter().zip(wave.par_iter().with_max_len(1).map(tally).collect::<Vec<_>>()) {
                 let class = metrics.class_of(unit.gpu);
                 tallies.into_iter().for_each(|(key, tally)| merge(&mut strata, (key, class), tally));

@@ -53,7 +53,7 @@ impl Gathered {
         takes: &BTreeMap<usize, Take>,
     ) {
         // The reader is quickest when asked in the order of storage: totals, then cells.
-        let mut wanted: BTreeMap<Option<(bool, usize)>, Vec<(usize, &Take)>> = BTreeMap::new();
+        let mut wanted: BTreeMap<_, Vec<(usize, &Take)>> = BTreeMap::new();
         for (index, feed) in supply.feeds.iter().enumerate() {
             if let Some(take) = takes.get(&feed.route) {
                 let column = feed.positions.get(take.layout).map(|&position| (feed.needs_cells, position));

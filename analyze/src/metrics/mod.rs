@@ -10,7 +10,7 @@ mod stock;
 use std::collections::BTreeSet;
 
 use indexmap::{IndexMap, IndexSet};
-use rcap_expr::ErrorKind;
+use rcap_expr::{Constants, ErrorKind};
 use rcap_format::Dimension;
 
 pub use cell::{Cell, DIMENSIONS, Dims};
@@ -86,12 +86,16 @@ impl Dataset {
     }
 
     pub(crate) fn probe(&self, wanted: &[(&str, &Dims)]) -> Metrics {
+        self.probe_with(wanted, |gpu| self.constants(gpu))
+    }
+
+    pub(crate) fn probe_with(&self, wanted: &[(&str, &Dims)], constants: impl Fn(GpuKey) -> Constants) -> Metrics {
         let (members, class_of_gpu) = self.classify(wanted);
         let class = |(gpu, layouts): (GpuKey, BTreeSet<LayoutKey>)| {
             let mut planner = Planner {
                 stock: Stock::new(self, layouts),
                 definitions: self.definitions(gpu),
-                constants: self.constants(gpu),
+                constants: constants(gpu),
                 zero_on_division_by_zero: self.options.zero_on_division_by_zero,
                 supply: Supply::default(),
             };
@@ -216,6 +220,13 @@ impl Metrics {
 impl Class {
     pub fn cells(&self, metric: usize) -> &[Cell] {
         self.plans[metric].as_ref().map_or(&[], |plan| &plan.cells)
+    }
+
+    /// Adds a plan for each input of the first metric, which gives that input as the metric reads it.
+    pub fn add_inputs_of_first(&mut self) {
+        let Some(Ok(first)) = self.plans.first() else { return };
+        let inputs: Vec<_> = first.feeds.iter().map(|&feed| Plan::of_feed(feed, &self.supply)).collect();
+        self.plans.extend(inputs);
     }
 
     fn check_wrap<R>(&self, dataset: &Dataset, batch: &Batch<R>) {

@@ -32,6 +32,13 @@ impl Models {
             let figures = MODEL_PROPERTIES.map(|name| constants.get(name).map(f64::to_bits));
             models.of_gpu.push(distinct.insert_full((&agent.arch, &agent.product, figures)).0);
         }
+        for (path, file) in dataset.options.definition_files.iter().zip(&files) {
+            if !models.by_arch.is_empty()
+                && models.by_arch.keys().all(|arch| Definitions::empty(arch).add_file(file) == 0)
+            {
+                dataset.log.warn(format!("{} defines nothing for the architectures of these GPUs", path.display()));
+            }
+        }
         for (name, _) in &dataset.options.constants {
             let may_be_used = Constants::is_known(name)
                 || !files.is_empty()

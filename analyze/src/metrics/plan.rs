@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use indexmap::IndexSet;
-use rcap_expr::{Constants, Definitions, DivZero, Program};
+use rcap_expr::{Constants, Definitions, DivZero, Offer, Program, Shape};
 use rcap_format::{Counter, CounterKind, Dimension};
 
 use super::cell::in_formulas;
@@ -147,7 +147,7 @@ impl Planner<'_> {
     }
 
     /// Formulas drop a dimension of one position. Tables show it as index 0, if nothing else was folded away.
-    fn cells(&self, shape: &rcap_expr::Shape, counters: &[Counter], dims: &Dims) -> Arc<[Cell]> {
+    fn cells(&self, shape: &Shape, counters: &[Counter], dims: &Dims) -> Arc<[Cell]> {
         let extent = |counter: &Counter, dimension| counter.dims.iter().find(|dim| dim.0 == dimension).map(|dim| dim.1);
         let in_result = |dimension| in_formulas(dimension).is_some_and(|dimension| shape.extent(dimension) > 1);
         let unfolded = !counters.is_empty()
@@ -176,6 +176,25 @@ impl Planner<'_> {
 }
 
 impl Plan {
+    /// The sum over the cells of one gathered column.
+    pub fn of_feed(feed: usize, supply: &Supply) -> Result<Self, rcap_expr::Error> {
+        let Feed { route, cells, .. } = supply.feeds[feed];
+        let offer = Offer::cells("input", Shape::new([(rcap_expr::Dimension::Instance, cells as u32)])?);
+        let options = rcap_expr::Options::table();
+        let program = Program::compile(&Definitions::empty(""), &["input"], &[offer], &Constants::default(), &options);
+        let term_ids = program.metrics()[0].clone()?.terms;
+        let (parts, terms) = (vec![Part { route, duration: None }], vec![Term { part: 0, cells: 1, adds_up: true }]);
+        Ok(Self {
+            program,
+            feeds: vec![feed],
+            parts,
+            terms,
+            term_ids,
+            cells: [Cell::default()].into(),
+            counters: Vec::new(),
+        })
+    }
+
     pub fn is_cross_pass(&self) -> bool {
         self.parts.len() > 1
     }

@@ -31,7 +31,7 @@ enum State<'a> {
     Unopened(Out<'a>),
     Csv(csv::BatchedWriter<Out<'a>>),
     Json { out: Out<'a>, has_rows: bool },
-    Parquet(parquet::BatchedWriter<Out<'a>>),
+    Parquet(Box<parquet::BatchedWriter<Out<'a>>>),
     Arrow(ipc::BatchedWriter<Out<'a>>),
 }
 
@@ -99,7 +99,7 @@ fn open<'a>(out: Out<'a>, format: Format, schema: &pl::Schema) -> pl::PolarsResu
         // Without an exponent, a count is also written without a fraction.
         Format::Csv => State::Csv(csv::CsvWriter::new(out).with_float_scientific(Some(false)).batched(schema)?),
         Format::Json => State::Json { out, has_rows: false },
-        Format::Parquet => State::Parquet(parquet::ParquetWriter::new(out).batched(schema)?),
+        Format::Parquet => State::Parquet(Box::new(parquet::ParquetWriter::new(out).batched(schema)?)),
         // The oldest layout of strings is the one that every reader knows.
         Format::Arrow => {
             let writer = ipc::IpcWriter::new(out).with_compat_level(pl::CompatLevel::oldest());

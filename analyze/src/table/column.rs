@@ -62,11 +62,21 @@ impl Table {
 
     /// The number of rows.
     pub fn height(&self) -> usize {
-        self.columns.first().map_or(0, |column| match &column.data {
-            Data::Integers(rows) => rows.len(),
-            Data::Reals(rows) => rows.len(),
-            Data::Texts { rows, .. } => rows.len(),
-        })
+        self.columns.first().map_or(0, Column::len)
+    }
+
+    pub(crate) fn retain_rows(&mut self, keep: &[bool]) {
+        fn retain<T>(rows: &mut Vec<T>, keep: &[bool]) {
+            let mut keep = keep.iter();
+            rows.retain(|_| keep.next() == Some(&true));
+        }
+        for column in &mut self.columns {
+            match &mut column.data {
+                Data::Integers(rows) => retain(rows, keep),
+                Data::Reals(rows) => retain(rows, keep),
+                Data::Texts { rows, .. } => retain(rows, keep),
+            }
+        }
     }
 
     /// The column of that name.
@@ -90,6 +100,14 @@ impl Column {
         match &self.data {
             Data::Texts { words, rows } => rows[row].map(|word| words[word as usize].as_str()),
             _ => None,
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        match &self.data {
+            Data::Integers(rows) => rows.len(),
+            Data::Reals(rows) => rows.len(),
+            Data::Texts { rows, .. } => rows.len(),
         }
     }
 

@@ -1,7 +1,9 @@
 //! Tables of dispatches, groups and samples.
 
+mod activity;
 mod cells;
 mod column;
+mod counters;
 mod groups;
 mod rows;
 
@@ -9,7 +11,9 @@ use std::str::FromStr;
 
 use polars::prelude::DataFrame;
 
+pub use activity::Relation;
 pub use column::{Column, Data, Role, Table};
+pub(crate) use groups::key_columns;
 
 use crate::output::polars_error;
 use crate::{Aggregate, Dataset, Dims, Error, Key, Metrics};
@@ -93,6 +97,7 @@ impl Dataset {
             By::Sample => self.sample_table(&metrics, &mut counting)?,
             By::Keys(keys) => self.group_table(keys, &metrics, query.aggregate, &mut counting)?,
         }
+        self.spot_check(&metrics);
         if height == 0 {
             self.log.warn(self.why_empty(query.by == By::Sample));
         }

@@ -9,7 +9,7 @@ fn varies<T: PartialEq>(mut values: impl Iterator<Item = T>) -> bool {
 }
 
 /// `run_id`, `host`, `pid` and `rank`.
-pub(crate) fn process_columns<R>(dataset: &Dataset, rows: &[R], process: fn(&R) -> ProcessKey) -> Vec<Column> {
+pub(super) fn process_columns<R>(dataset: &Dataset, rows: &[R], process: fn(&R) -> ProcessKey) -> Vec<Column> {
     let facts = |row: &R| &dataset[process(row)].facts;
     let all = || dataset.processes().filter(|&(key, _)| dataset.keeps_process(key)).map(|(_, process)| &process.facts);
     let ranks_suffice = all().map(|facts| facts.rank).collect::<foldhash::HashSet<_>>().len() == all().count();
@@ -24,7 +24,7 @@ pub(crate) fn process_columns<R>(dataset: &Dataset, rows: &[R], process: fn(&R) 
 }
 
 /// `run_id`, `host` and `gpu`.
-pub(crate) fn gpu_columns<R>(dataset: &Dataset, rows: &[R], gpu: fn(&R) -> GpuKey) -> Vec<Column> {
+pub(super) fn gpu_columns<R>(dataset: &Dataset, rows: &[R], gpu: fn(&R) -> GpuKey) -> Vec<Column> {
     vec![
         Column::texts("run_id", rows, |row| Some(dataset[gpu(row)].run), |run| &dataset[run].facts.id)
             .key_if(dataset.runs().len() > 1),

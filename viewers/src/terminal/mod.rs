@@ -3,13 +3,19 @@
 //! The text holds ANSI styles, which the caller's stream strips where they are not wanted. Names from the input never
 //! hold any: their control characters are shown as escapes.
 
+mod diff;
+mod explain;
 mod grid;
 mod info;
 mod paint;
+mod summary;
 mod table;
 
+pub use diff::diff;
+pub use explain::explanation;
 pub use info::info;
-pub use paint::{error, message};
+pub use paint::{error, failure, message};
+pub use summary::summary;
 pub use table::table;
 
 /// The width to fit into when output goes to a file or a pipe.

@@ -10,6 +10,7 @@ pub(super) const FAINT: Style = Style::new().dimmed();
 pub(super) const ACCENT: Style = AnsiColor::Cyan.on_default();
 pub(super) const DOUBT: Style = AnsiColor::Yellow.on_default().bold();
 pub(super) const BAD: Style = AnsiColor::Red.on_default().bold();
+pub(super) const GOOD: Style = AnsiColor::Green.on_default().bold();
 
 pub(super) fn paint(style: Style, text: &str) -> String {
     format!("{style}{text}{style:#}")
@@ -64,6 +65,11 @@ pub(super) fn paragraph(style: Style, label: &str, text: &str, width: usize) -> 
 pub fn message(message: &Message) -> String {
     let label = if message.warning { paint(DOUBT, "warning:") } else { paint(ACCENT, "note:") };
     format!("{label} {}\n", inert(&message.text))
+}
+
+/// A test that did not pass, as one line for standard error.
+pub fn failure(text: &str) -> String {
+    format!("{} {}\n", paint(BAD, "failed:"), inert(text))
 }
 
 /// An error, which may have several lines, for standard error.

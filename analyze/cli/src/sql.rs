@@ -1,0 +1,45 @@
+use std::path::PathBuf;
+
+use rcap_analyze::Table;
+
+use crate::flags::{Common, MetricFlags};
+use crate::opened::Opened;
+use crate::output::OutputFlags;
+
+const EXAMPLES: &str = "\
+Tables: dispatches, counters, samples, sample_counters, ranges, copies, readings, agents.
+Any metric is a column of dispatches and samples.
+
+Examples:
+  ranalyze sql 'select kernel, max(duration_ns) from dispatches where l2_hit_pct < 50 group by kernel' run.rcap
+  ranalyze sql \"select xcc, sum(value) from counters where counter = 'SQ_WAVES' group by xcc\" run.rcap
+  ranalyze sql 'select * from copies limit 5' run.rcap";
+
+/// Query dispatches, counters, samples, ranges, copies and agents in SQL
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The query
+    query: String,
+    /// Captures, AMD's output files, or folders of either
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    #[command(flatten)]
+    metrics: MetricFlags,
+    #[command(flatten)]
+    output: OutputFlags,
+    #[command(flatten)]
+    common: Common,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let output = args.output.open(&args.inputs)?;
+    let dataset = Opened::new(&args.inputs, &args.common, &args.metrics)?;
+    let frame = dataset.sql(&args.query, args.metrics.names().as_deref())?;
+    dataset.end_progress();
+    if output.is_for_reading() {
+        output.table(|sink| sink(Table::from_frame(&frame)?))
+    } else {
+        output.data(|writer| writer.write_frame(&frame))
+    }
+}

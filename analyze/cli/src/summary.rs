@@ -1,0 +1,76 @@
+use std::io::Write;
+use std::path::PathBuf;
+
+use rcap_analyze::{Dataset, KernelSummary, Summary, Variant};
+use rcap_viewers::terminal;
+use serde_json::{Value, json};
+
+use crate::flags::{Common, MetricFlags};
+use crate::opened::Opened;
+use crate::output::{TextOrJson, print};
+
+#[derive(clap::Args)]
+#[group(id = "summary")]
+pub struct Args {
+    /// Captures, AMD's output files, or folders of either
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// How many kernels to show and judge
+    #[arg(long, value_name = "N", default_value_t = 8)]
+    top: usize,
+    /// The form of the output
+    #[arg(long, value_enum, default_value = "table")]
+    format: TextOrJson,
+    #[command(flatten)]
+    common: Common,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let dataset = Opened::new(&args.inputs, &args.common, &MetricFlags::default())?;
+    let summary = dataset.summary(args.top);
+    dataset.end_progress();
+    match args.format {
+        TextOrJson::Table => print(&terminal::summary(&dataset, &summary, terminal::width()))?,
+        TextOrJson::Json => writeln!(std::io::stdout(), "{:#}", to_json(&dataset, &summary))?,
+    }
+    Ok(())
+}
+
+fn to_json(dataset: &Dataset, summary: &Summary) -> Value {
+    let kernel = |kernel: &KernelSummary| {
+        let findings = (kernel.findings.iter()).map(
+            |finding| json!({"finding": finding.label, "evidence": finding.evidence, "next_step": finding.next_step}),
+        );
+        let shape = match kernel.variant {
+            Variant::Shape(shape) => Some(shape.to_string()),
+            Variant::OtherShapes => Some("other".to_owned()),
+            _ => None,
+        };
+        json!({
+            "kernel": kernel.name,
+            "shape": shape,
+            "gpu_model": dataset[kernel.group.first.gpu].model(),
+            "dispatches": kernel.group.dispatches,
+            "total_duration_ns": kernel.group.durations.total(),
+            "median_duration_ns": kernel.group.durations.median(),
+            "share_pct": kernel.share_pct,
+            "verdict": kernel.verdict.bound.name(),
+            "evidence": kernel.verdict.evidence,
+            "next_step": kernel.verdict.next_step,
+            "findings": findings.collect::<Value>(),
+        })
+    };
+    let gpus = summary.gpus.iter().map(|time| {
+        let (agent, idle_ns) = (&dataset[time.gpu].agent, (!summary.serialised).then(|| time.idle_ns()));
+        json!({"host": agent.host, "gpu": agent.gpu, "span_ns": time.span_ns, "busy_ns": time.busy_ns, "idle_ns": idle_ns})
+    });
+    json!({
+        "dispatches": summary.dispatches,
+        "total_duration_ns": summary.total_duration_ns,
+        "serialised": summary.serialised,
+        "kernels": summary.kernels.iter().map(kernel).collect::<Value>(),
+        "other_kernels": summary.other_kernels,
+        "gpus": gpus.collect::<Value>(),
+        "messages": ([dataset.messages(), summary.warnings.clone()].concat()),
+    })
+}

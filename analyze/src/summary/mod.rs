@@ -1,0 +1,191 @@
+//! Which kernels matter, and what bounds each.
+
+mod timeline;
+
+use foldhash::{HashMap, HashSet};
+use indexmap::IndexMap;
+
+pub use timeline::GpuTime;
+pub(crate) use timeline::THROTTLED;
+
+use crate::verdict::Judge;
+use crate::{
+    Aggregate, Dataset, Dims, Dispatch, Finding, GpuKey, Group, Key, Message, Metric, Shape, TextKey, Verdict,
+};
+
+/// A shape gets a row of its own if it has this share of its kernel's time, and the kernel's shapes differ much.
+const NOTABLE_VARIANT: f64 = 0.1;
+
+/// Shapes differ much when their mean durations do by this factor.
+const MUCH: f64 = 2.0;
+
+/// The top kernels with their verdicts, the GPUs' idle time, and what is doubtful.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The kernels that took the most time, largest first.
+    pub kernels: Vec<KernelSummary>,
+    /// How many more there are.
+    pub other_kernels: u64,
+    /// All chosen dispatches.
+    pub dispatches: u64,
+    /// The sum of their durations.
+    pub total_duration_ns: Option<f64>,
+    /// Each GPU's busy time.
+    pub gpus: Vec<GpuTime>,
+    /// Whether counting kept kernels from overlapping, so that idle time says nothing of the program.
+    pub serialised: bool,
+    /// What device-wide samples show of each GPU.
+    pub sampled: Vec<SampledGpu>,
+    /// What is wrong or doubtful in the recorded values. See also [`Dataset::messages`].
+    pub warnings: Vec<Message>,
+}
+
+/// One kernel, or one variant of a kernel, on one GPU model.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct KernelSummary {
+    /// The full name.
+    pub name: String,
+    /// Which of its launches these are.
+    pub variant: Variant,
+    /// Their number and durations. It holds no metrics.
+    pub group: Group,
+    /// Their share of all kernel time.
+    pub share_pct: Option<f64>,
+    /// What bounds them.
+    pub verdict: Verdict,
+    /// What else stands out.
+    pub findings: Vec<Finding>,
+}
+
+/// Which launches of a kernel a [`KernelSummary`] is of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Variant {
+    /// All of them.
+    Whole,
+    /// Those of one shape, since its shapes differ much.
+    Shape(Shape),
+    /// Those whose shapes have no row of their own.
+    OtherShapes,
+}
+
+/// The default metrics over all of one GPU's samples.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct SampledGpu {
+    /// The GPU.
+    pub gpu: GpuKey,
+    /// How many of its samples were measured.
+    pub samples: u64,
+    /// Rates and ratios are over the whole time, and counts are per sample.
+    pub metrics: Vec<(Metric, Option<f64>)>,
+}
+
+/// A kernel's name and its GPU model.
+type Name = (TextKey, usize);
+
+fn time(group: &Group) -> f64 {
+    group.durations.total().unwrap_or(0.0)
+}
+
+/// Time and launches, by which rows are ranked.
+fn weight(groups: &[&Group]) -> (f64, u64) {
+    (groups.iter().map(|group| time(group)).sum(), groups.iter().map(|group| group.dispatches).sum())
+}
+
+impl Dataset {
+    /// Ranks the kernels by time and judges the first `most_kernels`.
+    pub fn summary(&self, most_kernels: usize) -> Summary {
+        let shapes = self.groups(&[Key::Kernel, Key::Shape], &self.probe(&[]), Aggregate::Mean);
+        let rows = self.rank_variants(&shapes);
+        let variants: HashMap<(Name, Shape), Variant> = (rows.iter().take(most_kernels))
+            .flat_map(|(variant, shapes)| shapes.iter().map(|shape| (self.identity(&shape.first), *variant)))
+            .collect();
+        let judge = Judge::new(self);
+        // The other kernels are pooled too, since they show which units of the chip are there at all.
+        let mut pooled = self.pool(1, &judge.metrics, Aggregate::Mean, |row| {
+            let identity = self.identity(row);
+            Some(variants.get(&identity).map(|&variant| (identity.0, variant)))
+        });
+        let alive = judge.live_cells(pooled.iter().map(|(_, group)| group));
+        pooled.retain(|(key, _)| key.is_some());
+
+        let total_duration_ns = shapes.iter().filter_map(|shape| shape.durations.total()).reduce(|a, b| a + b);
+        let members = |key: (Name, Variant)| {
+            let is_it =
+                |(variant, shapes): &&(Variant, Vec<&Group>)| (self.identity(&shapes[0].first).0, *variant) == key;
+            rows.iter().find(is_it).map_or(&[][..], |(_, shapes)| shapes)
+        };
+        let kernel = |(key, mut group): (Option<(Name, Variant)>, Group)| {
+            // Registers and grid are those of the shape that took the most time.
+            let typical = members(key?).first()?.first;
+            let (verdict, findings) = judge.judge(&group, &typical, &alive);
+            group.metrics.clear();
+            let share_pct = group.durations.total().zip(total_duration_ns.filter(|&total| total > 0.0));
+            let share_pct = share_pct.map(|(own, total)| 100.0 * own / total);
+            Some(KernelSummary { name: self[key?.0.0].clone(), variant: key?.1, group, share_pct, verdict, findings })
+        };
+        let kernels: Vec<KernelSummary> = pooled.into_iter().filter_map(kernel).collect();
+
+        let (gpus, sampled) = (self.gpu_times(), self.sampled());
+        let mut warnings = [self.endings(), self.doubts()].concat();
+        warnings.extend(self.doubt_sensors(&gpus));
+        if shapes.is_empty() && sampled.is_empty() {
+            warnings.push(Message::warning(self.why_empty(false)));
+        }
+        let hidden = rows.iter().skip(most_kernels).map(|(_, shapes)| self.identity(&shapes[0].first).0);
+        Summary {
+            kernels,
+            other_kernels: hidden.collect::<HashSet<_>>().len() as u64,
+            dispatches: shapes.iter().map(|shape| shape.dispatches).sum(),
+            total_duration_ns,
+            gpus,
+            serialised: self.is_serialised(),
+            sampled,
+            warnings,
+        }
+    }
+
+    fn identity(&self, row: &Dispatch) -> (Name, Shape) {
+        ((self[row.kernel].name, self.model_of(row.gpu)), self.shape(row))
+    }
+
+    /// The summary's rows, largest first, each with its shapes, also largest first.
+    fn rank_variants<'a>(&self, shapes: &'a [Group]) -> Vec<(Variant, Vec<&'a Group>)> {
+        let mut kernels: IndexMap<Name, Vec<&Group>> = IndexMap::new();
+        shapes.iter().for_each(|shape| kernels.entry(self.identity(&shape.first).0).or_default().push(shape));
+        let mut rows = Vec::new();
+        for shapes in kernels.into_values() {
+            let total = weight(&shapes).0;
+            let notable = shapes.iter().take_while(|shape| time(shape) >= NOTABLE_VARIANT * total).count();
+            let (own, rest) = shapes.split_at(if notable + 1 == shapes.len() { shapes.len() } else { notable });
+            let parts = own.chunks(1).chain([rest]).filter(|part| !part.is_empty());
+            let means = || parts.clone().map(weight).map(|(time, launches)| time / launches as f64);
+            if total > 0.0 && means().fold(0.0, f64::max) >= MUCH * means().fold(f64::INFINITY, f64::min) {
+                let variant = |part: &[&Group]| match part {
+                    [only] => Variant::Shape(self.shape(&only.first)),
+                    _ => Variant::OtherShapes,
+                };
+                rows.extend(parts.map(|part| (variant(part), part.to_vec())));
+            } else {
+                rows.push((Variant::Whole, shapes.clone()));
+            }
+        }
+        rows.sort_by_cached_key(|(_, shapes)| std::cmp::Reverse((weight(shapes).0 as u64, weight(shapes).1)));
+        rows
+    }
+
+    fn sampled(&self) -> Vec<SampledGpu> {
+        if self.sample_chunks().is_empty() {
+            return Vec::new();
+        }
+        let metrics = self.metrics_if_available(&self.default_metrics(), &Dims::Device);
+        let of_gpu = |(gpu, samples, pooled): (GpuKey, u64, Vec<crate::Pooled>)| {
+            let values = metrics.list().iter().cloned().zip(pooled.iter().map(|pooled| pooled.value()));
+            SampledGpu { gpu, samples, metrics: values.collect() }
+        };
+        self.pool_samples(&metrics).into_iter().map(of_gpu).collect()
+    }
+}

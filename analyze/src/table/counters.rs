@@ -1,0 +1,159 @@
+//! Raw counters in long form: one row for each value.
+
+use foldhash::HashSet;
+use rcap_format::{Counter, Values};
+
+use super::rows::{gpu_columns, process_columns};
+use super::{Column, Data, Sink, Table};
+use crate::dataset::{Batch, Link};
+use crate::metrics::counter_key;
+use crate::{DIMENSIONS, Dataset, Dispatch, Error, Metrics, Sample};
+
+const PIECE_ROWS: usize = 1 << 18;
+
+/// One recorded value.
+struct Entry {
+    row: u32,
+    counter: u32,
+    cell: u32,
+}
+
+/// The values of some counters of one batch, gathered until they make a piece.
+struct Piece<'a> {
+    /// The columns that identify each row of the batch.
+    keys: Vec<Column>,
+    /// Each with its pass.
+    counters: Vec<(u32, &'a Counter)>,
+    entries: Vec<Entry>,
+    values: Vec<Option<f64>>,
+}
+
+fn index_along(counter: &Counter, cell: u32, dimension: rcap_format::Dimension) -> Option<u32> {
+    let at = counter.dims.iter().position(|dim| dim.0 == dimension)?;
+    let stride: u32 = counter.dims[at + 1..].iter().map(|dim| dim.1).product();
+    Some(cell / stride % counter.dims[at].1)
+}
+
+impl Piece<'_> {
+    fn take(&mut self) -> Table {
+        let (entries, counters) = (std::mem::take(&mut self.entries), &self.counters);
+        let repeat = |key: &Column| {
+            let data = match &key.data {
+                Data::Integers(rows) => Data::Integers(entries.iter().map(|entry| rows[entry.row as usize]).collect()),
+                Data::Reals(rows) => Data::Reals(entries.iter().map(|entry| rows[entry.row as usize]).collect()),
+                Data::Texts { words, rows } => Data::Texts {
+                    words: words.clone(),
+                    rows: entries.iter().map(|entry| rows[entry.row as usize]).collect(),
+                },
+            };
+            Column::new(&key.name, data)
+        };
+        let mut columns: Vec<Column> = self.keys.iter().map(repeat).collect();
+        let of = |entry: &Entry| counters[entry.counter as usize];
+        columns.push(Column::integers("pass", &entries, |entry| Some(of(entry).0)));
+        columns.push(Column::texts(
+            "counter",
+            &entries,
+            |entry| Some(entry.counter),
+            |at| counter_key(counters[at as usize].1),
+        ));
+        for dimension in DIMENSIONS {
+            columns.push(Column::integers(dimension.name(), &entries, |entry| {
+                index_along(of(entry).1, entry.cell, dimension)
+            }));
+        }
+        columns.push(Column::new("value", Data::Reals(std::mem::take(&mut self.values))));
+        Table::new(columns)
+    }
+}
+
+impl Dataset {
+    pub(super) fn counter_table(&self, wanted: Option<&Metrics>, sink: Sink) -> Result<(), Error> {
+        let keys = |rows: &[Dispatch]| {
+            let mut keys = process_columns(self, rows, |row| row.process);
+            keys.push(Column::integers("dispatch_id", rows, |row| Some(row.id.0)));
+            keys.push(Column::integers("gpu", rows, |row| self[row.gpu].agent.gpu));
+            keys
+        };
+        self.begin_pass();
+        self.long_table(self.units.iter().map(|unit| self.dispatch_batch(unit)), keys, wanted, sink)
+    }
+
+    pub(super) fn sample_counter_table(&self, wanted: Option<&Metrics>, sink: Sink) -> Result<(), Error> {
+        let keys = |rows: &[Sample]| {
+            let mut keys = gpu_columns(self, rows, |row| row.gpu);
+            keys.push(Column::integers("sample_id", rows, |row| Some(row.id)));
+            keys
+        };
+        let chunks = self.sample_chunks().concat();
+        self.long_table(chunks.into_iter().map(|(input, chunk)| self.sample_batch(input, chunk)), keys, wanted, sink)
+    }
+
+    fn long_table<'a, R>(
+        &'a self,
+        batches: impl Iterator<Item = Batch<'a, R>>,
+        keys: impl Fn(&[R]) -> Vec<Column>,
+        wanted: Option<&Metrics>,
+        sink: Sink,
+    ) -> Result<(), Error> {
+        let wanted: Option<HashSet<String>> = wanted.map(|metrics| {
+            let plans = metrics.classes.iter().flat_map(|class| &class.plans).flatten();
+            plans.flat_map(|plan| &plan.counters).map(counter_key).collect()
+        });
+        let piece =
+            |rows: &[R]| Piece { keys: keys(rows), counters: Vec::new(), entries: Vec::new(), values: Vec::new() };
+        sink(piece(&[]).take())?;
+        for batch in batches {
+            let mut piece = piece(&batch.rows);
+            for pass in &batch.passes {
+                let layout = self.layout(pass.layout);
+                let mut links: Vec<(u32, Link)> =
+                    (0..).zip(pass.links.iter().copied()).filter(|(_, link)| *link != Link::NONE).collect();
+                links.sort_by_key(|(_, link)| link.chunk);
+                for links in links.chunk_by(|a, b| a.1.chunk == b.1.chunk) {
+                    let mut reader = batch.input.capture.counters(&batch.chunks[links[0].1.chunk as usize]);
+                    let is_wanted =
+                        |counter| wanted.as_ref().is_none_or(|wanted| wanted.contains(&counter_key(counter)));
+                    let mut counters: Vec<_> =
+                        layout.counters.iter().enumerate().filter(|(_, counter)| is_wanted(counter)).collect();
+                    // In the order of storage, which is the quickest to read.
+                    counters.sort_by_key(|(_, counter)| counter.cells() > 1);
+                    for (position, counter) in counters {
+                        let Some(values) =
+                            self.or_warn(batch.input, "some counters of a batch are left out", reader.cells(position))
+                        else {
+                            continue;
+                        };
+                        piece.counters.push((layout.pass, counter));
+                        piece.add(links, counter.cells(), &values, sink)?;
+                    }
+                }
+            }
+            if !piece.entries.is_empty() {
+                sink(piece.take())?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Piece<'_> {
+    /// Adds the values of the last of `counters`.
+    fn add(&mut self, links: &[(u32, Link)], cells: usize, values: &Values, sink: Sink) -> Result<(), Error> {
+        let counter = self.counters.len() as u32 - 1;
+        for &(row, link) in links {
+            let stored = link.row as usize * cells..(link.row as usize + 1) * cells;
+            self.entries.extend((0..cells as u32).map(|cell| Entry { row, counter, cell }));
+            match values {
+                Values::Counts(counts) => self.values.extend(counts[stored].iter().map(|&count| Some(count as f64))),
+                Values::Reals(reals) => {
+                    self.values.extend(reals[stored].iter().map(|&real| real.is_finite().then_some(real)))
+                }
+            }
+            if self.entries.len() >= PIECE_ROWS {
+                sink(self.take())?;
+            }
+        }
+        Ok(())
+    }
+}

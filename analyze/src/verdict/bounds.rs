@@ -1,0 +1,219 @@
+//! The rules that name a kernel's bound. The first that applies decides.
+
+use super::signs::Signs;
+use super::{Bound, Verdict};
+use crate::text::{bytes, counted, duration, number, percent};
+
+const RULES: [fn(&Signs) -> Option<Verdict>; 8] =
+    [saturated, small_grid, too_short, leaning, memory_unit, occupancy, latency, mixed];
+
+/// A resource that is this busy is the bound, whatever else is known.
+const SATURATED: f64 = 60.0;
+
+/// The busiest resource is the bound from here on, if both memory and compute were measured.
+const LEANING: f64 = 40.0;
+
+const MEMORY_UNIT_BUSY: f64 = 80.0;
+const LOW_OCCUPANCY: f64 = 25.0;
+const MOSTLY_WAITING: f64 = 50.0;
+
+/// Filling and draining the GPU takes about this long.
+const SHORT_NS: f64 = 5_000.0;
+
+pub(super) fn verdict(signs: &Signs) -> Verdict {
+    RULES.iter().find_map(|rule| rule(signs)).unwrap_or_else(|| unknown(signs))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Resource {
+    Traffic,
+    L2,
+    Valu,
+    Mfma,
+    Lds,
+}
+
+fn busiest(signs: &Signs) -> Option<(Resource, f64)> {
+    let loads = [
+        (Resource::Traffic, signs.traffic.as_ref().and_then(|traffic| traffic.pct())),
+        (Resource::L2, signs.l2),
+        (Resource::Valu, signs.valu),
+        (Resource::Mfma, signs.mfma),
+        (Resource::Lds, signs.lds),
+    ];
+    loads.into_iter().filter_map(|(resource, load)| Some((resource, load?))).max_by(|a, b| a.1.total_cmp(&b.1))
+}
+
+/// Whether it can be said that neither memory nor compute is the bound.
+fn both_sides_known(signs: &Signs) -> bool {
+    signs.valu.is_some() && signs.traffic.as_ref().is_some_and(|traffic| traffic.complete && traffic.pct().is_some())
+}
+
+fn describe(signs: &Signs, resource: Resource) -> Option<String> {
+    let busy = |name: &str, share: Option<f64>| {
+        Some(format!("{name} {}{} busy", if signs.rescaled { "about " } else { "" }, percent(share?)))
+    };
+    match resource {
+        Resource::Traffic => {
+            let traffic = signs.traffic.as_ref()?;
+            let verb = if traffic.complete { "leave L2" } else { "are read from beyond L2" };
+            let share =
+                traffic.pct().zip(traffic.ceiling).map(|(pct, (_, kind))| format!(", {} of {kind}", percent(pct)));
+            Some(format!("{} GB/s {verb}{}", number(traffic.gbps), share.unwrap_or_default()))
+        }
+        Resource::L2 => Some(format!("L2 runs at {} of its peak", percent(signs.l2?))),
+        Resource::Valu => busy("VALU", signs.valu),
+        Resource::Mfma => busy("matrix cores", signs.mfma.filter(|&share| share >= 1.0)),
+        Resource::Lds => busy("LDS", signs.lds),
+    }
+}
+
+fn waiting(signs: &Signs) -> Option<String> {
+    Some(format!("waves wait {} of the time", percent(signs.waiting?)))
+}
+
+fn roofline(signs: &Signs) -> Option<String> {
+    let (gflops, intensity) = (signs.gflops.filter(|&gflops| gflops >= 1.0)?, signs.intensity?);
+    Some(format!("{} GFLOP/s at {} FLOP/byte", number(gflops), number(intensity)))
+}
+
+/// What comes `first`, then the load on memory and compute.
+fn evidence(signs: &Signs, first: impl IntoIterator<Item = Option<String>>) -> String {
+    let loads = [Resource::Traffic, Resource::Mfma, Resource::Valu].map(|resource| describe(signs, resource));
+    let facts: indexmap::IndexSet<String> = first.into_iter().chain(loads).chain([roofline(signs)]).flatten().collect();
+    Vec::from_iter(facts).join("; ")
+}
+
+fn bound_by(signs: &Signs, resource: Resource) -> Verdict {
+    let (bound, next_step) = match resource {
+        Resource::Traffic => {
+            (Bound::Memory, "move fewer bytes: fuse kernels, use narrower types, or reuse data in LDS")
+        }
+        Resource::L2 => {
+            (Bound::Memory, "make fewer L2 requests: load wide and contiguously, and keep reused data in LDS")
+        }
+        Resource::Valu => {
+            (Bound::Compute, "issue fewer vector instructions: use matrix cores, packed math or narrower types")
+        }
+        Resource::Mfma => {
+            (Bound::Compute, "the matrix cores set the pace; only narrower types or less work will gain much")
+        }
+        Resource::Lds => {
+            (Bound::Lds, "make fewer LDS accesses: remove bank conflicts, read wider, keep values in registers")
+        }
+    };
+    let context = match resource {
+        Resource::L2 => signs.l2_hit.map(|hit| format!("{} of requests hit", percent(hit))),
+        _ => waiting(signs).filter(|_| bound == Bound::Memory),
+    };
+    let mut evidence = evidence(signs, [describe(signs, resource), context]);
+    if resource == Resource::Traffic && signs.has_infinity_cache {
+        evidence += "; the traffic includes Infinity Cache hits";
+    }
+    Verdict { bound, evidence, next_step: next_step.to_owned() }
+}
+
+fn saturated(signs: &Signs) -> Option<Verdict> {
+    busiest(signs).filter(|&(_, load)| load >= SATURATED).map(|(resource, _)| bound_by(signs, resource))
+}
+
+fn leaning(signs: &Signs) -> Option<Verdict> {
+    let (resource, _) = busiest(signs).filter(|&(_, load)| load >= LEANING && both_sides_known(signs))?;
+    Some(bound_by(signs, resource))
+}
+
+pub(super) fn grid_evidence(signs: &Signs) -> Option<String> {
+    Some(format!("{} for {} compute units", counted(signs.workgroups? as u64, "workgroup"), number(signs.cus?)))
+}
+
+pub(super) const LAUNCH_MORE: &str =
+    "launch more, smaller workgroups, batch the work, or overlap it with other kernels";
+
+fn small_grid(signs: &Signs) -> Option<Verdict> {
+    (signs.workgroups? < signs.cus? / 2.0).then(|| Verdict {
+        bound: Bound::SmallGrid,
+        evidence: evidence(signs, [grid_evidence(signs)]),
+        next_step: LAUNCH_MORE.to_owned(),
+    })
+}
+
+fn too_short(signs: &Signs) -> Option<Verdict> {
+    let ns = signs.mean_ns.filter(|&ns| ns < SHORT_NS)?;
+    let is_idle = busiest(signs).is_none_or(|(_, load)| load < LEANING);
+    is_idle.then(|| Verdict {
+        bound: Bound::TooShort,
+        evidence: evidence(signs, [Some(format!("a launch lasts {}, about what starting one costs", duration(ns)))]),
+        next_step: "fuse it with its neighbours, or give each launch more work".to_owned(),
+    })
+}
+
+/// For AMD's derived counters, where traffic cannot be set against a peak.
+fn memory_unit(signs: &Signs) -> Option<Verdict> {
+    let busy = signs.memory_unit.filter(|&busy| busy >= MEMORY_UNIT_BUSY)?;
+    let hits = signs.l2_hit.map(|hit| format!("{} of L2 requests hit", percent(hit)));
+    Some(Verdict {
+        bound: Bound::Memory,
+        evidence: evidence(signs, [Some(format!("the vector memory unit is {} busy", percent(busy))), hits]),
+        next_step: "make fewer memory instructions: load wide and contiguously, and keep reused data in LDS".to_owned(),
+    })
+}
+
+fn occupancy(signs: &Signs) -> Option<Verdict> {
+    let occupancy = signs.occupancy.filter(|&share| share < LOW_OCCUPANCY && both_sides_known(signs))?;
+    let registers = signs.kernel.vgprs.map(|vgprs| vgprs.saturating_add(signs.kernel.accum_vgprs.unwrap_or(0)));
+    let lds = signs.launch.lds_bytes.filter(|&lds| lds >= 16 << 10);
+    let (cause, next_step) = match (registers.filter(|&vgprs| vgprs > if signs.is_cdna { 96 } else { 128 }), lds) {
+        (Some(vgprs), _) => {
+            (Some(format!("{vgprs} VGPRs")), "use fewer registers, with __launch_bounds__ or less unrolling")
+        }
+        (_, Some(lds)) => (Some(format!("{} of LDS per workgroup", bytes(lds.into()))), "use less LDS per workgroup"),
+        _ => (grid_evidence(signs), "give the GPU more waves: a larger grid, or more work-items per workgroup"),
+    };
+    let filled = format!(
+        "{} of the wave slots are filled{}",
+        percent(occupancy),
+        cause.map_or(String::new(), |cause| format!(", with {cause}"))
+    );
+    Some(Verdict {
+        bound: Bound::Occupancy,
+        evidence: evidence(signs, [Some(filled), waiting(signs)]),
+        next_step: next_step.to_owned(),
+    })
+}
+
+fn latency(signs: &Signs) -> Option<Verdict> {
+    let stalled = signs.waiting? + signs.waiting_to_issue.unwrap_or(0.0);
+    (stalled >= MOSTLY_WAITING && both_sides_known(signs)).then(|| {
+        let to_issue = signs.waiting_to_issue.filter(|&share| share >= 10.0);
+        let to_issue = to_issue.map(|share| format!("another {} for a turn to issue", percent(share)));
+        Verdict {
+            bound: Bound::Latency,
+            evidence: evidence(signs, [waiting(signs), to_issue]),
+            next_step: "keep more loads in flight: unroll, prefetch, break dependent chains, use fewer barriers"
+                .to_owned(),
+        }
+    })
+}
+
+fn mixed(signs: &Signs) -> Option<Verdict> {
+    (both_sides_known(signs) && signs.waiting.is_some()).then(|| Verdict {
+        bound: Bound::Mixed,
+        evidence: evidence(signs, [waiting(signs)]),
+        next_step: format!("look at the instruction mix and the caches: {}", (signs.collect)("full")),
+    })
+}
+
+fn unknown(signs: &Signs) -> Verdict {
+    let collect = format!("settle it with: {}", (signs.collect)("overview"));
+    let lacks_peak = signs.traffic.as_ref().is_some_and(|traffic| traffic.ceiling.is_none()) && signs.valu.is_some();
+    let (gap, next_step) = match () {
+        () if signs.dead => ("the counters read zero", "mend the counting first: `rcap doctor`".to_owned()),
+        () if !signs.counted => ("no counters were collected", collect),
+        () if lacks_peak => {
+            ("the peak bandwidth is not known", "give the memory clock: --const max_mclk=MHZ".to_owned())
+        }
+        () if signs.mean_ns.is_none() => ("without durations there are no rates", collect),
+        () => ("too few counters", collect),
+    };
+    Verdict { bound: Bound::Unknown, evidence: evidence(signs, [Some(gap.to_owned()), waiting(signs)]), next_step }
+}

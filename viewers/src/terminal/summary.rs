@@ -1,0 +1,202 @@
+//! The summary, on one screen.
+
+use rcap_analyze::text::{count, counted, duration, percent};
+use rcap_analyze::{Bound, Dataset, GpuKey, KernelSummary, Summary, Variant};
+
+use super::grid::{self, Column};
+use super::paint::{ACCENT, DOUBT, FAINT, PLAIN, STRONG, bar, fit, inert, paint, paragraph};
+use super::table::{quantity, short_names};
+
+const BAR_WIDTH: usize = 8;
+
+/// Up to this many GPUs have their idle time listed one by one.
+const FEW_GPUS: usize = 4;
+
+/// The output of `ranalyze INPUT`.
+pub fn summary(dataset: &Dataset, summary: &Summary, width: usize) -> String {
+    let names = names(dataset, summary);
+    let warnings = summary.warnings.iter().map(|message| match message.warning {
+        true => paragraph(DOUBT, "warning: ", &message.text, width),
+        false => paragraph(ACCENT, "note: ", &message.text, width),
+    });
+    let sections = [
+        heading(dataset, summary, width),
+        ranking(summary, &names, width),
+        verdicts(summary, &names, width),
+        samples(dataset, summary, width),
+        warnings.collect(),
+    ];
+    sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+fn gpu_name(dataset: &Dataset, gpu: GpuKey) -> String {
+    let agent = &dataset[gpu].agent;
+    let name = agent.gpu.map_or("GPU".to_owned(), |number| format!("GPU {number}"));
+    let several_hosts = dataset.chosen_gpus().any(|(_, other)| other.agent.host != agent.host);
+    if several_hosts { format!("{} {name}", agent.host) } else { name }
+}
+
+fn heading(dataset: &Dataset, summary: &Summary, width: usize) -> String {
+    let mut models: Vec<String> = dataset.chosen_gpus().map(|(_, gpu)| gpu.model()).collect();
+    models.sort();
+    let model =
+        |alike: &[String]| if alike.len() > 1 { format!("{} × {}", alike.len(), alike[0]) } else { alike[0].clone() };
+    let mut facts: Vec<String> = models.chunk_by(|a, b| a == b).map(model).collect();
+    let ranks: std::collections::HashSet<u32> =
+        dataset.processes().filter_map(|(_, process)| process.facts.rank).collect();
+    facts.extend((ranks.len() > 1).then(|| counted(ranks.len() as u64, "rank")));
+    facts.push(counted(summary.dispatches, "dispatch"));
+    facts.extend(summary.total_duration_ns.map(|ns| format!("{} of kernel time", duration(ns))));
+    let mut out = paragraph(PLAIN, "", &facts.join(", "), width);
+    if summary.serialised && summary.dispatches > 0 {
+        let text = "serialised by counting: kernels did not overlap, and the gaps between them are not the program's";
+        return out + &paragraph(FAINT, "timeline ", text, width);
+    }
+    let share = |time: &rcap_analyze::GpuTime| 100.0 * time.idle_ns() as f64 / time.span_ns.max(1) as f64;
+    let idle = |time: &rcap_analyze::GpuTime| {
+        let (gpu, idle, span) =
+            (gpu_name(dataset, time.gpu), duration(time.idle_ns() as f64), duration(time.span_ns as f64));
+        format!("{gpu} idle for {idle} of {span} ({})", percent(share(time)))
+    };
+    let mut times = summary.gpus.clone();
+    if times.len() > FEW_GPUS {
+        times.sort_by(|a, b| share(a).total_cmp(&share(b)));
+        times.drain(1..times.len() - 1);
+        out += &paragraph(PLAIN, "", &format!("from {} to {}", idle(&times[0]), idle(&times[1])), width);
+    } else if !times.is_empty() {
+        out += &paragraph(PLAIN, "", &times.iter().map(idle).collect::<Vec<_>>().join(", "), width);
+    }
+    out
+}
+
+fn names(dataset: &Dataset, summary: &Summary) -> Vec<String> {
+    let kernels = &summary.kernels;
+    let short = short_names(&kernels.iter().map(|kernel| kernel.name.clone()).collect::<Vec<_>>());
+    let model = |kernel: &KernelSummary| dataset[kernel.group.first.gpu].model();
+    let name = |(kernel, short): (&KernelSummary, String)| {
+        let namesakes = || kernels.iter().filter(|other| other.name == kernel.name);
+        let variant = match kernel.variant {
+            Variant::Shape(shape) => {
+                let alike = |other: &&KernelSummary| matches!(other.variant, Variant::Shape(other) if other != shape && other.sizes() == shape.sizes());
+                format!(" [{}]", if namesakes().any(|other| alike(&other)) { shape.to_string() } else { shape.sizes() })
+            }
+            Variant::OtherShapes => " [other shapes]".to_owned(),
+            _ => String::new(),
+        };
+        let on_several = namesakes().any(|other| model(other) != model(kernel));
+        let gpu =
+            if on_several { format!(" on {}", dataset[kernel.group.first.gpu].agent.arch) } else { String::new() };
+        format!("{short}{variant}{gpu}")
+    };
+    kernels.iter().zip(short).map(name).collect()
+}
+
+fn ranking(summary: &Summary, names: &[String], width: usize) -> String {
+    let kernels = &summary.kernels;
+    if kernels.is_empty() {
+        return String::new();
+    }
+    let each = |cell: &dyn Fn(&KernelSummary) -> Option<String>| -> Vec<String> {
+        kernels.iter().map(|kernel| cell(kernel).unwrap_or("-".to_owned())).collect()
+    };
+    let verdict = |kernel: &KernelSummary| {
+        (kernel.verdict.bound.name().to_owned(), if kernel.verdict.bound == Bound::Unknown { FAINT } else { ACCENT })
+    };
+    let mut columns = vec![
+        Column::numbers("#", (1..=kernels.len()).map(|rank| rank.to_string())),
+        Column::text("kernel", names.to_vec()),
+        Column::numbers("time", each(&|kernel| kernel.group.durations.total().map(duration))),
+        Column::numbers("share", each(&|kernel| kernel.share_pct.map(percent))),
+        Column::styled(
+            "",
+            kernels.iter().map(|kernel| (bar(kernel.share_pct.unwrap_or(0.0) / 100.0, BAR_WIDTH), ACCENT)),
+        ),
+        Column::numbers("calls", each(&|kernel| Some(count(kernel.group.dispatches)))),
+        Column::numbers("median", each(&|kernel| kernel.group.durations.median().map(duration))),
+        Column::styled("verdict", kernels.iter().map(verdict)),
+    ];
+    // The median, then the bar, give way in a narrow window.
+    for spare in [6, 4] {
+        if grid::narrowest(&columns) > width {
+            columns.remove(spare);
+        }
+    }
+    let mut out = grid::render(&columns, width);
+    if summary.other_kernels > 0 {
+        let rest = 100.0 - kernels.iter().filter_map(|kernel| kernel.share_pct).sum::<f64>();
+        let share = summary
+            .total_duration_ns
+            .filter(|&ns| ns > 0.0)
+            .map(|_| format!(" with {} of the time", percent(rest.max(0.0))));
+        let text =
+            format!("and {}{}; see --top", counted(summary.other_kernels, "more kernel"), share.unwrap_or_default());
+        out += &format!("   {}\n", paint(FAINT, &text));
+    }
+    out
+}
+
+/// Each kernel's evidence, and each next step once. Kernels of which nothing is known share one line.
+fn verdicts(summary: &Summary, names: &[String], width: usize) -> String {
+    let mut out = String::new();
+    let mut given: Vec<(&str, usize)> = Vec::new();
+    let (mut unknown, mut settle) = (Vec::new(), None);
+    for ((rank, kernel), name) in (1..).zip(&summary.kernels).zip(names) {
+        let verdict = &kernel.verdict;
+        let nothing_known = verdict.bound == Bound::Unknown && kernel.group.counted_dispatches == 0;
+        if nothing_known {
+            unknown.push(rank.to_string());
+            settle = Some(verdict);
+            if kernel.findings.is_empty() {
+                continue;
+            }
+        }
+        let title = paint(STRONG, &format!("{rank} {}", fit(&inert(name), width.saturating_sub(24).min(80))));
+        out += &format!("{title}: {}\n", paint(ACCENT, verdict.bound.name()));
+        let own = (!nothing_known).then_some((String::new(), &verdict.evidence, &verdict.next_step));
+        let findings = kernel
+            .findings
+            .iter()
+            .map(|finding| (format!("{}: ", finding.label), &finding.evidence, &finding.next_step));
+        for (label, evidence, step) in own.into_iter().chain(findings) {
+            let earlier = given.iter().find(|(known, _)| known == step).map(|&(_, rank)| rank);
+            let pointer = earlier.map_or(String::new(), |rank| format!(" (next: as for {rank})"));
+            out += &paragraph(DOUBT, &format!("  {label}"), &format!("{evidence}{pointer}"), width);
+            if earlier.is_none() {
+                out += &step_line(step, width);
+                given.push((step, rank));
+            }
+        }
+    }
+    if let Some(verdict) = settle {
+        out += &paragraph(STRONG, &format!("{}: ", unknown.join(", ")), &verdict.evidence, width);
+        out += &step_line(&verdict.next_step, width);
+    }
+    out
+}
+
+/// A command is left on one line, so that it can be pasted.
+fn step_line(step: &str, width: usize) -> String {
+    paragraph(FAINT, "  next: ", step, if step.contains("rcap run") { usize::MAX } else { width })
+}
+
+fn samples(dataset: &Dataset, summary: &Summary, width: usize) -> String {
+    let of_gpu = |sampled: &rcap_analyze::SampledGpu| {
+        let known = sampled
+            .metrics
+            .iter()
+            .filter_map(|(metric, value)| Some(format!("{}={}", metric.name, quantity((*value)?, &metric.unit))));
+        let label =
+            format!("{}, over {}: ", inert(&gpu_name(dataset, sampled.gpu)), counted(sampled.samples, "sample"));
+        paint(STRONG, &label) + "\n" + &paragraph(PLAIN, "  ", &known.collect::<Vec<_>>().join(", "), width)
+    };
+    let mut out: String = summary.sampled.iter().take(2 * FEW_GPUS).map(of_gpu).collect();
+    if !out.is_empty() {
+        out += &paragraph(
+            FAINT,
+            "  next: ",
+            "counts are per sample; `ranalyze table --by sample` has every sample of every GPU",
+            width,
+        );
+    }
+    out
+}
