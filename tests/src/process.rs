@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use std::{fmt, fs::File};
 
 /// Far more than any test needs on a loaded machine: this is for hangs.
-const PATIENCE: Duration = Duration::from_secs(180);
+const PATIENCE: Duration = Duration::from_secs(120);
 
 /// A running command, in a process group of its own that is killed when this is dropped.
 pub struct Process {

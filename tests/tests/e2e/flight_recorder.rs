@@ -12,9 +12,11 @@ fn start_puppet(bed: &Bed, mode: Mode, steps: &str) -> (Process, u32) {
     (process, pid)
 }
 
+/// Those that have their times.
 fn dispatches_on_disk(bed: &Bed) -> usize {
     let Ok(capture) = Capture::open(bed.path("run.rcap")) else { return 0 };
-    capture.dispatch_chunks().iter().map(|chunk| capture.dispatches(chunk).unwrap().rows.len()).sum()
+    let rows = capture.dispatch_chunks().iter().flat_map(|chunk| capture.dispatches(chunk).unwrap().rows);
+    rows.filter(|row| row.time.is_some()).count()
 }
 
 /// Twenty kernels finish; then one never does, with three queued behind it.

@@ -119,7 +119,7 @@ fn an_empty_capture_explains_itself() {
     let bed = Bed::new();
     Process::spawn(&mut shell(&bed, "true"), false).wait().success().says("never loaded");
     bed.ranalyze(["run.rcap"]).success();
-    bed.record([], "puppet", ["gpu:0"]).says("no kernel");
+    bed.record([], "puppet", ["gpu:0"]).says("no dispatches");
     bed.ranalyze(["run.rcap"]).success();
     bed.record(["--kernel", "no_such_kernel"], "launches", []).says("matched");
 }

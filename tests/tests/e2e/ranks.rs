@@ -124,5 +124,5 @@ fn hosts_with_unrelated_boot_clocks_share_one_time_axis() {
     let true_gap = (true_starts[1] - true_starts[0]) as i64;
     assert!((start("node-b") - start("node-a")).abs_diff(true_gap) < 5_000_000, "not {true_gap} ns apart: {table:?}");
     let info = bed.ranalyze(["info", "job"]).success();
-    assert!(format!("{}{}", info.stdout, info.stderr).contains("clocks"), "{info}");
+    assert!(format!("{}{}", info.stdout, info.stderr).contains("one time axis"), "{info}");
 }

@@ -169,7 +169,7 @@ fn a_time_out_in_one_process_marks_the_count_of_the_other() {
     std::fs::create_dir(bed.path("both")).unwrap();
     let mut holder = start(&bed, NEVER, "both/a.rcap", "gate sleep:300 say:ready wait open sync");
     holder.line("ready");
-    start(&bed, "300ms", "both/b.rcap", "run:1 sync").wait().success();
+    start(&bed, "300ms", "both/b.rcap", "run:2 sync").wait().success();
     holder.wait().success();
-    assert_eq!(unmeasured(&bed, &Mode::Counting.table(&bed, "both")), ["spin_for", "wait_for_flag"]);
+    assert_eq!(unmeasured(&bed, &Mode::Counting.table(&bed, "both")), ["spin_for", "spin_for", "wait_for_flag"]);
 }
