@@ -82,8 +82,11 @@ impl<'a> Joiner<'a> {
                 self.number_launches(&entries, &mut units);
                 self.join_repeats(&entries, &repeats, &mut units);
                 let mut lacking = vec![false; entries.len()];
+                let first = self.before_any_loss(&entries, &own);
                 for chunks in &counterparts {
-                    self.join_run(&entries, &self.entries(chunks), &mut units, &mut lacking, &mut extra);
+                    let later = self.entries(chunks);
+                    self.join_run(first, self.before_any_loss(&later, chunks), &mut units, &mut lacking, &mut extra);
+                    lacking[first.len()..].fill(true);
                 }
                 let lacking = entries.iter().zip(lacking).filter(|&(_, lacks)| lacks);
                 lacking.for_each(|(entry, _)| self.count(&mut missing, entry));
@@ -119,6 +122,18 @@ impl<'a> Joiner<'a> {
         let mut entries: Vec<Entry> = chunks.par_iter().flat_map_iter(of_chunk).collect();
         entries.sort_by_key(|entry| entry.id);
         entries
+    }
+
+    /// After a lost dispatch, occurrences can no longer be counted, and would pair the wrong launches. In a damaged
+    /// capture, a gap in the ids is taken for such a loss.
+    fn before_any_loss<'e>(&self, entries: &'e [Entry], chunks: &[u32]) -> &'e [Entry] {
+        let capture = &self.input.capture;
+        let stored: usize = chunks.iter().map(|&chunk| capture.dispatch_chunks()[chunk as usize].rows()).sum();
+        if capture.problems().is_empty() && stored == entries.len() {
+            return entries;
+        }
+        let first_id = entries.first().map_or(0, |entry| entry.id.0.min(1));
+        &entries[..(first_id..).zip(entries).take_while(|(id, entry)| entry.id.0 == *id).count()]
     }
 
     fn number_launches(&self, entries: &[Entry], units: &mut BTreeMap<u32, Unit>) {

@@ -57,9 +57,10 @@ fn describe(signs: &Signs, resource: Resource) -> Option<String> {
         Resource::Traffic => {
             let traffic = signs.traffic.as_ref()?;
             let verb = if traffic.complete { "leave L2" } else { "are read from beyond L2" };
+            let gbps = if traffic.gbps < 1.0 { "under 1".to_owned() } else { number(traffic.gbps) };
             let share =
                 traffic.pct().zip(traffic.ceiling).map(|(pct, (_, kind))| format!(", {} of {kind}", percent(pct)));
-            Some(format!("{} GB/s {verb}{}", number(traffic.gbps), share.unwrap_or_default()))
+            Some(format!("{gbps} GB/s {verb}{}", share.unwrap_or_default()))
         }
         Resource::L2 => Some(format!("L2 runs at {} of its peak", percent(signs.l2?))),
         Resource::Valu => busy("VALU", signs.valu),

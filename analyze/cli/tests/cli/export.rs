@@ -1,0 +1,91 @@
+//! Our files, read back by Python polars and DuckDB, which pip installs under the build folder on first use.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+
+use crate::fixture::*;
+use crate::harness::{Folder, Outcome};
+
+fn install() -> Result<PathBuf, String> {
+    let venv = Path::new(env!("CARGO_TARGET_TMPDIR")).join("table-readers");
+    let python = venv.join("bin/python");
+    let run = |command: &mut Command| match command.output().map_err(|error| error.to_string())? {
+        output if output.status.success() => Ok(()),
+        output => Err(String::from_utf8_lossy(&output.stderr).into_owned()),
+    };
+    if run(Command::new(&python).args(["-c", "import duckdb, polars"])).is_err() {
+        run(Command::new("python3").args(["-m", "venv"]).arg(&venv))?;
+        run(Command::new(&python).args(["-m", "pip", "install", "--quiet", "duckdb", "polars"]))?;
+    }
+    Ok(python)
+}
+
+/// The value of each Python expression, or `None` where the readers cannot be had and this is not CI.
+fn evaluate(folder: &Folder, expressions: &[&str]) -> Option<Vec<String>> {
+    static PYTHON: OnceLock<Result<PathBuf, String>> = OnceLock::new();
+    let python = PYTHON.get_or_init(install).as_ref().inspect_err(|cause| {
+        assert!(std::env::var_os("CI").is_none(), "cannot install Python polars and DuckDB: {cause}");
+        let notice = format!("SKIPPED: cannot install Python polars and DuckDB: {cause}\n");
+        // Past the test harness's capture of output.
+        std::io::Write::write_all(&mut std::io::stderr(), notice.as_bytes()).unwrap();
+    });
+    let prints: String = expressions.iter().map(|expression| format!("print({expression})\n")).collect();
+    let script = format!("import duckdb, polars as pl\n{prints}");
+    let outcome = Outcome::of(Command::new(python.ok()?).args(["-c", &script]).current_dir(folder.path(".")));
+    assert_eq!(outcome.status, 0, "{}", outcome.err);
+    Some(outcome.out.lines().map(str::to_owned).collect())
+}
+
+#[test]
+fn inputs_are_added_independently_and_again_without_doubling() {
+    let folder = Folder::new();
+    for number in 0..3 {
+        let mut recording = rank(number, 1_000 + 500 * u64::from(number), None);
+        recording.run().id = "../job 7".into();
+        recording.run().host = format!("node{}", number / 2);
+        folder.save(&format!("job/{number}.rcap"), &recording);
+    }
+    let at_once = [0, 1, 2].map(|number| folder.command(&format!("export job/{number}.rcap -o set")).spawn().unwrap());
+    assert!(at_once.map(|mut export| export.wait().unwrap()).iter().all(|status| status.success()));
+    folder.run("export job -o set");
+    assert!(folder.path("set/dispatches/run_id=..%2Fjob%207/host=node1").is_dir());
+
+    let Some(answers) = evaluate(
+        &folder,
+        &[
+            "pl.scan_parquet('set/dispatches').select('run_id', 'host', 'rank', 'duration_ns').sort('rank').collect().rows()",
+            "pl.scan_parquet('set/counters').group_by('xcc').agg(pl.sum('value')).sort('xcc').collect().rows()",
+            "pl.scan_parquet('set/copies').collect().height",
+            r#"duckdb.sql("select host, rank, sum(value) from 'set/counters/*/*/*.parquet' group by all order by all").fetchall()"#,
+            r#"duckdb.sql("select run_id, epoch_offset_ns from 'set/agents/*/*/*.parquet' where host = 'node1'").fetchall()"#,
+        ],
+    ) else {
+        return;
+    };
+    assert_eq!(
+        answers,
+        [
+            "[('../job 7', 'node0', 0, 100.0), ('../job 7', 'node0', 1, 200.0), ('../job 7', 'node1', 2, 300.0)]",
+            "[(0, 3.0), (1, 3.0)]",
+            "0",
+            "[('node0', 0, 1.0), ('node0', 1, 2.0), ('node1', 2, 3.0)]",
+            "[('../job 7', 2000)]",
+        ]
+    );
+}
+
+#[test]
+fn every_format_holds_the_same_table_across_pieces() {
+    let rows: Vec<Row> =
+        (1..=33_000).map(|id| row(id, if id % 2 == 0 { "f(int, \"é\")" } else { "g" }, id, &[id, 1])).collect();
+    let folder = Folder::with(&Recording::of(vec![per_die("SQ_WAVES")], &rows));
+    for extension in ["csv", "json", "parquet", "arrow"] {
+        folder.run(&format!("table run.rcap --dims xcc -e third=SQ_WAVES/3 -o table.{extension}"));
+    }
+    let readers = ["csv('table.csv')", "json('table.json')", "parquet('table.parquet')", "ipc('table.arrow')"];
+    let digest = "select(pl.len(), pl.last('kernel'), pl.col('third').get(2), pl.col('rank').null_count()).row(0)";
+    let expressions = readers.map(|reader| format!("pl.read_{reader}.{digest}"));
+    let Some(answers) = evaluate(&folder, &expressions.each_ref().map(String::as_str)) else { return };
+    assert_eq!(answers, [r#"(66000, 'f(int, "é")', 0.6666666666666666, 66000)"#; 4]);
+}

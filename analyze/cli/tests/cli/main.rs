@@ -1,0 +1,14 @@
+//! `ranalyze` as its users run it, on small captures whose right answers are worked out by hand.
+
+mod bad_input;
+mod diff;
+mod explain;
+mod export;
+mod filters;
+mod fixture;
+mod harness;
+mod outputs;
+mod passes;
+mod sql;
+mod summary;
+mod tables;

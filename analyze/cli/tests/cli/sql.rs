@@ -1,0 +1,51 @@
+use rcap_format::*;
+
+use crate::fixture::*;
+use crate::harness::Folder;
+
+#[test]
+fn counters_have_their_dimensions_and_join_dispatches() {
+    let query = "select kernel, xcc, sum(value) as total from counters join dispatches using (dispatch_id) \
+                 where counter = 'TCC_MISS' group by kernel, xcc order by kernel, xcc";
+    let outcome =
+        crate::harness::Outcome::of(Folder::with(&hits()).command("sql --format csv").args([query, "run.rcap"]));
+    assert_eq!(outcome.columns("kernel,xcc,total"), "a,0,300 a,1,500 b,0,1 b,1,5", "{}", outcome.err);
+}
+
+#[test]
+fn any_metric_is_a_column() {
+    let table = Folder::with(&hits())
+        .csv("sql 'SELECT dispatch_id, TCC_MISS_max FROM Dispatches WHERE l2_hit_pct < 50' run.rcap");
+    assert_eq!(table.columns("dispatch_id,TCC_MISS_max"), "2,5 3,500");
+}
+
+#[test]
+fn the_other_tables_hold_what_was_recorded() {
+    let mut recording = hits();
+    let mut copy = MemoryCopy::default();
+    (copy.direction, copy.to, copy.bytes, copy.time) =
+        (CopyDirection::HostToDevice, Some(GPU), Some(4096), Interval::new(5, 25));
+    recording.copies.push(copy);
+    recording.facts.ranges.insert(RangeId(0), RangePath::new(None, "step"));
+    recording.events.push(Event::new(EventKind::Range(RangeId(0)), Interval::new(1, 8), ThreadId(7)));
+    recording.sample(recording.batches[0].0.source, &[(4, &[1, 2, 0, 1])]);
+    let folder = Folder::with(&recording);
+    for (table, columns, rows) in [
+        ("copies", "direction,to_gpu,bytes,duration_ns", "host_to_device,0,4096,20"),
+        ("ranges", "kind,range,thread,duration_ns", "range,step,7,7"),
+        ("agents", "host,gpu,arch,cu_per_gpu", "node1,0,gfx942,76"),
+        ("samples", "sample_id,l2_hit_pct", "4,75"),
+        ("sample_counters", "counter,xcc,value", "TCC_HIT,0,1 TCC_HIT,1,2 TCC_MISS,0,0 TCC_MISS,1,1"),
+        ("readings", "sensor", ""),
+    ] {
+        assert_eq!(folder.csv(&format!("sql 'select * from {table}' run.rcap")).columns(columns), rows);
+    }
+}
+
+#[test]
+fn a_faulty_query_names_its_cause() {
+    let folder = Folder::with(&hits());
+    folder.refuses("sql 'select * from kernels' run.rcap", "the tables are dispatches, counters");
+    folder.refuses("sql 'select nothing from dispatches' run.rcap", "nothing");
+    folder.refuses("sql 'selct 1' run.rcap", "selct");
+}

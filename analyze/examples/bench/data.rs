@@ -1,0 +1,98 @@
+//! Seeded captures of an MI300X. The counts are made up, with about ten bits of noise in every cell.
+
+use std::fs::File;
+use std::path::Path;
+
+use rcap_expr::Definitions;
+use rcap_format::*;
+
+/// About the size of the recorder's own batches.
+const BATCH_VALUES: usize = 1 << 22;
+const BATCH_ROWS: usize = 1 << 14;
+
+/// The counters that these metrics need, in the MI300X's shapes.
+pub fn counters_of(metrics: &[&str]) -> anyhow::Result<Vec<Counter>> {
+    let definitions = Definitions::builtin("gfx942");
+    let mut readings = std::collections::BTreeSet::new();
+    for metric in metrics {
+        readings.extend(definitions.requirements(metric)?.counters);
+    }
+    let shaped = |reading: rcap_expr::Reading| {
+        let inner: &[_] = match reading.counter.split('_').next() {
+            Some("GRBM") => &[],
+            Some("SQ") => &[(Dimension::Se, 4)],
+            Some("TCC") => &[(Dimension::Instance, 16)],
+            _ => &[(Dimension::Se, 4), (Dimension::Instance, 10)],
+        };
+        Counter::new(reading.counter, [&[(Dimension::Xcc, 8)], inner].concat())
+    };
+    Ok(readings.into_iter().map(shaped).collect())
+}
+
+#[derive(Clone, Copy)]
+pub struct Recipe<'a> {
+    pub counters: &'a [Counter],
+    pub dispatches: usize,
+    pub kernels: u32,
+    pub ranks: u32,
+}
+
+impl Recipe<'_> {
+    pub fn values_per_dispatch(&self) -> usize {
+        self.counters.iter().map(Counter::cells).sum()
+    }
+
+    /// Writes one file of `dispatches` for each rank, and returns their total size.
+    pub fn write(&self, folder: &Path) -> anyhow::Result<u64> {
+        std::fs::create_dir_all(folder)?;
+        (0..self.ranks).map(|rank| self.write_rank(rank, &folder.join(format!("{rank}.rcap")))).sum()
+    }
+
+    fn facts(&self, rank: u32) -> Metadata {
+        let mut facts = Metadata::default();
+        let run = facts.run.insert(Run::default());
+        (run.id, run.host) = ("bench".into(), "node".into());
+        let agent = facts.agents.entry(AgentId(0)).or_default();
+        (agent.gpu, agent.arch, agent.product) = (Some(rank), "gfx942".into(), "made-up MI300X".into());
+        let properties = [("cu_per_gpu", 304), ("se_per_gpu", 32), ("num_xcc", 8), ("max_waves_per_cu", 32)];
+        let memory = [("max_sclk", 2100), ("max_mclk", 1300), ("num_hbm_channels", 128)];
+        agent.properties.extend(properties.into_iter().chain(memory).map(|(name, value)| (name.to_owned(), value)));
+        facts.processes.entry(ProcessId(0)).or_default().rank = Some(rank);
+        facts
+            .kernels
+            .extend((0..self.kernels).map(|id| (KernelId(id), Kernel::new(format!("kernel_{id}(float*, int)")))));
+        facts.layouts.insert(LayoutId(0), Layout::new(0, self.counters.to_vec()));
+        facts
+    }
+
+    fn write_rank(&self, rank: u32, path: &Path) -> anyhow::Result<u64> {
+        let mut writer = Writer::new(File::create(path)?, Effort::Fast)?;
+        writer.metadata(&self.facts(rank))?;
+        let (mut random, mut now) = (fastrand::Rng::with_seed(rank.into()), 0);
+        let step = (BATCH_VALUES / self.values_per_dispatch().max(1)).min(BATCH_ROWS);
+        for first in (0..self.dispatches).step_by(step) {
+            let mut batch = Dispatches::new(Source::new(ProcessId(0), AgentId(0), Some(LayoutId(0))));
+            for id in first..self.dispatches.min(first + step) {
+                let kernel = random.u32(..self.kernels);
+                let start = now + random.u64(2_000..9_000);
+                // The GPU's timestamps count in steps of 10 ns.
+                now = start + 20_000 + 1_000 * u64::from(kernel % 64) + 10 * random.u64(..400);
+                let mut dispatch = Dispatch::default();
+                (dispatch.id, dispatch.queue) = (DispatchId(id as u64 + 1), Some(QueueId(1)));
+                (dispatch.submit_ns, dispatch.time) =
+                    (Some(start - random.u64(..2_000)), Some(Interval::new(start, now)));
+                batch.push(Launch::new(KernelId(kernel), [1 << 20, 1, 1], [256, 1, 1]), dispatch);
+            }
+            let column = |counter: &Counter| {
+                let mut counts = Vec::with_capacity(batch.rows.len() * counter.cells());
+                for row in &batch.rows {
+                    let level = 40_000 + 2_000 * u64::from(batch.launch(row).kernel.0 % 64);
+                    counts.extend((0..counter.cells()).map(|_| level + (random.u64(..) >> 54)));
+                }
+                Values::Counts(counts)
+            };
+            writer.dispatches(&batch, &self.counters.iter().map(column).collect::<Vec<_>>())?;
+        }
+        Ok(writer.finish(End::default())?.metadata()?.len())
+    }
+}

@@ -1,0 +1,127 @@
+//! The speed and memory of analysis, each figure beside its baseline.
+//!
+//! `cargo run -p rcap-analyze --example bench -- [--dispatches N] [--only PART] [INPUT...]`
+//!
+//! The parts are `metrics`, `selective` and `scaling`. The targets are stated for a million dispatches, which take
+//! 2 GB of temporary space; the default is a tenth of that. Given inputs, it measures their summaries instead.
+
+mod data;
+mod job;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use data::Recipe;
+use job::{Cost, measure};
+use rcap_format::{Counter, Dimension};
+
+/// AMD's best-known metrics, among them sums and maxima over the cells.
+const TEN_METRICS: [&str; 10] = [
+    "GPU_UTIL",
+    "OccupancyPercent",
+    "VALUBusy",
+    "SALUBusy",
+    "VALUUtilization",
+    "MfmaUtil",
+    "FETCH_SIZE",
+    "WRITE_SIZE",
+    "MemUnitStalled",
+    "LDSBankConflict",
+];
+
+fn show(label: &str, cost: Cost) -> Cost {
+    println!("  {label:44}{cost}");
+    cost
+}
+
+fn ten_metrics(folder: &Path, dispatches: usize) -> anyhow::Result<()> {
+    let counters = data::counters_of(&TEN_METRICS)?;
+    let recipe = Recipe { counters: &counters, dispatches, kernels: 50, ranks: 1 };
+    let (bytes, width, names) = (recipe.write(folder)?, recipe.values_per_dispatch(), TEN_METRICS.join(","));
+    let bits = 8.0 * bytes as f64 / (dispatches * width) as f64;
+    println!("Ten metrics over {dispatches} dispatches of {width} values, stored in {bits:.1} bits each");
+    show(
+        "baseline: a scalar loop adding as many values",
+        measure("add", folder, &(dispatches * width).to_string(), 1)?,
+    );
+    show("baseline: reading the file", measure("read", folder, "", 1)?);
+    let one = show("by kernel, one thread", measure("by-kernel", folder, &names, 1)?);
+    let all = show("by kernel, all cores", measure("by-kernel", folder, &names, 0)?);
+    show("by dispatch, as CSV", measure("csv", folder, &names, 0)?);
+    show("summary", measure("summary", folder, "", 0)?);
+    println!(
+        "  targets for a million: 3 s of CPU and 512 MB; speed-up on two cores {:.2} (target 1.7)\n",
+        one.wall / all.wall
+    );
+    Ok(())
+}
+
+fn one_in_a_hundred(folder: &Path, dispatches: usize) -> anyhow::Result<()> {
+    let counters: Vec<_> =
+        (0..100).map(|at| Counter::new(format!("C{at}"), vec![(Dimension::Xcc, 8), (Dimension::Se, 4)])).collect();
+    Recipe { counters: &counters, dispatches, kernels: 50, ranks: 1 }.write(folder)?;
+    println!("One counter in a hundred, by kernel, over {dispatches} dispatches of 3200 values");
+    for (what, spell) in [("every cell", "reduce(C#,max)"), ("totals only", "C#")] {
+        let names =
+            |count: usize| (0..count).map(|at| spell.replace('#', &at.to_string())).collect::<Vec<_>>().join(";");
+        let all = show(&format!("baseline: all 100, {what}"), measure("formulas", folder, &names(100), 0)?);
+        let one = show(&format!("one, {what}"), measure("formulas", folder, &names(1), 0)?);
+        println!("  share of CPU {:.3} (target 0.1)", one.cpu / all.cpu);
+    }
+    println!();
+    Ok(())
+}
+
+fn scaling(folder: &Path, dispatches: usize) -> anyhow::Result<()> {
+    let counters = data::counters_of(&["gpu_active_cycles"])?;
+    let base = Recipe { counters: &counters, dispatches, kernels: 100, ranks: 1 };
+    let larger = [
+        ("dispatches", Recipe { dispatches: 10 * dispatches, ..base }),
+        ("kernels", Recipe { kernels: 1_000, ..base }),
+        ("ranks", Recipe { ranks: 10, ..base }),
+    ];
+    base.write(&folder.join("base"))?;
+    larger.iter().try_for_each(|(name, recipe)| recipe.write(&folder.join(name)).map(drop))?;
+    println!("Ten times {dispatches} dispatches, 100 kernels or one rank (targets: 11 times the time, flat memory)");
+    for job in ["summary", "export"] {
+        let baseline = show(&format!("baseline: {job}"), measure(job, &folder.join("base"), "", 0)?);
+        for (name, _) in &larger {
+            let cost = measure(job, &folder.join(name), "", 0)?;
+            let (time, memory) = (cost.cpu / baseline.cpu, cost.memory / baseline.memory);
+            show(&format!("{name}: {time:.1} x CPU, {memory:.2} x memory"), cost);
+        }
+    }
+    Ok(())
+}
+
+fn main() -> anyhow::Result<()> {
+    let mut arguments = std::env::args().skip(1);
+    let (mut dispatches, mut only, mut inputs) = (100_000, None, Vec::new());
+    while let Some(argument) = arguments.next() {
+        let mut value = || arguments.next().with_context(|| format!("{argument} needs a value"));
+        match argument.as_str() {
+            "--job" => return job::run(&value()?, Path::new(&value()?), &value()?),
+            "--dispatches" => dispatches = value()?.parse::<usize>()?.max(10),
+            "--only" => only = Some(value()?),
+            _ => inputs.push(PathBuf::from(argument)),
+        }
+    }
+    for input in &inputs {
+        println!("{}", input.display());
+        show("baseline: reading the files", measure("read", input, "", 1)?);
+        show("summary", measure("summary", input, "", 0)?);
+    }
+    type Part = fn(&Path, usize) -> anyhow::Result<()>;
+    let parts: [(&str, Part, usize); 3] = [
+        ("metrics", ten_metrics, dispatches),
+        ("selective", one_in_a_hundred, dispatches / 5),
+        ("scaling", scaling, dispatches / 10),
+    ];
+    anyhow::ensure!(only.as_ref().is_none_or(|only| parts.iter().any(|part| part.0 == only)), "there is no such part");
+    for (name, part, dispatches) in parts {
+        if inputs.is_empty() && only.as_ref().is_none_or(|only| only == name) {
+            part(tempfile::tempdir()?.path(), dispatches)?;
+        }
+    }
+    Ok(())
+}
