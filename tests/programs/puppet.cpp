@@ -84,9 +84,7 @@ void copy(const Step &step) {
         OK(hipSetDevice(1));
         OK(hipMalloc(&peer, bytes));
         OK(hipSetDevice(0));
-        // On a new stream: HIP 7.2 keeps a stream on one engine, and falls back to a kernel if that one has no link.
-        OK(hipMemcpyPeerAsync(peer, 1, device, 0, bytes / 2, stream()));
-        OK(hipStreamSynchronize(stream()));
+        OK(hipMemcpyPeer(peer, 1, device, 0, bytes / 2));
     }
     OK(hipMemcpy(host, device, bytes / 4, hipMemcpyDeviceToHost));
 }

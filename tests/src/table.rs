@@ -3,14 +3,14 @@
 use std::fmt;
 
 pub struct Table {
-    header: csv::StringRecord,
+    header: Vec<String>,
     records: Vec<csv::StringRecord>,
 }
 
 /// A row, whose cells are asked for by column name. Each getter panics if the column is absent.
 #[derive(Clone, Copy)]
 pub struct Row<'a> {
-    header: &'a csv::StringRecord,
+    header: &'a [String],
     record: &'a csv::StringRecord,
 }
 
@@ -18,7 +18,7 @@ impl Table {
     #[track_caller]
     pub fn parse(text: &str) -> Table {
         let mut reader = csv::Reader::from_reader(text.as_bytes());
-        let header = reader.headers().expect("a CSV header").clone();
+        let header = reader.headers().expect("a CSV header").iter().map(str::to_owned).collect();
         Table { header, records: reader.records().collect::<Result<_, _>>().expect("well-formed CSV") }
     }
 
@@ -31,7 +31,7 @@ impl Table {
     }
 
     pub fn columns(&self) -> impl Iterator<Item = &str> {
-        self.header.iter()
+        self.header.iter().map(String::as_str)
     }
 
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {

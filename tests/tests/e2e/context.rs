@@ -57,6 +57,25 @@ fn marks_and_ranges_that_cross_threads_or_never_close_are_kept() {
     assert_eq!([named("halfway"), named("request"), named("never closed")], [vec![false; 2], vec![false], vec![true]]);
 }
 
+/// As Python bindings do it: by a private handle, before the runtime has started and after.
+#[test]
+fn ranges_from_a_library_that_was_opened_by_hand_are_recorded() {
+    const SCRIPT: &str = r#"
+import ctypes, sys
+roctx, kernels = ctypes.CDLL("libroctx64.so.4"), ctypes.CDLL(sys.argv[1])
+for name, count in (b"first", 2), (b"second", 3):
+    roctx.roctxRangePushA(name)
+    kernels.run_kernels(count)
+    roctx.roctxRangePop()
+kernels.run_kernels(1)
+"#;
+    let bed = Bed::new();
+    bed.rcap(["run", "-o", "run.rcap", "python3", "-c", SCRIPT, &bed.program("extension.so")]).success();
+    let table = bed.table(["run.rcap"]);
+    let ranges: Vec<_> = table.rows().map(|row| row.text("range")).collect();
+    assert_eq!(ranges, ["first", "first", "second", "second", "second", ""]);
+}
+
 #[test]
 fn each_dispatch_has_its_thread_and_submit_time() {
     let bed = Bed::new();
@@ -131,7 +150,8 @@ fn delay_and_duration_record_only_their_stretch() {
 fn copies_have_their_direction_size_and_times() {
     const MIB: u64 = 1 << 20;
     for rocm in Rocm::ALL {
-        let bed = Bed::new().rocm(rocm).gpus([Model::Mi300x; 2]);
+        // Between Instinct GPUs, HIP 7.2 copies with a kernel.
+        let bed = Bed::new().rocm(rocm).gpus([Model::Rx7900xtx; 2]);
         bed.record(Mode::Timing.options(), "puppet", [&*format!("copy:{}", 16 * MIB)]);
         let capture = capture(&bed);
         let mut copies: Vec<_> =
