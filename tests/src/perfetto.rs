@@ -22,10 +22,18 @@ const IMPORT_ERRORS: &str = "
 ///
 /// Loading takes seconds, so ask everything in one call.
 pub fn query(trace: impl AsRef<Path>, queries: &[&str]) -> Vec<Table> {
-    let trace = trace.as_ref();
-    let output = web_tools::stdout(web_tools::command("perfetto-query").arg(trace).arg(IMPORT_ERRORS).args(queries));
-    let mut tables: Vec<Table> = output.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    let errors = tables.remove(0);
-    assert!(errors.is_empty(), "Perfetto did not import {} cleanly: {errors:#?}", trace.display());
-    tables
+    query_each(&[trace.as_ref()], queries).remove(0)
+}
+
+/// As [`query`] for each trace, but starting the trace processor only once.
+pub fn query_each(traces: &[&Path], queries: &[&str]) -> Vec<Vec<Table>> {
+    let mut command = web_tools::command("perfetto-query");
+    let output = web_tools::stdout(command.args(traces).args(["--", IMPORT_ERRORS]).args(queries));
+    let mut tables = output.lines().map(|line| serde_json::from_str::<Table>(line).unwrap());
+    let answers = traces.iter().map(|trace| {
+        let errors = tables.next().unwrap();
+        assert!(errors.is_empty(), "Perfetto did not import {} cleanly: {errors:#?}", trace.display());
+        tables.by_ref().take(queries.len()).collect()
+    });
+    answers.collect()
 }

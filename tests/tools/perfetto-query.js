@@ -1,5 +1,5 @@
-// perfetto-query TRACE SQL...
-// Loads a trace into Perfetto's trace processor, the WebAssembly build inside the UI at $PERFETTO_UI, and prints one
+// perfetto-query TRACE... -- SQL...
+// Loads each trace into Perfetto's trace processor, the WebAssembly build inside the UI at $PERFETTO_UI, and prints one
 // line of JSON per query: an array of rows. Cells are strings, since times exceed 2^53; NULL is the empty string.
 import { webcrypto } from 'node:crypto';
 import fs from 'node:fs';
@@ -56,6 +56,8 @@ async function startEngine(ui) {
 
 /** @type {(call: Call, trace: string) => void} */
 function loadTrace(call, trace) {
+  // Forgets the trace before.
+  call(11, bytesField(107, Buffer.alloc(0)), 0, 0);
   const file = fs.openSync(trace, 'r');
   const chunk = Buffer.alloc(1 << 20);
   for (let count; (count = fs.readSync(file, chunk)) > 0; ) call(1, bytesField(101, chunk.subarray(0, count)), 201, 2);
@@ -82,8 +84,11 @@ function query(call, sql) {
   );
 }
 
-const [trace, ...queries] = process.argv.slice(2);
-if (!queries.length || !process.env.PERFETTO_UI) throw new Error('usage: web-tool perfetto-query TRACE SQL...');
+const args = process.argv.slice(2);
+const divide = args.indexOf('--');
+if (divide < 1 || !process.env.PERFETTO_UI) throw new Error('usage: web-tool perfetto-query TRACE... -- SQL...');
 const call = await startEngine(process.env.PERFETTO_UI);
-loadTrace(call, trace);
-for (const sql of queries) console.log(JSON.stringify(query(call, sql)));
+for (const trace of args.slice(0, divide)) {
+  loadTrace(call, trace);
+  for (const sql of args.slice(divide + 1)) console.log(JSON.stringify(query(call, sql)));
+}

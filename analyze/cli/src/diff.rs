@@ -9,6 +9,7 @@ use rcap_viewers::terminal;
 use crate::flags::{Common, MetricFlags};
 use crate::opened::Opened;
 use crate::output::OutputFlags;
+use crate::report;
 
 const TRIPPED: u8 = 1;
 
@@ -16,6 +17,7 @@ const EXAMPLES: &str = "\
 Examples:
   ranalyze diff before.rcap after.rcap
   ranalyze diff before.rcap after.rcap -m l2_hit_pct,hbm_read_gbps --by kernel,shape
+  ranalyze diff before.rcap after.rcap -o change.html
   ranalyze diff main.rcap branch.rcap --kernel gemm --fail-if 'duration_ns > +5%'
 
 In --fail-if, +5% is a relative change, +5 a change, and 5 the value after.";
@@ -63,7 +65,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     after.end_progress();
     let trips: Vec<Vec<Trip>> = args.fail_if.iter().map(|test| diff.test(test)).collect::<Result<_, _>>()?;
 
-    let written = if output.is_for_reading() {
+    let written = if output.is_for_reading() && args.output.output.as_deref().is_some_and(report::is_page) {
+        let options = report::options(&args.metrics);
+        output.text(|out| rcap_viewers::report::write_comparison([&before, &after], keys, &options, out))
+    } else if output.is_for_reading() {
         let text = terminal::diff(&diff, args.top, named.is_some(), terminal::width());
         output.text(|out| Ok(out.write_all(text.as_bytes())?))
     } else {

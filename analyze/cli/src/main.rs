@@ -11,6 +11,7 @@ mod manual;
 mod opened;
 mod output;
 mod perfetto;
+mod report;
 mod sql;
 mod summary;
 mod table;
@@ -52,6 +53,7 @@ enum Command {
     Sql(sql::Args),
     Diff(diff::Args),
     Perfetto(perfetto::Args),
+    Report(report::Args),
     Export(export::Args),
     Info(info::Args),
     Explain(explain::Args),
@@ -64,6 +66,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         None => summary::run(cli.summary)?,
         Some(Command::Table(args)) => table::run(args)?,
         Some(Command::Perfetto(args)) => perfetto::run(args)?,
+        Some(Command::Report(args)) => report::run(args)?,
         Some(Command::Sql(args)) => sql::run(args)?,
         Some(Command::Diff(args)) => return diff::run(args),
         Some(Command::Export(args)) => export::run(args)?,

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use rcap_tests::web_tools;
 
 const USAGE: &str = "usage: web-tool lint
-       web-tool perfetto-query TRACE SQL...
+       web-tool perfetto-query TRACE... -- SQL...
        web-tool perfetto-screenshot TRACE OUT.png [--size WxH] [--select GLOB] [--range FROM_NS:TO_NS] [--collapsed]
        web-tool browse PAGE.html STEPS";
 

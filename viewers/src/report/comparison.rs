@@ -1,0 +1,95 @@
+//! The report on two runs, side by side.
+
+use std::io;
+
+use foldhash::HashMap;
+use rcap_analyze::{Diff, DiffRow, Group, text};
+
+use super::amount::signed;
+use super::cards;
+use super::page::{Cell, Column, Entry, Page};
+use super::study::{Profile, Study};
+
+const SIDES: [&str; 2] = ["Before", "After"];
+
+/// The quantities that the table has for both runs, and how each is worded.
+type Paired = (&'static str, &'static str, fn(f64) -> String);
+const PAIRED: [Paired; 2] = [("total_duration_ns", "Total", text::duration), ("dispatches", "Count", text::number)];
+
+pub(super) fn page(diff: &Diff, studies: &[Study; 2]) -> io::Result<Page> {
+    let mut page = Page::new(format!("{} → {}", studies[0].title(), studies[1].title()), "What changed most");
+    page.add_messages("", &diff.warnings);
+    for (side, study) in SIDES.into_iter().zip(studies) {
+        page.add_run(side, study)?;
+    }
+    page.columns.extend([
+        Column::text(&diff.keys.join(","), if diff.keys == ["kernel"] { "Kernel" } else { "Group" }),
+        Column::text("verdict", "Verdict after"),
+        Column::number("total_change_ns", "Change"),
+        Column::number("duration_ns_change_pct", "Per dispatch"),
+        Column::text("status", "Remark"),
+    ]);
+    for (name, label, _) in PAIRED {
+        page.columns.extend(
+            ["before", "after"].map(|side| Column::number(&format!("{name}_{side}"), &format!("{label} {side}"))),
+        );
+    }
+
+    let identity = |group: &Group| (group.first.process, group.first.id);
+    let profiles: [HashMap<_, Profile>; 2] =
+        studies.each_ref().map(|study| study.kernels().map(|kernel| (identity(kernel.group), kernel)).collect());
+    let sides = |row: &DiffRow| {
+        let groups = [&row.before, &row.after];
+        [0, 1].map(|at| (SIDES[at], groups[at].as_ref().and_then(|group| profiles[at].get(&identity(group)).copied())))
+    };
+    let entry = |row: &DiffRow| entry(diff, row, sides(row)[1].1);
+    page.add_kernels(&diff.rows, entry, |row, extra_bytes| cards::detail(&sides(row), extra_bytes))?;
+    Ok(page)
+}
+
+fn entry(diff: &Diff, row: &DiffRow, after: Option<Profile>) -> Entry {
+    let label = |kernel: fn(&str) -> String| {
+        let parts = diff.keys.iter().zip(&row.key).map(|(key, value)| match value {
+            Some(name) if key == "kernel" => kernel(name),
+            Some(value) => format!("{key} {value}"),
+            None => format!("no {key}"),
+        });
+        parts.reduce(|a, b| format!("{a} · {b}")).unwrap_or_else(|| "all dispatches".into())
+    };
+    let is_noise = row.beyond_noise() == Some(false);
+    let change = |value: Option<f64>, show: fn(f64) -> String, coloured: bool| {
+        let Some(value) = value else { return Cell::Unknown };
+        let tone = match value {
+            _ if !coloured || value == 0.0 => "",
+            ..0.0 => "better",
+            _ => "worse",
+        };
+        Cell::Number { value, text: signed(value, show), tone }
+    };
+    let [launches_before, launches_after] = diff.values(row, "dispatches");
+    let remark = match row.status() {
+        "matched" if launches_before != launches_after => "launch count changed",
+        "matched" if is_noise => "within noise",
+        "matched" => "",
+        status => status,
+    };
+    let findings = after.map_or(Vec::new(), |kernel| kernel.findings().into());
+    let per_dispatch = diff.change_pct(row, "duration_ns");
+    let mut cells = vec![
+        Cell::verdict(&findings),
+        change(row.total_change_ns(), text::duration, remark != "within noise"),
+        change(per_dispatch, text::percent, !is_noise),
+        Cell::Text { text: remark.into() },
+    ];
+    cells.extend(
+        PAIRED.iter().flat_map(|&(name, _, show)| diff.values(row, name).map(|value| Cell::number(value, show))),
+    );
+
+    let weight = [
+        row.total_change_ns().map(|ns| format!("{} in all", signed(ns, text::duration))),
+        per_dispatch.map(|percent| format!("{} per dispatch", signed(percent, text::percent))),
+        Some(remark.to_owned()).filter(|remark| !remark.is_empty()),
+    ];
+    let weight = weight.into_iter().flatten().collect::<Vec<_>>().join(" · ");
+    Entry { name: label(str::to_owned), short_name: label(text::short_name), cells, weight, findings }
+}

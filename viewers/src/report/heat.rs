@@ -1,0 +1,135 @@
+//! Raw counters by die, engine and channel, as the numbers from which the page draws its heat maps.
+
+use foldhash::HashMap;
+use rcap_analyze::{Aggregate, Cell, Dataset, Dims, Group, Key, Pooled, ProcessKey};
+use rcap_format::{Accumulate, Dimension, DispatchId};
+use serde::Serialize;
+
+/// The counters that say most about balance. They are shown first, and kept where not all fit.
+const TELLING: [&str; 9] = [
+    "SQ_WAVES",
+    "SQ_BUSY_CYCLES",
+    "SQ_WAVE_CYCLES",
+    "TCC_REQ",
+    "TCC_MISS",
+    "TCC_HIT",
+    "GL2C_MISS",
+    "GL2C_HIT",
+    "GRBM_GUI_ACTIVE",
+];
+
+/// Bounds the memory for all kernels' cells together.
+const MOST_CELLS: usize = 4 << 20;
+
+/// A single dimension is wrapped into rows of this many cells.
+const WRAP: usize = 16;
+
+pub(super) struct Heat {
+    counters: Vec<String>,
+    /// By each group's first dispatch.
+    pooled: HashMap<(ProcessKey, DispatchId), Vec<Pooled>>,
+}
+
+/// A kernel's counters that are laid out alike.
+#[derive(Serialize)]
+pub(super) struct Maps {
+    pub name: String,
+    pub json: String,
+}
+
+/// `Maps` in `heat.js`.
+#[derive(Serialize)]
+struct Grid<'a> {
+    axis: String,
+    rows: Vec<String>,
+    columns: Vec<String>,
+    counters: Vec<(&'a str, Vec<Option<serde_json::Number>>)>,
+}
+
+impl Heat {
+    pub fn new(dataset: &Dataset, keys: &[Key], kernels: usize) -> Self {
+        let layouts = dataset.inputs().iter().flat_map(|input| input.capture().metadata().layouts.values());
+        let mut counters: Vec<_> = layouts.flat_map(|layout| &layout.counters).collect();
+        counters.retain(|counter| counter.cells() > 1 && counter.accumulate == Accumulate::None);
+        let rank = |name: &str| TELLING.iter().position(|&telling| telling == name).unwrap_or(TELLING.len());
+        counters.sort_by_key(|counter| (rank(&counter.name), &counter.name));
+        counters.dedup_by_key(|counter| &counter.name);
+        let mut cells = 0usize;
+        let fitting = counters.iter().take_while(|counter| {
+            cells = cells.saturating_add(counter.cells().saturating_mul(kernels));
+            cells <= MOST_CELLS
+        });
+        let counters: Vec<String> = fitting.map(|counter| counter.name.clone()).collect();
+
+        let metrics = dataset.metrics_if_available(&counters, &Dims::All);
+        let groups = (!counters.is_empty()).then(|| dataset.groups(keys, &metrics, Aggregate::Mean));
+        let pooled = groups.into_iter().flatten().map(|group| ((group.first.process, group.first.id), group.metrics));
+        Self { counters, pooled: pooled.collect() }
+    }
+
+    /// The mean per dispatch in each cell, for those counters that counted anything and fit.
+    pub fn maps(&self, group: &Group, mut room: usize) -> Vec<Maps> {
+        const BYTES_PER_CELL: usize = 9;
+        let pooled = self.pooled.get(&(group.first.process, group.first.id)).map_or(&[][..], Vec::as_slice);
+        let mut grids: Vec<(Vec<Cell>, Grid)> = Vec::new();
+        for (name, pooled) in self.counters.iter().zip(pooled) {
+            let (cells, values): (Vec<Cell>, Vec<Option<f64>>) = pooled.cells().unzip();
+            if cells.len() < 2 || values.iter().flatten().all(|&value| value == 0.0) {
+                continue;
+            }
+            let Some(left) = room.checked_sub(BYTES_PER_CELL * cells.len()) else { break };
+            room = left;
+            let at = grids.iter().position(|(known, _)| *known == cells).unwrap_or_else(|| {
+                grids.push((cells.clone(), Grid::new(&cells)));
+                grids.len() - 1
+            });
+            grids[at].1.counters.push((name, values.into_iter().map(|value| shortened(value?)).collect()));
+        }
+        let maps = grids.iter().map(|(cells, grid)| {
+            let words: Vec<&str> = cells[0].indices().map(|(dimension, _)| word(dimension)).collect();
+            Maps { name: words.join(" and "), json: serde_json::to_string(grid).unwrap_or_default() }
+        });
+        maps.collect()
+    }
+}
+
+impl Grid<'_> {
+    /// The last dimension runs across, and the others down.
+    fn new(cells: &[Cell]) -> Self {
+        let last = |cell: &Cell| cell.indices().last().map_or(0, |(_, index)| index as usize);
+        let extent = cells.iter().map(last).max().unwrap_or(0) + 1;
+        let width = if extent > WRAP && extent % WRAP == 0 { WRAP } else { extent };
+        let row_label = |cell: &Cell| {
+            let mut labels: Vec<String> =
+                cell.indices().map(|(dimension, index)| format!("{} {index}", dimension.name())).collect();
+            labels.pop();
+            labels.extend((width < extent).then(|| format!("{} +", last(cell))));
+            labels.join(" · ")
+        };
+        Self {
+            axis: cells[0].indices().last().map_or(String::new(), |(dimension, _)| format!("{} →", dimension.name())),
+            rows: cells.iter().step_by(width).map(row_label).collect(),
+            columns: (0..width).map(|index| index.to_string()).collect(),
+            counters: Vec::new(),
+        }
+    }
+}
+
+fn word(dimension: Dimension) -> &'static str {
+    match dimension {
+        Dimension::Xcc => "die",
+        Dimension::Aid => "I/O die",
+        Dimension::Se => "engine",
+        Dimension::Sa => "array",
+        Dimension::Wgp => "workgroup processor",
+        other => other.name(),
+    }
+}
+
+/// Whole numbers from 1,000 up, and four significant digits below.
+fn shortened(value: f64) -> Option<serde_json::Number> {
+    if value >= 1000.0 || value.fract() == 0.0 {
+        return Some((value.round() as i64).into());
+    }
+    serde_json::Number::from_f64(format!("{value:.3e}").parse().ok()?)
+}

@@ -1,0 +1,199 @@
+//! The page as a whole, and the bound on its size.
+
+use std::io::{self, Write};
+
+use rcap_analyze::{Message, text};
+use serde::Serialize;
+
+use super::markup::render;
+use super::run::RunCard;
+use super::study::Study;
+
+// With the fixed parts and the messages, these keep a report under 5 MB.
+const ROW_BYTES: usize = 1_400_000;
+const DETAIL_BYTES: usize = 3_000_000;
+const MOST_MESSAGES: usize = 30;
+const MOST_SAMPLED_GPUS: usize = 8;
+
+const HIGHLIGHTS: usize = 3;
+
+/// A verdict or a further observation on a kernel.
+#[derive(Clone, Serialize)]
+pub(super) struct Finding {
+    pub tone: &'static str,
+    pub label: String,
+    pub evidence: String,
+    pub next_step: String,
+}
+
+/// A kernel in the table, and above it if it is among the first.
+#[derive(Serialize)]
+pub(super) struct Entry {
+    pub name: String,
+    pub short_name: String,
+    pub cells: Vec<Cell>,
+    /// Why it is among the first.
+    pub weight: String,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Column {
+    /// Its name in `ranalyze`'s tables, if it is there.
+    name: String,
+    label: String,
+    is_text: bool,
+}
+
+impl Column {
+    pub fn text(name: &str, label: &str) -> Self {
+        Self { name: name.into(), label: label.into(), is_text: true }
+    }
+
+    pub fn number(name: &str, label: &str) -> Self {
+        Self { is_text: false, ..Self::text(name, label) }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub(super) enum Cell {
+    Text {
+        text: String,
+    },
+    Tag {
+        text: String,
+        tone: &'static str,
+    },
+    Number {
+        value: f64,
+        text: String,
+        tone: &'static str,
+    },
+    /// A percentage with a bar.
+    Share {
+        value: f64,
+    },
+    Unknown,
+}
+
+impl Cell {
+    pub fn number(value: Option<f64>, show: impl FnOnce(f64) -> String) -> Self {
+        value.map_or(Self::Unknown, |value| Self::Number { value, text: show(value), tone: "" })
+    }
+
+    pub fn verdict(findings: &[Finding]) -> Self {
+        match findings.first() {
+            Some(verdict) => Self::Tag { text: verdict.label.clone(), tone: verdict.tone },
+            None => Self::Text { text: String::new() },
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Row<'a> {
+    number: usize,
+    name: &'a str,
+    short_name: &'a str,
+    cells: &'a [Cell],
+}
+
+#[derive(Default, Serialize)]
+pub(super) struct Page {
+    pub columns: Vec<Column>,
+    title: String,
+    runs: Vec<RunCard>,
+    samples: Vec<String>,
+    highlights_title: &'static str,
+    highlights: Vec<Entry>,
+    warnings: Vec<String>,
+    notes: Vec<String>,
+    rows: Vec<String>,
+    details: Vec<String>,
+    omission: Option<String>,
+}
+
+impl Page {
+    pub fn new(title: String, highlights_title: &'static str) -> Self {
+        Self { title, highlights_title, ..Self::default() }
+    }
+
+    pub fn add_run(&mut self, side: &'static str, study: &Study) -> io::Result<()> {
+        self.runs.push(RunCard::new(side, study));
+        let mut messages = study.summary.warnings.clone();
+        messages
+            .extend(study.dataset.messages().into_iter().filter(|message| !study.summary.warnings.contains(message)));
+        self.add_messages(side, &messages);
+        let sampled = &study.summary.sampled;
+        for gpu in sampled.iter().take(MOST_SAMPLED_GPUS) {
+            self.samples.push(super::cards::samples(side, study.dataset, gpu)?);
+        }
+        if sampled.len() > MOST_SAMPLED_GPUS {
+            self.notes.push(format!("Samples are shown for the first {MOST_SAMPLED_GPUS} GPUs; choose with --rank."));
+        }
+        Ok(())
+    }
+
+    pub fn add_messages(&mut self, side: &str, messages: &[Message]) {
+        for (list, warning) in [(&mut self.warnings, true), (&mut self.notes, false)] {
+            let texts: Vec<&Message> = messages.iter().filter(|message| message.warning == warning).collect();
+            let prefix = if side.is_empty() { String::new() } else { format!("{side}: ") };
+            list.extend(texts.iter().take(MOST_MESSAGES).map(|message| prefix.clone() + &clip(&message.text, 600)));
+            if texts.len() > MOST_MESSAGES {
+                list.push(format!("{prefix}{} more, which `ranalyze` prints", texts.len() - MOST_MESSAGES));
+            }
+        }
+    }
+
+    /// Adds the kernels' rows, and then their details, for as long as there is room. The first matter most.
+    ///
+    /// `detail` is told how many bytes it may spend on extras.
+    pub fn add_kernels<K>(
+        &mut self,
+        kernels: &[K],
+        entry: impl Fn(&K) -> Entry,
+        detail: impl Fn(&K, usize) -> io::Result<String>,
+    ) -> io::Result<()> {
+        let mut room = ROW_BYTES;
+        for (number, mut entry) in (1..).zip(kernels.iter().map(entry)) {
+            (entry.name, entry.short_name) = (clip(&entry.name, 20_000), clip(&entry.short_name, 300));
+            let Entry { name, short_name, cells, .. } = &entry;
+            let markup = render("row.html", &Row { number, name, short_name, cells })?;
+            let Some(left) = room.checked_sub(markup.len()) else { break };
+            room = left;
+            self.rows.push(markup);
+            if number <= HIGHLIGHTS {
+                entry.findings.truncate(1);
+                self.highlights.push(entry);
+            }
+        }
+        self.omission = (self.rows.len() < kernels.len()).then(|| {
+            let [shown, all] = [self.rows.len(), kernels.len()].map(|count| text::count(count as u64));
+            format!("The first {shown} of {all} kernels. For others, use --kernel, or `ranalyze table --by kernel`.")
+        });
+
+        room += DETAIL_BYTES;
+        for kernel in &kernels[..self.rows.len()] {
+            // Extras get a share of what is left, so the first kernels have all of theirs and later ones still fit.
+            let markup = detail(kernel, room / 24)?;
+            const WRAPPER_BYTES: usize = 50;
+            let Some(left) = room.checked_sub(markup.len() + WRAPPER_BYTES) else { break };
+            room = left;
+            self.details.push(markup);
+        }
+        Ok(())
+    }
+
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        out.write_all(render("page.html", self)?.as_bytes())?;
+        out.flush()
+    }
+}
+
+/// At most `most` characters of `text`, with an ellipsis if that is not all.
+pub(super) fn clip(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
