@@ -138,6 +138,23 @@ void reload(const Session &session) {
     }
 }
 
+// 16 MiB to the first GPU, 8 from there to the second, and 4 back to the host.
+void copies(const Session &session) {
+    constexpr size_t kMib = 1 << 20;
+    const std::vector<hsa_agent_t> gpus = agents(HSA_DEVICE_TYPE_GPU);
+    const hsa_agent_t owners[] = {cpu(), gpus.at(0), gpus.at(1)};
+    void *buffers[3];
+    for (int n = 0; n < 3; n++) {
+        OK(hsa_amd_agents_allow_access(2, gpus.data(), nullptr, buffers[n] = allocate_private(owners[n], 16 * kMib)));
+    }
+    for (int from = 0; from < 3; from++) {
+        const int to = (from + 1) % 3;
+        OK(hsa_amd_memory_async_copy(buffers[to], owners[to], buffers[from], owners[from], 16 * kMib >> from, 0,
+                                     nullptr, session.done));
+        await(session.done);
+    }
+}
+
 // An inner pair of hsa_init and hsa_shut_down, then two whole restarts.
 void restart(const Session &session) {
     hsa_queue_t *queue = new_queue(session.gpu);
@@ -198,6 +215,7 @@ const std::map<std::string, void (*)(const Session &)> cases = {
     {"vendor_packet", vendor_packet},
     {"short_lived_queues", short_lived_queues},
     {"reload", reload},
+    {"copies", copies},
     {"restart", restart},
     {"abandon", abandon},
     {"fork_and_exit", fork_and_exit},

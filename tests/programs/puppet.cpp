@@ -73,19 +73,13 @@ void threads(const Step &step) {
     for (std::thread &thread : all) thread.join();
 }
 
-// To the GPU, to the next GPU if there is one, and back.
+// To the GPU, and a quarter of it back.
 void copy(const Step &step) {
     const size_t bytes = step.a();
-    void *host = nullptr, *device = nullptr, *peer = nullptr;
+    void *host = nullptr, *device = nullptr;
     OK(hipHostMalloc(&host, bytes, hipHostMallocDefault));
     OK(hipMalloc(&device, bytes));
     OK(hipMemcpy(device, host, bytes, hipMemcpyHostToDevice));
-    if (gpu_count() > 1) {
-        OK(hipSetDevice(1));
-        OK(hipMalloc(&peer, bytes));
-        OK(hipSetDevice(0));
-        OK(hipMemcpyPeer(peer, 1, device, 0, bytes / 2));
-    }
     OK(hipMemcpy(host, device, bytes / 4, hipMemcpyDeviceToHost));
 }
 

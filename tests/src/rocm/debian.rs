@@ -1,8 +1,9 @@
 //! Unpacks Debian's ROCm 7.2 and all that it needs, glibc included, with an apt state of its own.
 
-use crate::workspace::read;
+use crate::workspace::{cached, read};
 use anyhow::{Context, Result};
-use std::{fs, os::unix::fs::symlink, path::Path, process::Command};
+use std::path::{Path, PathBuf};
+use std::{fs, os::unix::fs::symlink, process::Command};
 
 const MIRROR_VARIABLE: &str = "RCAP_TEST_DEBIAN_MIRROR";
 const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
@@ -31,15 +32,27 @@ fn mirror() -> Result<String> {
     })
 }
 
+/// A folder with the files of these packages of one Debian suite, without their dependencies. Fetched on first use.
+pub fn debian_packages(name: &str, suite: &str, packages: &str) -> Result<PathBuf> {
+    cached(name, |root| fetch(root, &[suite], "", packages))
+}
+
 pub fn unpack(root: &Path) -> Result<()> {
-    eprintln!("Unpacking ROCm 7.2 and its compiler from Debian into {} (about 130 MB to download)", root.display());
+    eprintln!("Unpacking ROCm 7.2 and its compiler from Debian into {} (400 MB)", root.display());
+    fetch(root, &["sid", "experimental"], WITH_DEPENDENCIES, ALONE)?;
+    // Where HIP's compiler looks for the device libraries.
+    let find = ["usr", "-name", "ockl.bc", "-printf", "%h", "-quit"];
+    Ok(symlink(read(Command::new("find").current_dir(root).args(find))?, root.join("bitcode"))?)
+}
+
+fn fetch(root: &Path, suites: &[&str], with_dependencies: &str, alone: &str) -> Result<()> {
     let (state, mirror) = (root.join(".apt"), mirror()?);
     let archives = state.join("cache/archives");
     for folder in ["lists/partial", "cache/archives/partial", "empty"] {
         fs::create_dir_all(state.join(folder))?;
     }
-    let sources = ["sid", "experimental"].map(|suite| format!("deb [signed-by={KEYRING}] {mirror} {suite} main\n"));
-    fs::write(state.join("sources.list"), sources.concat())?;
+    let sources = suites.iter().map(|suite| format!("deb [signed-by={KEYRING}] {mirror} {suite} main\n"));
+    fs::write(state.join("sources.list"), sources.collect::<String>())?;
     fs::write(state.join("preferences"), PREFERENCES)?;
     fs::write(state.join("status"), "")?;
     let (at, user) = (state.display(), read(Command::new("id").arg("-un"))?);
@@ -67,17 +80,13 @@ Acquire::Retries "3";
         read(apt.args(action.split(' ')).args(packages.split_whitespace()))
     };
     apt("--error-on=any update", "")?;
-    apt("--download-only install", WITH_DEPENDENCIES)?;
-    apt("download", ALONE)?;
+    apt("--download-only install", with_dependencies)?;
+    apt("download", alone)?;
     for entry in fs::read_dir(&archives)? {
         let path = entry?.path();
         if path.extension().is_some_and(|extension| extension == "deb") {
             read(Command::new("dpkg-deb").arg("-x").arg(path).arg(root))?;
         }
     }
-    // Where HIP's compiler looks for the device libraries.
-    let bitcode =
-        read(Command::new("find").current_dir(root).args(["usr", "-name", "ockl.bc", "-printf", "%h", "-quit"]))?;
-    symlink(bitcode, root.join("bitcode"))?;
     Ok(fs::remove_dir_all(state)?)
 }

@@ -2,6 +2,8 @@
 
 mod debian;
 
+pub use debian::debian_packages;
+
 use crate::workspace::{self, cached};
 use anyhow::{Context, Result, ensure};
 use std::ffi::OsStr;
@@ -87,7 +89,7 @@ impl Stack {
 }
 
 fn unpack_conda(folder: &Path) -> Result<()> {
-    eprintln!("Unpacking ROCm 6.3 from conda-forge into {} (about 120 MB to download)", folder.display());
+    eprintln!("Unpacking ROCm 6.3 from conda-forge into {} (450 MB)", folder.display());
     // micromamba wants to make the folder itself, and keeps its downloads beside it, not in the user's home.
     std::fs::remove_dir(folder)?;
     let mut create = Command::new("micromamba");

@@ -146,30 +146,32 @@ fn delay_and_duration_record_only_their_stretch() {
     }
 }
 
+/// `expected` has each copy's direction and MiB.
+#[track_caller]
+fn copies_are_true(bed: &Bed, expected: &[(CopyDirection, u64)]) {
+    const MIB: u64 = 1 << 20;
+    let capture = capture(bed);
+    let mut copies: Vec<_> = capture.copy_chunks().iter().flat_map(|chunk| capture.copies(chunk).unwrap()).collect();
+    copies.sort_by_key(|copy| copy.time.start_ns);
+    assert_eq!(copies.iter().map(|copy| (copy.direction, copy.bytes.unwrap() / MIB)).collect::<Vec<_>>(), expected);
+    // The small ones are the runtime's own, as it loads code.
+    let transfers: Vec<_> = bed.truth().transfers.into_iter().filter(|transfer| transfer.bytes >= MIB).collect();
+    assert_eq!(transfers.len(), copies.len(), "{transfers:?}");
+    for (copy, truth) in copies.iter().zip(transfers) {
+        let errors = [copy.time.start_ns.abs_diff(truth.start_ns), copy.time.end_ns.abs_diff(truth.end_ns)];
+        assert!(copy.bytes == Some(truth.bytes) && errors.iter().all(|&ns| ns < 2000), "{copy:?} is not {truth:?}");
+    }
+}
+
 #[test]
 fn copies_have_their_direction_size_and_times() {
-    const MIB: u64 = 1 << 20;
+    use CopyDirection::*;
     for rocm in Rocm::ALL {
-        // Between Instinct GPUs, HIP 7.2 copies with a kernel.
-        let bed = Bed::new().rocm(rocm).gpus([Model::Rx7900xtx; 2]);
-        bed.record(Mode::Timing.options(), "puppet", [&*format!("copy:{}", 16 * MIB)]);
-        let capture = capture(&bed);
-        let mut copies: Vec<_> =
-            capture.copy_chunks().iter().flat_map(|chunk| capture.copies(chunk).unwrap()).collect();
-        copies.sort_by_key(|copy| copy.time.start_ns);
-        let found: Vec<_> = copies.iter().map(|copy| (copy.direction, copy.bytes.unwrap() / MIB)).collect();
-        use CopyDirection::*;
-        assert_eq!(found, [(HostToDevice, 16), (DeviceToDevice, 8), (DeviceToHost, 4)], "{rocm:?}");
-        // An engine is given a large copy in pieces.
-        let mut pieces = bed.truth().transfers.into_iter().filter(|piece| piece.bytes >= MIB);
-        for copy in copies {
-            let first = pieces.next().unwrap();
-            let (mut bytes, mut end_ns) = (first.bytes, first.end_ns);
-            while let Some(piece) = (bytes < copy.bytes.unwrap()).then(|| pieces.next().unwrap()) {
-                (bytes, end_ns) = (bytes + piece.bytes, piece.end_ns);
-            }
-            let errors = [copy.time.start_ns.abs_diff(first.start_ns), copy.time.end_ns.abs_diff(end_ns)];
-            assert!(errors.iter().all(|&error| error < 2000), "{copy:?} is not {}..{end_ns}", first.start_ns);
-        }
+        let bed = Bed::new().rocm(rocm).gpus([Model::Mi300x; 2]);
+        bed.record(Mode::Timing.options(), "puppet", ["copy:16777216"]);
+        copies_are_true(&bed, &[(HostToDevice, 16), (DeviceToHost, 4)]);
+        bed.clear_truth();
+        bed.record(Mode::Timing.options(), "hsa_cases", [&*bed.code_objects("hsa_kernels"), "copies"]);
+        copies_are_true(&bed, &[(HostToDevice, 16), (DeviceToDevice, 8), (DeviceToHost, 4)]);
     }
 }
