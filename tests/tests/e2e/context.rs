@@ -154,8 +154,16 @@ fn copies_are_true(bed: &Bed, expected: &[(CopyDirection, u64)]) {
     let mut copies: Vec<_> = capture.copy_chunks().iter().flat_map(|chunk| capture.copies(chunk).unwrap()).collect();
     copies.sort_by_key(|copy| copy.time.start_ns);
     assert_eq!(copies.iter().map(|copy| (copy.direction, copy.bytes.unwrap() / MIB)).collect::<Vec<_>>(), expected);
-    // The small ones are the runtime's own, as it loads code.
-    let transfers: Vec<_> = bed.truth().transfers.into_iter().filter(|transfer| transfer.bytes >= MIB).collect();
+    // An engine is given a large copy in pieces, and the small copies are the runtime's own.
+    let mut transfers = bed.truth().transfers;
+    transfers.dedup_by(|piece, whole| {
+        let continues = piece.start_ns == whole.end_ns;
+        if continues {
+            (whole.bytes, whole.end_ns) = (whole.bytes + piece.bytes, piece.end_ns);
+        }
+        continues
+    });
+    transfers.retain(|transfer| transfer.bytes >= MIB);
     assert_eq!(transfers.len(), copies.len(), "{transfers:?}");
     for (copy, truth) in copies.iter().zip(transfers) {
         let errors = [copy.time.start_ns.abs_diff(truth.start_ns), copy.time.end_ns.abs_diff(truth.end_ns)];

@@ -72,8 +72,14 @@ fn the_default_run_summarises_the_demo_on_every_model() {
         let bed = Bed::new().gpus([model]);
         bed.record([], "demo", []);
         let summary = bed.ranalyze(["run.rcap"]).success().prints(&model.product_name());
-        for kernel in ["stream_triad", "polynomial", "column_sums", "final_sum"] {
-            assert!(summary.stdout.contains(kernel), "{summary}");
+        for (kernel, verdict) in [
+            ("stream_triad", "memory-bound"),
+            ("polynomial", "compute-bound"),
+            ("column_sums", "LDS"),
+            ("final_sum", "too small"),
+        ] {
+            let found = summary.stdout.lines().any(|line| line.contains(kernel) && line.contains(verdict));
+            assert!(found, "{kernel} is not {verdict}: {summary}");
         }
         let table = bed.table(["run.rcap", "--by", "kernel"]);
         let triad = table.kernel("stream_triad")[0];

@@ -26,14 +26,13 @@ impl Demo {
             let model = self.simulate.unwrap_or(Model::Mi300x);
             let why = if self.simulate.is_some() { "As asked" } else { "No AMD GPU is usable here, so" };
             println!("{why} the demo runs on a SIMULATED {}.", model.chip().product);
-            println!(
-                "HIP, ROCr and aqlprofile are AMD's own; times and counts come from a model, not from hardware.\n"
-            );
+            println!("HIP, ROCr and aqlprofile are AMD's own; times and counts come from a model, not from hardware.");
             let machine = Machine { gpus: vec![model], truth: TruthLevel::Off, ..Machine::default() };
             (targets, simulator) = (vec![model.chip().gfx.into()], Some(Simulator::new(&machine, Rocm::V7)?));
         } else {
-            println!("The demo runs on this machine's REAL GPU ({}).\n", targets.join(", "));
+            println!("The demo runs on this machine's REAL GPU ({}).", targets.join(", "));
         }
+        println!("A warning about SharedSignalPool comes from Debian's debug build of ROCm, with or without rcap.\n");
         let program = programs::build_for("demo", Rocm::V7, &targets.iter().map(String::as_str).collect::<Vec<_>>())?;
 
         let (rcap, ranalyze) = (artifact("rcap")?, artifact("ranalyze")?);
