@@ -6,6 +6,7 @@ mod diff;
 mod explain;
 mod export;
 mod flags;
+mod import;
 mod info;
 mod manual;
 mod opened;
@@ -55,6 +56,7 @@ enum Command {
     Perfetto(perfetto::Args),
     Report(report::Args),
     Export(export::Args),
+    Import(import::Args),
     Info(info::Args),
     Explain(explain::Args),
     Completions(manual::Completions),
@@ -71,6 +73,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Some(Command::Diff(args)) => return diff::run(args),
         Some(Command::Export(args)) => export::run(args)?,
         Some(Command::Explain(args)) => explain::run(args)?,
+        Some(Command::Import(args)) => import::run(args)?,
         Some(Command::Info(args)) => info::run(args)?,
         Some(Command::Completions(args)) => manual::completions(args)?,
         Some(Command::Manual(args)) => manual::manual(args)?,

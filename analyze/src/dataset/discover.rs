@@ -10,21 +10,26 @@ use crate::Error;
 use crate::message::Log;
 
 pub(super) fn open_all(paths: &[&Path], log: &Log) -> Result<Vec<(PathBuf, Capture)>, Error> {
-    let mut captures = Vec::new();
+    let (mut captures, mut foreign) = (Vec::new(), Vec::new());
     let mut seen = HashSet::new();
     for &path in paths {
         if !seen.insert(path.canonicalize().map_err(|error| Error::input(path, error))?) {
             continue;
         }
         if path.is_dir() {
-            captures.extend(open_folder(path, log)?);
+            let found = open_folder(path, log)?;
+            foreign.extend(found.is_empty().then_some(path));
+            captures.extend(found);
             continue;
         }
         match Capture::open(path) {
             Ok(capture) => captures.push((path.to_owned(), capture)),
-            Err(rcap_format::Error::NotACapture) if !is_named_as_capture(path) => captures.extend(import(path)?),
+            Err(rcap_format::Error::NotACapture) if !is_named_as_capture(path) => foreign.push(path),
             Err(error) => return Err(Error::input(path, error)),
         }
+    }
+    if !foreign.is_empty() {
+        captures.extend(import(&foreign)?);
     }
     Ok(captures)
 }
@@ -33,7 +38,7 @@ fn is_named_as_capture(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("rcap"))
 }
 
-/// A folder's `.rcap` files or, if it has none, AMD's files in it. One rank's bad file does not spoil the others.
+/// A folder's `.rcap` files, if it has any. One rank's bad file does not spoil the others.
 fn open_folder(folder: &Path, log: &Log) -> Result<Vec<(PathBuf, Capture)>, Error> {
     let visible =
         |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.');
@@ -47,7 +52,7 @@ fn open_folder(folder: &Path, log: &Log) -> Result<Vec<(PathBuf, Capture)>, Erro
         }
     }
     if files.is_empty() {
-        return import(folder);
+        return Ok(Vec::new());
     }
     let opened: Vec<_> = files.par_iter().map(Capture::open).collect();
     let (mut captures, mut failures) = (Vec::new(), Vec::new());
@@ -64,6 +69,9 @@ fn open_folder(folder: &Path, log: &Log) -> Result<Vec<(PathBuf, Capture)>, Erro
     Ok(captures)
 }
 
-fn import(path: &Path) -> Result<Vec<(PathBuf, Capture)>, Error> {
-    Err(Error::input(path, "not an .rcap file, nor a folder with one"))
+/// AMD's files are read together, since one run's passes may be given one by one.
+fn import(paths: &[&Path]) -> Result<Vec<(PathBuf, Capture)>, Error> {
+    let open = |run: rcap_import::Run| Ok((run.path().to_owned(), run.into_capture()?));
+    let captures = rcap_import::read(paths).and_then(|runs| runs.into_par_iter().map(open).collect());
+    captures.map_err(|error| Error::input(error.path(), error.detail()))
 }

@@ -1,0 +1,41 @@
+use std::io::Write;
+use std::path::PathBuf;
+
+use rcap_analyze::{Dataset, Options, OutputFile};
+use rcap_viewers::terminal;
+
+const EXAMPLES: &str = "\
+Examples:
+  ranalyze import workloads/gemm/MI300X -o gemm.rcap
+  ranalyze import pmc_* -o passes.rcap
+  ranalyze import 1234_results.db -o run.rcap";
+
+/// Store AMD's output files as one capture, which is far smaller and opens at once
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Files or folders of rocprofv3, rocprof, rocprof-compute or Omniperf
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// The capture to write
+    #[arg(short, long, value_name = "FILE.rcap")]
+    output: PathBuf,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let mut out = OutputFile::create(&args.output, &args.inputs)?;
+    let runs = rcap_import::read(&args.inputs)?;
+    let dispatches: usize = runs.iter().map(rcap_import::Run::dispatches).sum();
+    rcap_import::write(runs, &mut out)?;
+    out.commit()?;
+
+    // Reading it back shows the warnings that it now carries. What went into a pipe cannot be read.
+    let stored = args.output.is_file().then(|| Dataset::open(&[&args.output], &Options::default())).transpose()?;
+    let mut text: String =
+        stored.iter().flat_map(Dataset::messages).map(|message| terminal::message(&message)).collect();
+    let plural = if dispatches == 1 { "" } else { "es" };
+    text += &format!("wrote {dispatches} dispatch{plural} to {}\n", args.output.display());
+    // The capture is safe, and there is nowhere left to report a failure of standard error.
+    let _ = anstream::stderr().write_all(text.as_bytes());
+    Ok(())
+}

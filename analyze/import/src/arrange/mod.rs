@@ -1,0 +1,98 @@
+//! Reads what was found, and works out what belongs together: files into processes, and processes into passes and runs.
+
+mod passes;
+mod processes;
+mod workload;
+
+use std::path::{Path, PathBuf};
+
+use rcap_format::Note;
+pub use workload::ACCUMULATOR;
+
+use crate::csv::{self, Scope, Table};
+use crate::discover::{File, Found};
+use crate::kind::Kind;
+use crate::recording::Recording;
+use crate::{Error, Run, json, rocpd};
+
+pub fn runs(found: Found) -> Result<Vec<Run>, Error> {
+    let Found { folders, mut notes, mut failures, first_input } = found;
+    let (mut runs, mut loose) = (Vec::<Run>::new(), Vec::new());
+    let mut workloads: Vec<&Path> = Vec::new();
+    for (folder, files) in &folders {
+        // Without its merged table, a workload's other files would pass for the whole.
+        let is_fatal = |error: &&Error| error.path().parent() == Some(folder) && workload::is_merged(error.path());
+        if let Some(error) = failures.iter().find(is_fatal) {
+            return Err(error.clone());
+        }
+        if workload::is_workload(files) {
+            runs.push(workload::read(folder, files, &mut failures)?);
+            workloads.push(folder);
+        } else if !workloads.iter().any(|workload| folder.starts_with(workload.join("out"))) {
+            // A workload's `out` has the profiler's raw files, from which the others were made.
+            loose.push(files.as_slice());
+        }
+    }
+    runs.extend(passes::group(processes::read(&loose, &mut failures)));
+
+    let has_dispatches = runs.iter().any(|run| run.dispatches() > 0);
+    if let Some(error) = failures.first().filter(|_| !has_dispatches) {
+        return Err(error.clone());
+    }
+    if runs.is_empty() {
+        runs.push(agents_alone(folders.values().flatten(), &first_input)?);
+    }
+    notes.extend(failures.iter().map(|error| Note::warning(format!("{error}; this file is left out"))));
+    runs[0].notes.splice(0..0, notes);
+    Ok(runs)
+}
+
+fn read_file(file: &File, scope: Scope) -> Result<Vec<Recording>, Error> {
+    match file.kind {
+        Kind::Database => rocpd::read(&file.path),
+        Kind::Json => json::read(&file.path),
+        Kind::Csv(Table::Calls) => csv::read_calls(&file.path),
+        Kind::Csv(Table::Copies) => csv::read_copies(&file.path),
+        _ => csv::read_dispatches(&file.path, scope),
+    }
+}
+
+/// A list of agents is worth looking at by itself. The other tables without dispatches are not.
+fn agents_alone<'a>(files: impl Iterator<Item = &'a File>, input: &Path) -> Result<Run, Error> {
+    let file = files.filter(|file| file.is_chosen).min_by_key(|file| (!file.kind.describes_agents(), file.kind));
+    let found = match file.map(|file| (file, file.kind)) {
+        Some((file, Kind::Csv(Table::Agents) | Kind::Rocminfo)) => {
+            let mut recording = Recording::new(&file.path, "a list of agents");
+            recording.agents = processes::read_agents(file)?;
+            recording.warn("it lists agents and has no dispatches; give the kernel trace or the counter file too");
+            return Ok(Run::new(vec![vec![recording]]));
+        }
+        Some((_, Kind::Csv(Table::System | Table::Roofline))) => "only a description of the system: give pmc_perf.csv",
+        Some((_, Kind::Csv(Table::Statistics))) => "only totals per name: give the trace that they were made from",
+        Some((_, Kind::Csv(Table::OtherTrace))) => "a trace of something else: give the kernel trace or its folder",
+        _ => "none",
+    };
+    let path = file.map_or(input, |file| &file.path);
+    Err(Error::at(path, 1, format!("expected dispatches, calls or copies; found {found}")))
+}
+
+impl Run {
+    /// Its id comes from its content, so that the same recording has the same id in any place and any form.
+    fn new(passes: Vec<Vec<Recording>>) -> Self {
+        let mut hash = xxhash_rust::xxh3::Xxh3::new();
+        for process in passes.iter().flatten() {
+            hash.update(&process.pid.unwrap_or(0).to_le_bytes());
+            for row in process.rows.first().into_iter().chain(process.rows.last()) {
+                hash.update(process.kernel_facts(row.launch.kernel).0.as_bytes());
+                let values = row.readings.iter().map(|reading| reading.value.real().to_bits());
+                let time = row.dispatch.time.unwrap_or_default();
+                let facts = [row.dispatch.id.0, time.start_ns, time.end_ns, values.fold(0, u64::wrapping_add)];
+                hash.update(facts.map(u64::to_le_bytes).as_flattened());
+            }
+        }
+        let paths = passes.iter().flatten().map(|process| process.path.clone());
+        let shared = |a: PathBuf, b: PathBuf| a.iter().zip(&b).take_while(|(a, b)| a == b).map(|(a, _)| a).collect();
+        let path = paths.reduce(shared).filter(|path| !path.as_os_str().is_empty()).unwrap_or_else(|| ".".into());
+        Self { path, id: format!("{:016x}", hash.digest()), passes, notes: Vec::new() }
+    }
+}

@@ -1,0 +1,52 @@
+//! rocprofv3's traces of calls, markers and memory copies.
+
+use std::path::Path;
+
+use indexmap::IndexMap;
+use rcap_format::{MemoryCopy, ThreadId};
+
+use super::header as field;
+use super::sheet::Sheet;
+use super::times::Times;
+use crate::Error;
+use crate::recording::{Recording, Transfer, copy_direction};
+
+const TOOL: &str = "rocprofv3 CSV";
+
+pub fn read_calls(path: &Path) -> Result<Vec<Recording>, Error> {
+    let mut sheet = Sheet::open(path)?;
+    sheet.required(field::START, "Start_Timestamp")?;
+    let mut times = Times::new(&sheet)?;
+    let [domain, function, pid, thread, correlation] =
+        [field::DOMAIN, field::FUNCTION, field::PID, field::THREAD, field::CORRELATION]
+            .map(|field| sheet.column(field));
+    let mut processes = IndexMap::new();
+    while sheet.advance()? {
+        let pid = sheet.whole(pid)?;
+        let recording = processes.entry(pid).or_insert_with(|| Recording { pid, ..Recording::new(path, TOOL) });
+        let (thread, correlation) = (ThreadId(sheet.whole(thread)?.unwrap_or(0)), sheet.whole(correlation)?);
+        if let Some((time, _)) = times.read(&mut sheet)? {
+            recording.add_call(&sheet.text(domain), &sheet.text(function), time, thread, correlation);
+        }
+    }
+    processes.values_mut().for_each(|recording| times.review(recording));
+    Ok(processes.into_values().collect())
+}
+
+pub fn read_copies(path: &Path) -> Result<Vec<Recording>, Error> {
+    let mut sheet = Sheet::open(path)?;
+    let mut times = Times::new(&sheet)?;
+    let [direction, from, to, bytes, correlation] =
+        [field::DIRECTION, "sourceagentid", "destinationagentid", "bytes size", field::CORRELATION]
+            .map(|field| sheet.column(field));
+    let mut recording = Recording::new(path, TOOL);
+    while sheet.advance()? {
+        let Some((time, _)) = times.read(&mut sheet)? else { continue };
+        let mut copy = MemoryCopy::default();
+        (copy.time, copy.direction) = (time, copy_direction(&sheet.text(direction)));
+        (copy.bytes, copy.correlation) = (sheet.whole(bytes)?, sheet.whole(correlation)?);
+        recording.copies.push(Transfer { copy, from: sheet.agent(from)?, to: sheet.agent(to)? });
+    }
+    times.review(&mut recording);
+    Ok(vec![recording])
+}

@@ -1,0 +1,132 @@
+//! The names of columns, and which table a header begins.
+
+use crate::limits;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Table {
+    /// Kernel traces and counters of every tool, with a row per dispatch or per dispatch and counter.
+    Dispatches,
+    Calls,
+    Copies,
+    Agents,
+    System,
+    Roofline,
+    /// Totals per name, which another table has in full.
+    Statistics,
+    /// Allocations, scratch memory and other traces that no record of ours holds.
+    OtherTrace,
+}
+
+/// A column's spellings, as [`plain`] leaves them, apart by blanks.
+pub type Field = &'static str;
+
+pub const KERNEL: Field = "kernelname";
+pub const DISPATCH: Field = "dispatchid index";
+pub const AGENT: Field = "agentid gpuid";
+pub const QUEUE: Field = "queueid";
+pub const PID: Field = "processid pid";
+pub const GUID: Field = "guid";
+pub const THREAD: Field = "threadid tid";
+pub const CORRELATION: Field = "correlationid";
+pub const GRID: Field = "gridsize grd";
+pub const WORKGROUP: Field = "workgroupsize wgr";
+pub const GRID_AXES: [Field; 3] = ["gridsizex", "gridsizey", "gridsizez"];
+pub const WORKGROUP_AXES: [Field; 3] = ["workgroupsizex", "workgroupsizey", "workgroupsizez"];
+pub const LDS: Field = "ldsblocksize groupsegmentsize ldsperworkgroup lds";
+pub const SCRATCH: Field = "scratchsize privatesegmentsize scratchperworkitem scr";
+pub const VGPRS: Field = "vgprcount archvgpr vgpr";
+pub const ACCUM_VGPRS: Field = "accumvgprcount accumvgpr";
+pub const SGPRS: Field = "sgprcount sgpr";
+pub const WAVE_SIZE: Field = "wavesize";
+pub const SUBMITTED: Field = "dispatchns";
+pub const START: Field = "starttimestamp beginns";
+pub const END: Field = "endtimestamp endns";
+pub const DURATION: Field = "durationns";
+pub const COUNTER_NAME: Field = "countername";
+pub const COUNTER_VALUE: Field = "countervalue";
+pub const DOMAIN: Field = "domain";
+pub const FUNCTION: Field = "function";
+pub const DIRECTION: Field = "direction";
+pub const AGENT_TYPE: Field = "agenttype";
+pub const ARCH: Field = "gpuarch gpusoc";
+
+const UNUSED: Field = "kind kernelid streamid queueindex sig obj fbar completens xccindex node duration counterid";
+
+/// Whether a column of a table of dispatches describes the dispatch, and so is no counter.
+pub fn describes_dispatch(plain_name: &str) -> bool {
+    let fields = [
+        KERNEL,
+        DISPATCH,
+        AGENT,
+        QUEUE,
+        PID,
+        GUID,
+        THREAD,
+        CORRELATION,
+        GRID,
+        WORKGROUP,
+        LDS,
+        SCRATCH,
+        VGPRS,
+        ACCUM_VGPRS,
+        SGPRS,
+        WAVE_SIZE,
+        SUBMITTED,
+        START,
+        END,
+        DURATION,
+        UNUSED,
+    ];
+    fields.iter().chain(&GRID_AXES).chain(&WORKGROUP_AXES).any(|field| spells(field, plain_name))
+}
+
+pub fn spells(field: Field, plain_name: &str) -> bool {
+    field.split(' ').any(|spelling| spelling == plain_name)
+}
+
+/// A name's letters and digits in lower case, so that `gpu-id` is `GPU_ID`.
+pub fn plain(name: &[u8]) -> String {
+    name.iter().filter(|byte| byte.is_ascii_alphanumeric()).map(|byte| byte.to_ascii_lowercase() as char).collect()
+}
+
+pub struct Header {
+    pub table: Table,
+    pub delimiter: u8,
+    pub offset: usize,
+    pub lines_before: u64,
+    pub ends_in_crlf: bool,
+}
+
+/// Finds the header among a file's first lines: a spreadsheet may have put a title above it, and changed the commas.
+pub fn find_header(start: &[u8]) -> Option<Header> {
+    let mut offset = 0;
+    for (lines_before, line) in (0..).zip(start.split_inclusive(|&byte| byte == b'\n').take(limits::HEADER_LINES)) {
+        let text = line.split(|&byte| byte == b'\r').next().unwrap_or_default();
+        for delimiter in *b",;\t|" {
+            let names: Vec<String> = text.split(|&byte| byte == delimiter).map(plain).collect();
+            if let Some(table) = table_of(&names) {
+                return Some(Header { table, delimiter, offset, lines_before, ends_in_crlf: line.ends_with(b"\r\n") });
+            }
+        }
+        offset += line.len();
+    }
+    None
+}
+
+fn table_of(names: &[String]) -> Option<Table> {
+    let has = |field: Field| names.iter().any(|name| spells(field, name));
+    // The index that rocprof-compute's `analyze` leaves behind names dispatches too, but says nothing of them.
+    let says_something = [START, GRID, GRID_AXES[0], COUNTER_NAME, QUEUE].into_iter().any(has);
+    Some(match () {
+        () if has(KERNEL) && says_something => Table::Dispatches,
+        () if has(DOMAIN) && has(FUNCTION) => Table::Calls,
+        () if has(DIRECTION) && has(START) => Table::Copies,
+        () if has(AGENT_TYPE) && has("nodeid logicalnodeid") => Table::Agents,
+        () if has(ARCH) && has("workloadname cupergpu numcu") => Table::System,
+        () if has("hbmbw l2bw") && has("device") => Table::Roofline,
+        () if has("calls") && has("totaldurationns") => Table::Statistics,
+        () if has(KERNEL) && has("count") && has("sumns") => Table::Statistics,
+        () if has(START) && has("operation") => Table::OtherTrace,
+        () => return None,
+    })
+}

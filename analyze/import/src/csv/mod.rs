@@ -1,0 +1,15 @@
+//! Every table that AMD's tools write as CSV. Columns are found by name, in any order and in any generation's spelling.
+
+mod activity;
+mod dispatches;
+mod header;
+mod number;
+mod sheet;
+mod system;
+mod times;
+mod wide;
+
+pub use activity::{read_calls, read_copies};
+pub use dispatches::{Scope, read_dispatches};
+pub use header::{Table, find_header};
+pub use system::{read_agents, read_ceilings, read_system};

@@ -1,0 +1,72 @@
+//! Numbers as the tools, pandas and spreadsheets write them.
+
+use crate::readings::Value;
+
+/// Up to 19 digits, which always fit, with any number of zeros after a point. Nearly every cell is of this form.
+#[inline]
+pub fn plain_whole(text: &[u8]) -> Option<u64> {
+    let mut whole = 0u64;
+    for (at, &byte) in text.iter().enumerate() {
+        match byte.wrapping_sub(b'0') {
+            digit @ 0..=9 if at < 19 => whole = whole.wrapping_mul(10).wrapping_add(digit.into()),
+            _ if byte == b'.' && at > 0 && text[at + 1..].iter().all(|&byte| byte == b'0') => break,
+            _ => return None,
+        }
+    }
+    (!text.is_empty()).then_some(whole)
+}
+
+/// Whether a trimmed cell says that there is no value.
+pub fn is_missing(text: &[u8]) -> bool {
+    ["", "na", "n/a", "#n/a", "nan", "-nan", "null", "none"]
+        .iter()
+        .any(|word| text.eq_ignore_ascii_case(word.as_bytes()))
+}
+
+/// Reads the cells of one file, and remembers what they show of its history.
+#[derive(Default)]
+pub struct Numbers {
+    /// Only a file whose commas are free can have them as decimal marks.
+    allows_decimal_comma: bool,
+    decimal_mark: Option<u8>,
+    /// Whether a value was cut to a few digits, as in `1.23457E+11`. The tools write a small `e`.
+    pub saw_rounding: bool,
+}
+
+impl Numbers {
+    pub fn new(delimiter: u8) -> Self {
+        Self { allows_decimal_comma: delimiter == b';', ..Self::default() }
+    }
+
+    /// A trimmed cell with a point as its decimal mark. A file that has both marks uses one to group digits.
+    pub fn with_point(&mut self, text: &[u8]) -> Option<Vec<u8>> {
+        if let Some(&mark) = text.iter().find(|byte| b".,".contains(byte)) {
+            let fits = mark == b'.' || self.allows_decimal_comma;
+            (fits && *self.decimal_mark.get_or_insert(mark) == mark).then_some(())?;
+        }
+        Some(text.iter().map(|&byte| if byte == b',' { b'.' } else { byte }).collect())
+    }
+
+    /// `None` if the cell holds neither a number nor a sign of absence.
+    #[inline]
+    pub fn value(&mut self, text: &[u8]) -> Option<Value> {
+        plain_whole(text).map(Value::Whole).or_else(|| self.unusual_value(text.trim_ascii()))
+    }
+
+    fn unusual_value(&mut self, text: &[u8]) -> Option<Value> {
+        if is_missing(text) {
+            return Some(Value::MISSING);
+        }
+        let real: f64 = match self.allows_decimal_comma {
+            true => fast_float2::parse(self.with_point(text)?).ok()?,
+            false => fast_float2::parse(text).ok()?,
+        };
+        self.saw_rounding |= text.contains(&b'E') && real >= 10f64.powi(significant_digits(text) as i32);
+        Some(plain_whole(text).map_or_else(|| Value::from_real(real), Value::Whole))
+    }
+}
+
+/// The number of digits before any exponent.
+pub fn significant_digits(text: &[u8]) -> usize {
+    text.iter().take_while(|byte| !b"eE".contains(byte)).filter(|byte| byte.is_ascii_digit()).count()
+}

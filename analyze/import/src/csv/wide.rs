@@ -1,0 +1,66 @@
+//! The counters of a table that has a column for each.
+
+use foldhash::HashSet;
+
+use super::header::{describes_dispatch, plain};
+use super::sheet::Sheet;
+use crate::Error;
+use crate::error::excerpt;
+use crate::readings::{Readings, Value};
+use crate::recording::{Names, Recording};
+
+pub struct CounterColumns {
+    /// The place in the file of each of `names`.
+    places: Vec<usize>,
+    pub names: Names,
+    scratch: Readings,
+    warnings: Vec<String>,
+}
+
+impl CounterColumns {
+    /// Takes the header and the first row, which shows columns of text that somebody added.
+    pub fn new(sheet: &mut Sheet, wanted: impl Fn(&str) -> bool) -> Self {
+        let all: HashSet<&str> = sheet.names.iter().map(String::as_str).collect();
+        let (mut places, mut names, mut warnings) = (Vec::new(), Names::default(), Vec::new());
+        for (place, name) in sheet.names.iter().enumerate() {
+            // Merging passes numbers the repeats of a column. Some counters' own names end in a number too.
+            let stem = name.rsplit_once(['_', '.']).filter(|(_, number)| number.parse::<u32>().is_ok()).map(|it| it.0);
+            let is_copy = stem.is_some_and(|stem| all.contains(stem) || describes_dispatch(&plain(stem.as_bytes())));
+            if is_copy || name.is_empty() || name.starts_with("Unnamed:") || !wanted(name) {
+                continue;
+            }
+            if !name.contains('[') && describes_dispatch(&sheet.plain_names[place]) {
+                continue;
+            }
+            let is_name = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_[]".contains(&byte));
+            let is_hardware = name.split_once('_').is_some_and(|(block, _)| !block.contains(char::is_lowercase));
+            if !is_name || !is_hardware && sheet.numbers.value(&sheet.row[place]).is_none() {
+                warnings.push(format!("column {} is no counter, and is left out", excerpt(name.as_bytes())));
+            } else if names.0.insert(name.clone()) {
+                places.push(place);
+            }
+        }
+        warnings.truncate(1);
+        if names.0.len() > 1 && !names.iter().any(|name| name.contains(char::is_uppercase)) {
+            warnings.push("the counters' names are in lower case, so no metric will find them".to_owned());
+        }
+        Self { places, names, scratch: Readings::default(), warnings }
+    }
+
+    /// A row whose cells are all empty was not counted.
+    pub fn read(&mut self, sheet: &mut Sheet) -> Result<Readings, Error> {
+        let mut has_any = false;
+        for (column, &place) in self.places.iter().enumerate() {
+            let value = sheet.value(place)?;
+            has_any = has_any || !matches!(value, Value::Real(real) if real.is_nan());
+            self.scratch.push(column, value);
+        }
+        let readings = self.scratch.take_exact();
+        Ok(if has_any { readings } else { Readings::default() })
+    }
+
+    pub fn describe(&self, recording: &mut Recording) {
+        recording.counters = self.names.clone();
+        self.warnings.iter().for_each(|warning| recording.warn(warning));
+    }
+}

@@ -1,0 +1,157 @@
+//! rocprofv3's JSON. The text is parsed as it is read, and only the fields named here are kept.
+
+use std::io::BufReader;
+use std::path::Path;
+
+use foldhash::HashMap;
+use rcap_format::{Dispatch, DispatchId, Launch, MemoryCopy, QueueId, ThreadId};
+use serde::de::{DeserializeOwned, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+use crate::agents::{AgentNumber, Listed, number_gpus};
+use crate::readings::{Readings, Value};
+use crate::recording::{IndexSet, Recording, Resources, Row, Transfer, copy_direction, copy_readings, interval};
+use crate::source::{BUFFER_BYTES, Rationed, Source};
+use crate::{Error, limits};
+
+mod schema;
+
+use schema::{Document, Execution, Handle, Process};
+
+pub fn read(path: &Path) -> Result<Vec<Recording>, Error> {
+    let document: Document = parse(path)?;
+    document.processes.into_iter().map(|process| convert(path, process)).collect()
+}
+
+fn parse<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
+    let text = BufReader::with_capacity(BUFFER_BYTES, Rationed::strings(Source::open(path)?.bytes_from(0)));
+    serde_json::from_reader(text).map_err(|error| {
+        let (line, column) = (error.line(), error.column());
+        let cause = error.to_string().replace(&format!(" at line {line} column {column}"), "");
+        let cause: String = cause.chars().take(200).collect();
+        let cause = if error.is_eof() { "expected more JSON, but the file is cut short".to_owned() } else { cause };
+        Error::at(path, line.max(1) as u64, format!("column {column}: {cause}"))
+    })
+}
+
+/// One dispatch's counter records, packed as they are parsed.
+#[derive(Default)]
+struct Records {
+    counters: Vec<u64>,
+    readings: Readings,
+}
+
+impl<'de> Deserialize<'de> for Records {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Records {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("a list of counter records")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<Self, A::Error> {
+        let mut counters = IndexSet::default();
+        while let Some(record) = list.next_element::<schema::Record>()? {
+            let value = record.value.or(record.record_counter.map(|older| older.counter_value));
+            let column = counters.insert_full(record.counter_id.handle).0;
+            self.readings.push(column, value.map_or(Value::MISSING, Value::from_real));
+        }
+        Ok(Self { counters: counters.into_iter().collect(), readings: self.readings.take_exact() })
+    }
+}
+
+fn convert(path: &Path, process: Process) -> Result<Recording, Error> {
+    let Process { metadata, agents, counters, strings, kernel_symbols, callback_records, buffer_records } = process;
+    if agents.len() > limits::AGENTS {
+        return Err(Error::new(path, format!("expected at most {} agents, which is the limit", limits::AGENTS)));
+    }
+    let mut recording = Recording::new(path, "rocprofv3 JSON");
+    (recording.host, recording.pid, recording.command) = (metadata.node.hostname, metadata.pid, metadata.command);
+    let listed: Vec<Listed> = agents.iter().map(Listed::from_json).collect();
+    let numbers = agents.iter().zip(&listed).map(|(json, listed)| (json["id"]["handle"].as_u64(), listed.logical));
+    let numbers: HashMap<_, _> = numbers.collect();
+    let agent = |id: Handle| numbers.get(&Some(id.handle)).map(|&logical| AgentNumber::Any(logical));
+    recording.agents = number_gpus(listed);
+
+    let symbols: HashMap<u64, _> = kernel_symbols.iter().map(|symbol| (symbol.kernel_id, symbol)).collect();
+    let mut kernels = HashMap::default();
+    let mut to_row = |execution: &Execution, thread: Option<u32>, recording: &mut Recording| {
+        let info = &execution.dispatch_info;
+        let kernel = *kernels.entry(info.kernel_id).or_insert_with(|| match symbols.get(&info.kernel_id) {
+            Some(symbol) => {
+                let (vgprs, accum_vgprs, sgprs) = (symbol.arch_vgpr_count, symbol.accum_vgpr_count, symbol.sgpr_count);
+                let name = Some(&symbol.formatted_kernel_name).filter(|name| !name.is_empty());
+                recording.kernel(
+                    name.unwrap_or(&symbol.kernel_name),
+                    Resources { vgprs, accum_vgprs, sgprs, wave_size: None },
+                )
+            }
+            None => recording.kernel(&format!("(kernel {})", info.kernel_id), Resources::default()),
+        });
+        let mut launch = Launch::new(kernel, info.grid_size.extents(), info.workgroup_size.extents());
+        (launch.lds_bytes, launch.scratch_bytes) = (info.group_segment_size, info.private_segment_size);
+        let mut dispatch = Dispatch::default();
+        dispatch.id = DispatchId(info.dispatch_id);
+        dispatch.queue = info.queue_id.map(|queue| QueueId(queue.handle as u32));
+        dispatch.thread = thread.or(execution.thread_id).map(ThreadId);
+        dispatch.time = interval(execution.start_timestamp, execution.end_timestamp);
+        dispatch.correlation = execution.correlation_id.internal;
+        let agent = agent(info.agent_id).unwrap_or(AgentNumber::Any(info.agent_id.handle as u32));
+        Row { agent, launch, dispatch, readings: Readings::default() }
+    };
+    for execution in buffer_records.kernel_dispatch {
+        let row = to_row(&execution, None, &mut recording);
+        recording.rows.push(row);
+    }
+
+    let names: HashMap<u64, &str> = counters.iter().map(|counter| (counter.id.handle, counter.name.as_str())).collect();
+    let mut places: HashMap<u64, usize> = HashMap::default();
+    if !callback_records.counter_collection.is_empty() {
+        places.extend(recording.rows.iter().enumerate().map(|(at, row)| (row.dispatch.id.0, at)));
+    }
+    for counted in callback_records.counter_collection {
+        let id = counted.dispatch_data.dispatch_info.dispatch_id;
+        let at = *places.entry(id).or_insert_with(|| {
+            let row = to_row(&counted.dispatch_data, counted.thread_id, &mut recording);
+            recording.rows.push(row);
+            recording.rows.len() - 1
+        });
+        let mut column = |handle: &u64| match names.get(handle) {
+            Some(name) => Ok(Some(recording.counters.place(name))),
+            None => Err(Error::new(path, format!("expected dispatch {id}'s counter {handle} in the list `counters`"))),
+        };
+        let columns = counted.records.counters.iter().map(&mut column).collect::<Result<Vec<_>, _>>()?;
+        copy_readings(&counted.records.readings, &columns, &mut recording.rows[at].readings);
+    }
+    recording.rows.sort_by_key(|row| row.dispatch.id);
+
+    let operation = |kind: usize, operation: usize| {
+        let kind = strings.buffer_records.get(kind);
+        let name = kind.and_then(|kind| kind.operations.get(operation)).map_or("(unknown call)", String::as_str);
+        (kind.map_or("", |kind| kind.kind.as_str()), name)
+    };
+    let messages: HashMap<u64, &str> =
+        strings.marker_api.iter().map(|entry| (entry.key, entry.value.as_str())).collect();
+    let schema::BufferRecords { hip_api, hsa_api, rccl_api, marker_api, memory_copy, .. } = buffer_records;
+    for call in [hip_api, hsa_api, rccl_api, marker_api].into_iter().flatten() {
+        let Some(time) = interval(call.start_timestamp, call.end_timestamp) else { continue };
+        let ((domain, name), correlation) = (operation(call.kind, call.operation), call.correlation_id.internal);
+        let message = correlation.and_then(|id| messages.get(&id)).filter(|_| domain.starts_with("MARKER"));
+        recording.add_call(domain, message.unwrap_or(&name), time, ThreadId(call.thread_id), correlation);
+    }
+    for record in memory_copy {
+        let Some(time) = interval(record.start_timestamp, record.end_timestamp) else { continue };
+        let mut copy = MemoryCopy::default();
+        (copy.time, copy.direction) = (time, copy_direction(operation(record.kind, record.operation).1));
+        (copy.bytes, copy.thread) = (record.bytes, record.thread_id.map(ThreadId));
+        copy.correlation = record.correlation_id.internal;
+        let (from, to) = (record.src_agent_id.and_then(agent), record.dst_agent_id.and_then(agent));
+        recording.copies.push(Transfer { copy, from, to });
+    }
+    Ok(recording)
+}

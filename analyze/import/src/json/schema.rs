@@ -1,0 +1,186 @@
+//! The parts of rocprofv3's JSON that we use. What some release lacks has a default.
+
+use serde::Deserialize;
+
+use super::Records;
+
+#[derive(Deserialize)]
+pub struct Document {
+    #[serde(rename = "rocprofiler-sdk-tool")]
+    pub processes: Vec<Process>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Process {
+    pub metadata: Metadata,
+    pub agents: Vec<serde_json::Value>,
+    pub counters: Vec<Counter>,
+    pub strings: Strings,
+    pub kernel_symbols: Vec<Symbol>,
+    pub callback_records: CallbackRecords,
+    pub buffer_records: BufferRecords,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Metadata {
+    pub pid: Option<u32>,
+    pub node: Node,
+    pub command: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Node {
+    pub hostname: String,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(expecting = "an object with a `handle`")]
+pub struct Handle {
+    pub handle: u64,
+}
+
+#[derive(Deserialize)]
+pub struct Counter {
+    pub id: Handle,
+    pub name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Strings {
+    /// A record's `kind` and `operation` are places in these lists.
+    pub buffer_records: Vec<Kind>,
+    /// Each marker's text, by correlation id.
+    pub marker_api: Vec<Message>,
+}
+
+#[derive(Deserialize)]
+pub struct Kind {
+    pub kind: String,
+    pub operations: Vec<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Message {
+    pub key: u64,
+    pub value: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Symbol {
+    pub kernel_id: u64,
+    pub kernel_name: String,
+    pub formatted_kernel_name: String,
+    pub arch_vgpr_count: Option<u32>,
+    pub accum_vgpr_count: Option<u32>,
+    pub sgpr_count: Option<u32>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct CallbackRecords {
+    pub counter_collection: Vec<Counted>,
+}
+
+#[derive(Deserialize)]
+pub struct Counted {
+    pub dispatch_data: Execution,
+    pub thread_id: Option<u32>,
+    pub(super) records: Records,
+}
+
+/// One hardware instance's value.
+#[derive(Deserialize)]
+pub struct Record {
+    pub counter_id: Handle,
+    pub value: Option<f64>,
+    /// Where ROCm 6.2 has the value.
+    pub record_counter: Option<OlderRecord>,
+}
+
+#[derive(Deserialize)]
+pub struct OlderRecord {
+    pub counter_value: f64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct BufferRecords {
+    pub kernel_dispatch: Vec<Execution>,
+    pub hip_api: Vec<Call>,
+    pub hsa_api: Vec<Call>,
+    pub rccl_api: Vec<Call>,
+    pub marker_api: Vec<Call>,
+    pub memory_copy: Vec<MemoryCopy>,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Correlation {
+    pub internal: Option<u64>,
+}
+
+#[derive(Deserialize)]
+pub struct Execution {
+    pub dispatch_info: DispatchInfo,
+    pub thread_id: Option<u32>,
+    #[serde(default)]
+    pub correlation_id: Correlation,
+    #[serde(default)]
+    pub start_timestamp: u64,
+    #[serde(default)]
+    pub end_timestamp: u64,
+}
+
+#[derive(Deserialize)]
+pub struct DispatchInfo {
+    pub dispatch_id: u64,
+    pub kernel_id: u64,
+    pub agent_id: Handle,
+    pub queue_id: Option<Handle>,
+    pub grid_size: Size,
+    pub workgroup_size: Size,
+    pub group_segment_size: Option<u32>,
+    pub private_segment_size: Option<u32>,
+}
+
+#[derive(Deserialize)]
+pub struct Size {
+    x: u32,
+    y: u32,
+    z: u32,
+}
+
+impl Size {
+    pub fn extents(&self) -> [u32; 3] {
+        [self.x, self.y, self.z]
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Call {
+    pub kind: usize,
+    pub operation: usize,
+    pub thread_id: u32,
+    #[serde(default)]
+    pub correlation_id: Correlation,
+    pub start_timestamp: u64,
+    pub end_timestamp: u64,
+}
+
+#[derive(Deserialize)]
+pub struct MemoryCopy {
+    pub kind: usize,
+    pub operation: usize,
+    pub thread_id: Option<u32>,
+    #[serde(default)]
+    pub correlation_id: Correlation,
+    pub start_timestamp: u64,
+    pub end_timestamp: u64,
+    pub src_agent_id: Option<Handle>,
+    pub dst_agent_id: Option<Handle>,
+    pub bytes: Option<u64>,
+}

@@ -1,0 +1,179 @@
+//! From the names that a file gives its counters to a layout, and from packed readings to that layout's columns.
+
+use std::collections::BTreeMap;
+
+use rcap_format::{Accumulate, Agent, Counter, CounterKind, Dimension, Values};
+
+use crate::readings::{Readings, Value};
+use crate::recording::Names;
+
+const CHANNELS_PER_DIE: u32 = 16;
+const MOST_CHANNELS: u32 = 1024;
+
+/// The columns that a dispatch has, each with the number of hardware instances that it has a value for.
+pub type Columns = BTreeMap<usize, u32>;
+
+pub fn columns_of(readings: &Readings) -> Columns {
+    let mut seen: BTreeMap<usize, (u32, u32)> = BTreeMap::new();
+    for reading in readings.iter() {
+        let (pass, instances) = seen.entry(reading.column).or_default();
+        *instances = if *pass == reading.pass { instances.saturating_add(1) } else { 1 };
+        *pass = reading.pass;
+    }
+    seen.into_iter().map(|(column, (_, instances))| (column, instances)).collect()
+}
+
+/// Where a stored counter takes its values from.
+enum Origin {
+    /// The sum of a column for each cell; `None` for a cell that the file lacks.
+    Cells(Vec<Option<usize>>),
+    /// Instances come without coordinates, but their extremes and their mean do not depend on those.
+    Smallest(usize),
+    Largest(usize),
+    Mean(usize, u32),
+}
+
+#[derive(Default)]
+pub struct Plan {
+    pub counters: Vec<Counter>,
+    origins: Vec<Origin>,
+    column_count: usize,
+}
+
+fn counter(name: &str, kind: CounterKind) -> Counter {
+    let mut counter = Counter::new(name, Vec::new());
+    counter.kind = kind;
+    counter
+}
+
+fn indexed(name: &str) -> Option<(&str, u32)> {
+    let (name, index) = name.strip_suffix(']')?.split_once('[')?;
+    Some((name, index.parse().ok()?))
+}
+
+/// The shape of an L2 counter with values up to channel `last`, if that is known. Without it, a few channels would
+/// pass for all, and their sum for the GPU's.
+fn channels(name: &str, last: u32, present: usize, gpu: &Agent) -> Option<Vec<(Dimension, u32)>> {
+    let is_whole = present == last as usize + 1 && present.is_multiple_of(CHANNELS_PER_DIE as usize);
+    let has_dies = gpu.arch.starts_with("gfx94") || gpu.arch.starts_with("gfx95");
+    match gpu.arch.as_str() {
+        _ if !name.starts_with("TCC_") || last >= MOST_CHANNELS => None,
+        _ if has_dies && last >= CHANNELS_PER_DIE => {
+            // The driver's count of dies is reliable. The system file's is not, and that tool asks for all channels.
+            let dies = gpu.properties.get("num_xcc").map_or(0, |&dies| dies.min(64) as u32);
+            Some(vec![(Dimension::Xcc, dies.max(last / CHANNELS_PER_DIE + 1)), (Dimension::Instance, CHANNELS_PER_DIE)])
+        }
+        // Each of these is already the sum over dies.
+        _ if has_dies => Some(vec![(Dimension::Instance, CHANNELS_PER_DIE)]),
+        "gfx908" | "gfx90a" => Some(vec![(Dimension::Instance, (last + 1).max(32))]),
+        _ => is_whole.then(|| vec![(Dimension::Instance, last + 1)]),
+    }
+}
+
+impl Plan {
+    pub fn new(columns: &Columns, names: &Names, gpu: &Agent) -> Self {
+        let mut plan = Self { column_count: names.0.len(), ..Self::default() };
+        let has = |name: &str| names.0.get_index_of(name).is_some_and(|column| columns.contains_key(&column));
+        let mut named: Vec<_> =
+            columns.iter().map(|(&column, &count)| (names.0[column].as_str(), column, count)).collect();
+        // Related counters then lie together, and compress better.
+        named.sort_unstable();
+        let mut grids: BTreeMap<&str, BTreeMap<u32, usize>> = BTreeMap::new();
+        for (name, column, instances) in named {
+            if let Some((name, index)) = indexed(name) {
+                grids.entry(name).or_default().insert(index, column);
+                continue;
+            }
+            let stored = match (name.strip_suffix("_sum"), name.strip_suffix("_ACCUM")) {
+                (Some(summed), _) if !has(summed) => counter(summed, CounterKind::Total),
+                (_, Some(level)) if level.starts_with("SQ") => {
+                    let mut stored = counter(level, CounterKind::Total);
+                    stored.accumulate = Accumulate::HighRes;
+                    stored
+                }
+                _ => counter(name, if instances > 1 { CounterKind::Total } else { CounterKind::Reported }),
+            };
+            let spread = [
+                ("min", Origin::Smallest(column)),
+                ("max", Origin::Largest(column)),
+                ("avr", Origin::Mean(column, instances)),
+            ];
+            let has_spread = instances > 1 && stored.name == name;
+            plan.add(stored, Origin::Cells(vec![Some(column)]));
+            for (reduction, origin) in spread.into_iter().filter(|_| has_spread) {
+                let name = format!("{name}_{reduction}");
+                if !has(&name) {
+                    plan.add(counter(&name, CounterKind::Reported), origin);
+                }
+            }
+        }
+        for (name, cells) in grids {
+            match channels(name, cells.keys().last().copied().unwrap_or(0), cells.len(), gpu) {
+                Some(dims) => {
+                    let stored = Counter::new(name, dims);
+                    let origin =
+                        Origin::Cells((0..stored.cells() as u32).map(|cell| cells.get(&cell).copied()).collect());
+                    plan.add(stored, origin);
+                }
+                None => cells.into_values().for_each(|column| {
+                    plan.add(counter(&names.0[column], CounterKind::Reported), Origin::Cells(vec![Some(column)]));
+                }),
+            }
+        }
+        plan
+    }
+
+    fn add(&mut self, counter: Counter, origin: Origin) {
+        self.counters.push(counter);
+        self.origins.push(origin);
+    }
+
+    /// The number of values of one dispatch.
+    pub fn width(&self) -> usize {
+        self.counters.iter().map(Counter::cells).sum()
+    }
+
+    /// Each counter's values for some dispatches, all of which have this plan's columns.
+    pub fn values<'a>(&self, rows: impl ExactSizeIterator<Item = &'a Readings>) -> Vec<Values> {
+        let empty = |counter: &Counter| Values::Counts(Vec::with_capacity(rows.len() * counter.cells()));
+        let mut all: Vec<Values> = self.counters.iter().map(empty).collect();
+        // Per column: the row and pass of its last reading, that pass's sum, and its smallest and largest value.
+        let mut sums = vec![((usize::MAX, 0), Value::MISSING); self.column_count];
+        let has_spread = self.origins.iter().any(|origin| !matches!(origin, Origin::Cells(_)));
+        let mut extremes = vec![(f64::NAN, f64::NAN); if has_spread { self.column_count } else { 0 }];
+        for (row, readings) in rows.enumerate() {
+            for reading in readings.iter() {
+                let (when, sum) = &mut sums[reading.column];
+                let is_first = std::mem::replace(when, (row, reading.pass)) != (row, reading.pass);
+                *sum = if is_first { reading.value } else { sum.plus(reading.value) };
+                if let Some((low, high)) = extremes.get_mut(reading.column) {
+                    let value = reading.value.real();
+                    (*low, *high) = if is_first { (value, value) } else { (low.min(value), high.max(value)) };
+                }
+            }
+            for (origin, values) in self.origins.iter().zip(&mut all) {
+                match *origin {
+                    Origin::Cells(ref columns) => {
+                        columns.iter().for_each(|column| push(values, column.map_or(Value::MISSING, |at| sums[at].1)));
+                    }
+                    Origin::Smallest(at) => push(values, Value::from_real(extremes[at].0)),
+                    Origin::Largest(at) => push(values, Value::from_real(extremes[at].1)),
+                    Origin::Mean(at, count) => push(values, Value::from_real(sums[at].1.real() / f64::from(count))),
+                }
+            }
+        }
+        all
+    }
+}
+
+/// A column holds counts until a value comes that is none.
+#[inline]
+fn push(values: &mut Values, value: Value) {
+    match (&mut *values, value) {
+        (Values::Counts(counts), Value::Whole(whole)) => counts.push(whole),
+        (Values::Reals(reals), _) => reals.push(value.real()),
+        (Values::Counts(counts), Value::Real(real)) => {
+            *values = Values::Reals(counts.iter().map(|&count| count as f64).chain([real]).collect());
+        }
+    }
+}

@@ -1,0 +1,24 @@
+//! What an input may not exceed. Each lies far beyond any real file; `docs/importing.md` lists them.
+
+/// One row of a CSV file, or one string of a JSON file.
+pub const LINE_BYTES: u64 = 16 << 20;
+
+/// A gzip stream may expand to this many times its length, plus [`EXPANSION_ALLOWANCE`]. Real files stay below 200.
+pub const EXPANSION: u64 = 500;
+pub const EXPANSION_ALLOWANCE: u64 = 32 << 20;
+
+/// Columns in a file, and counter names in a process.
+pub const COUNTERS: usize = 1 << 16;
+
+/// Different combinations of counters among the dispatches of one process.
+pub const COUNTER_SETS: usize = 1024;
+
+/// CPUs and GPUs of one host.
+pub const AGENTS: usize = 4096;
+
+/// Files and folders under one input.
+pub const FILES: usize = 100_000;
+
+/// A file is recognised by this much of its start, and a table's header must be among that many lines.
+pub const SNIFF_BYTES: u64 = 256 << 10;
+pub const HEADER_LINES: usize = 20;

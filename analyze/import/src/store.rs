@@ -1,0 +1,246 @@
+//! Writes runs as the records of one capture.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Write;
+
+use foldhash::HashMap;
+use rcap_format::{self as format, AgentId, Effort, EventKind, KernelId, Layout, LayoutId, Metadata, Note, ProcessId};
+use rcap_format::{Dispatches, End, RangeId, RangePath, Source, TextId, Writer};
+
+use crate::agents::{AgentNumber, Directory};
+use crate::layouts::{Columns, Plan, columns_of};
+use crate::recording::{IndexSet, Names, Recording, Resources, Row, file_name};
+use crate::{Error, Run, limits, ranges};
+
+/// A batch has at most this many rows and this many counter values, which bounds what a reader holds at once.
+const BATCH_ROWS: usize = 1 << 15;
+const BATCH_VALUES: usize = 1 << 22;
+
+/// Batches are written as they are made, and the facts that they refer to at the end, in one piece.
+struct Store<W> {
+    writer: Writer<W>,
+    facts: Metadata,
+    kernels: IndexSet<(String, Resources)>,
+    texts: Names,
+    ranges: IndexSet<(Option<RangeId>, String)>,
+    layouts: IndexSet<Vec<format::Counter>>,
+}
+
+enum Failure {
+    Input(String),
+    Output(format::Error),
+}
+
+impl From<format::Error> for Failure {
+    fn from(error: format::Error) -> Self {
+        Self::Output(error)
+    }
+}
+
+impl Failure {
+    fn naming(self, path: &std::path::Path) -> Error {
+        match self {
+            Self::Input(cause) => Error::new(path, cause),
+            Self::Output(error) => Error::new(path, error),
+        }
+    }
+}
+
+pub fn write(runs: Vec<Run>, out: impl Write, effort: Effort) -> Result<(), Error> {
+    let path = runs.first().map(|run| run.path.clone()).unwrap_or_default();
+    let unwritten = |error| Error::new(&path, error);
+    let (facts, kernels, texts, ranges, layouts) = Default::default();
+    let mut store =
+        Store { writer: Writer::new(out, effort).map_err(unwritten)?, facts, kernels, texts, ranges, layouts };
+    store.facts.run = runs.first().map(|first| describe(first, &runs));
+    let ids: BTreeSet<&str> = runs.iter().map(|run| run.id.as_str()).collect();
+    if runs.len() > 1 {
+        let what = if ids.len() > 1 { "different runs" } else { "hosts" };
+        let text =
+            format!("{} {what} were imported as one: totals add them up, and their times are unrelated", runs.len());
+        store.facts.notes.push(Note::warning(text));
+    }
+    for (index, mut run) in runs.into_iter().enumerate() {
+        store.facts.notes.append(&mut run.notes);
+        for (replay, pass) in (0..).zip(run.passes) {
+            for (role, recording) in pass.into_iter().enumerate() {
+                let mut process = format::Process::default();
+                (process.host, process.pid) = (recording.host.clone(), recording.pid);
+                process.name = recording.command.first().map(|program| file_name(program.as_ref())).unwrap_or_default();
+                (process.replay, process.role) = (replay, format!("{index}.{role}"));
+                let path = recording.path.clone();
+                store.add(process, recording).map_err(|failure| failure.naming(&path))?;
+            }
+        }
+    }
+    store.finish().map_err(unwritten)
+}
+
+fn describe(first: &Run, runs: &[Run]) -> format::Run {
+    let mut facts = format::Run::default();
+    facts.id = first.id.clone();
+    if let Some(process) = first.passes.iter().flatten().next() {
+        (facts.tool, facts.host, facts.command) = (process.tool.into(), process.host.clone(), process.command.clone());
+    }
+    let mut shown = runs.iter().flat_map(|run| run.passes.first()).flatten();
+    facts.serialised = shown.any(|process| !process.counters.0.is_empty());
+    facts.replay = runs.iter().any(|run| run.passes.len() > 1).then(|| "app".to_owned());
+    facts
+}
+
+impl<W: Write> Store<W> {
+    fn add(&mut self, facts: format::Process, mut recording: Recording) -> Result<(), Failure> {
+        let (process, is_shown) = (ProcessId(self.facts.processes.len() as u32), facts.replay == 0);
+        self.facts.processes.insert(process, facts);
+        if is_shown {
+            let ranges = &mut self.ranges;
+            ranges::resolve(&mut recording, |parent, name| {
+                RangeId(ranges.insert_full((parent, name.to_owned())).0 as u32)
+            });
+        }
+        if recording.agents.is_empty() && !recording.counters.0.is_empty() {
+            let text = "no agent or system file lies beside the counters, so the GPU is unknown; metrics that need its \
+                figures are null unless --const gives them";
+            recording.notes.push(Note::remark(text));
+        }
+        self.facts.notes.append(&mut recording.notes);
+
+        let used: BTreeSet<AgentNumber> = recording.rows.iter().map(|row| row.agent).collect();
+        if used.len() > limits::AGENTS {
+            return Err(Failure::Input(format!("expected at most {} GPUs, which is the limit", limits::AGENTS)));
+        }
+        let directory = Directory::new(&recording.agents, &used);
+        for agent in directory.listed() {
+            self.agent(agent.clone(), &recording.host)?;
+        }
+        let mut gpus = HashMap::default();
+        for &number in &used {
+            gpus.insert(number, self.agent(directory.gpu(number), &recording.host)?);
+        }
+        self.add_dispatches(process, &recording, &gpus)?;
+        if is_shown { self.add_activity(process, &recording, &directory) } else { Ok(()) }
+    }
+
+    fn agent(&mut self, mut agent: format::Agent, host: &str) -> Result<AgentId, Failure> {
+        host.clone_into(&mut agent.host);
+        let identity = |agent: &format::Agent| (agent.node, agent.gpu, agent.host == host);
+        let mut known = self.facts.agents.iter().filter(|(_, known)| identity(known) == identity(&agent));
+        let Some((&id, same)) = known.find(|(_, known)| known.arch == agent.arch) else {
+            let id = AgentId(self.facts.agents.len() as u32);
+            self.facts.agents.insert(id, agent);
+            return Ok(id);
+        };
+        let figures = ["cu_per_gpu", "simd_count", "num_xcd", "num_xcc"];
+        if same.product != agent.product
+            || figures.iter().any(|&name| same.properties.get(name) != agent.properties.get(name))
+        {
+            return Err(Failure::Input(
+                "its GPU is unlike the one of that number in the other inputs; import it by itself".into(),
+            ));
+        }
+        Ok(id)
+    }
+
+    fn add_dispatches(
+        &mut self,
+        process: ProcessId,
+        recording: &Recording,
+        gpus: &HashMap<AgentNumber, AgentId>,
+    ) -> Result<(), Failure> {
+        let (mut patterns, mut sets) = (HashMap::default(), IndexSet::<Columns>::default());
+        let mut groups: BTreeMap<(usize, AgentId), Vec<&Row>> = BTreeMap::new();
+        for row in &recording.rows {
+            let set =
+                patterns.entry(row.readings.pattern()).or_insert_with(|| sets.insert_full(columns_of(&row.readings)).0);
+            if *set >= limits::COUNTER_SETS {
+                let limit = limits::COUNTER_SETS;
+                return Err(Failure::Input(format!(
+                    "expected at most {limit} combinations of counters, which is the limit"
+                )));
+            }
+            groups.entry((*set, gpus[&row.agent])).or_default().push(row);
+        }
+        let mut kernels = HashMap::default();
+        for ((set, agent), rows) in groups {
+            let plan = Plan::new(&sets[set], &recording.counters, &self.facts.agents[&agent]);
+            let layout = (!plan.counters.is_empty()).then(|| self.layout(&plan)).transpose()?;
+            for rows in rows.chunks((BATCH_VALUES / plan.width().max(1)).clamp(1, BATCH_ROWS)) {
+                let mut batch = Dispatches::new(Source::new(process, agent, layout));
+                for &&Row { mut launch, dispatch, .. } in rows {
+                    launch.kernel = *kernels.entry(launch.kernel).or_insert_with(|| {
+                        let (name, resources) = recording.kernel_facts(launch.kernel);
+                        KernelId(self.kernels.insert_full((name.to_owned(), resources)).0 as u32)
+                    });
+                    batch.push(launch, dispatch);
+                }
+                self.writer.dispatches(&batch, &plan.values(rows.iter().map(|row| &row.readings)))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn layout(&mut self, plan: &Plan) -> Result<LayoutId, format::Error> {
+        let (place, is_new) = self.layouts.insert_full(plan.counters.clone());
+        let id = LayoutId(place as u32);
+        if is_new {
+            let mut facts = Metadata::default();
+            facts.layouts.insert(id, Layout::new(id.0, plan.counters.clone()));
+            self.writer.metadata(&facts)?;
+        }
+        Ok(id)
+    }
+
+    fn add_activity(&mut self, process: ProcessId, recording: &Recording, agents: &Directory) -> Result<(), Failure> {
+        let mut texts = HashMap::default();
+        for events in recording.calls.chunks(BATCH_ROWS) {
+            let mut events = events.to_vec();
+            for event in &mut events {
+                if let EventKind::Call(name) | EventKind::Mark(name) = &mut event.kind {
+                    let stored = || TextId(self.texts.place(&recording.texts.0[name.0 as usize]) as u32);
+                    *name = *texts.entry(*name).or_insert_with(stored);
+                }
+            }
+            self.writer.events(process, &events)?;
+        }
+        let mut owners = HashMap::default();
+        for number in recording.copies.iter().flat_map(|transfer| [transfer.from, transfer.to]).flatten() {
+            if let Some(agent) = agents.find(number).filter(|_| !owners.contains_key(&number)) {
+                owners.insert(number, self.agent(agent.clone(), &recording.host)?);
+            }
+        }
+        for transfers in recording.copies.chunks(BATCH_ROWS) {
+            let owner = |number: Option<AgentNumber>| owners.get(&number?).copied();
+            let copy = |transfer: &crate::recording::Transfer| {
+                let mut copy = transfer.copy;
+                (copy.from, copy.to) = (owner(transfer.from), owner(transfer.to));
+                copy
+            };
+            self.writer.copies(process, &transfers.iter().map(copy).collect::<Vec<_>>())?;
+        }
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<(), format::Error> {
+        let kernel = |(name, resources): (String, Resources)| {
+            let mut kernel = format::Kernel::new(name);
+            Resources {
+                vgprs: kernel.vgprs,
+                accum_vgprs: kernel.accum_vgprs,
+                sgprs: kernel.sgprs,
+                wave_size: kernel.wave_size,
+            } = resources;
+            kernel
+        };
+        let facts = &mut self.facts;
+        facts.kernels = (0..).map(KernelId).zip(self.kernels.into_iter().map(kernel)).collect();
+        facts.texts = (0..).map(TextId).zip(self.texts.0).collect();
+        facts.ranges = (0..)
+            .map(RangeId)
+            .zip(self.ranges.into_iter().map(|(parent, name)| RangePath::new(parent, name)))
+            .collect();
+        let mut said = BTreeSet::new();
+        facts.notes.retain(|note| said.insert(note.text.clone()));
+        self.writer.metadata(facts)?;
+        self.writer.finish(End::default()).map(drop)
+    }
+}
