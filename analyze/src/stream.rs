@@ -8,7 +8,7 @@ use std::ops::ControlFlow;
 use rayon::prelude::*;
 use rcap_format::DispatchId;
 
-use crate::dataset::{Batch, Unit};
+use crate::dataset::{Batch, Unit, waves};
 use crate::metrics::Class;
 use crate::{Cell, Dataset, Dispatch, Metrics, ProcessKey, Sample};
 
@@ -56,6 +56,9 @@ impl<'a, R> Evaluated<'a, R> {
         Values { class: self.class, columns: &self.columns, row }
     }
 }
+
+/// What a row weighs beside its metrics.
+const ROW_VALUES: usize = size_of::<Dispatch>() / 8;
 
 type Place = (ProcessKey, DispatchId);
 
@@ -121,8 +124,9 @@ impl Dataset {
         };
 
         self.begin_pass();
+        let row_values = ROW_VALUES + metrics.values_per_row();
         let (mut opened, mut heap) = (Vec::new(), BinaryHeap::new());
-        for wave in units.chunks(rayon::current_num_threads().min(16)) {
+        for wave in waves(&units, |(_, unit)| unit.chunk(self).rows() * row_values) {
             for batch in wave.par_iter().map(open).collect::<Vec<_>>() {
                 heap.extend(batch.as_ref().and_then(Open::next).map(|place| Reverse((place, opened.len()))));
                 opened.push(batch.filter(|batch| !batch.order.is_empty()));

@@ -6,9 +6,9 @@ use std::path::Path;
 use rcap_expr::Definitions;
 use rcap_format::*;
 
-/// About the size of the recorder's own batches.
-const BATCH_VALUES: usize = 1 << 22;
-const BATCH_ROWS: usize = 1 << 14;
+/// The size of the recorder's own batches, in which a dispatch weighs as much as so many values.
+const BATCH_VALUES: usize = 1 << 19;
+const ROW_VALUES: usize = size_of::<Dispatch>() / 8;
 
 /// The counters that these metrics need, in the MI300X's shapes.
 pub fn counters_of(metrics: &[&str]) -> anyhow::Result<Vec<Counter>> {
@@ -69,7 +69,7 @@ impl Recipe<'_> {
         let mut writer = Writer::new(File::create(path)?, Effort::Fast)?;
         writer.metadata(&self.facts(rank))?;
         let (mut random, mut now) = (fastrand::Rng::with_seed(rank.into()), 0);
-        let step = (BATCH_VALUES / self.values_per_dispatch().max(1)).min(BATCH_ROWS);
+        let step = BATCH_VALUES / (self.values_per_dispatch() + ROW_VALUES);
         for first in (0..self.dispatches).step_by(step) {
             let mut batch = Dispatches::new(Source::new(ProcessId(0), AgentId(0), Some(LayoutId(0))));
             for id in first..self.dispatches.min(first + step) {

@@ -1,9 +1,10 @@
 //! The speed and memory of analysis, each figure beside its baseline.
 //!
-//! `cargo run -p rcap-analyze --example bench -- [--dispatches N] [--only PART] [INPUT...]`
+//! `cargo run -p rcap-analyze --example bench -- [--dispatches N] [--only PART] [--keep DIR] [INPUT...]`
 //!
 //! The parts are `metrics`, `selective` and `scaling`. The targets are stated for a million dispatches, which take
-//! 2 GB of temporary space; the default is a tenth of that. Given inputs, it measures their summaries instead.
+//! 2 GB of temporary space; the default is a tenth of that. `--keep` leaves the captures for a profiler.
+//! Given inputs, it measures their summaries instead.
 
 mod data;
 mod job;
@@ -96,12 +97,13 @@ fn scaling(folder: &Path, dispatches: usize) -> anyhow::Result<()> {
 
 fn main() -> anyhow::Result<()> {
     let mut arguments = std::env::args().skip(1);
-    let (mut dispatches, mut only, mut inputs) = (100_000, None, Vec::new());
+    let (mut dispatches, mut only, mut keep, mut inputs) = (100_000, None, None, Vec::new());
     while let Some(argument) = arguments.next() {
         let mut value = || arguments.next().with_context(|| format!("{argument} needs a value"));
         match argument.as_str() {
             "--job" => return job::run(&value()?, Path::new(&value()?), &value()?),
             "--dispatches" => dispatches = value()?.parse::<usize>()?.max(10),
+            "--keep" => keep = Some(PathBuf::from(value()?)),
             "--only" => only = Some(value()?),
             _ => inputs.push(PathBuf::from(argument)),
         }
@@ -120,7 +122,8 @@ fn main() -> anyhow::Result<()> {
     anyhow::ensure!(only.as_ref().is_none_or(|only| parts.iter().any(|part| part.0 == only)), "there is no such part");
     for (name, part, dispatches) in parts {
         if inputs.is_empty() && only.as_ref().is_none_or(|only| only == name) {
-            part(tempfile::tempdir()?.path(), dispatches)?;
+            let scratch = tempfile::tempdir()?;
+            part(&keep.as_deref().unwrap_or(scratch.path()).join(name), dispatches)?;
         }
     }
     Ok(())

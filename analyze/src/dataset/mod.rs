@@ -61,6 +61,20 @@ impl Progress {
     }
 }
 
+/// Cuts work into stretches that are done in parallel, one after the other: long enough to keep the threads busy, and
+/// short enough that the results of one, of which `values` gives the size, take about 8 MB.
+pub(crate) fn waves<T>(mut work: &[T], values: impl Fn(&T) -> usize) -> impl Iterator<Item = &[T]> {
+    std::iter::from_fn(move || {
+        let mut total = 0;
+        let fitting = work.iter().take_while(|item| {
+            total += values(item);
+            total <= 1 << 20
+        });
+        let length = fitting.count().max(rayon::current_num_threads().min(8)).min(work.len());
+        work.split_off(..length).filter(|wave| !wave.is_empty())
+    })
+}
+
 impl Dataset {
     /// Opens `.rcap` files, AMD's output files, and folders of either.
     pub fn open(paths: &[impl AsRef<Path>], options: &Options) -> Result<Self, Error> {

@@ -15,9 +15,12 @@ use rcap_format::Status;
 pub use durations::Durations;
 pub use key::{Key, Shape};
 
-use crate::dataset::Unit;
+use crate::dataset::{Unit, waves};
 use crate::{Cell, Dataset, Dispatch, GpuKey, KernelKey, Metrics};
 use sums::Ledger;
+
+/// What a row adds to its batch's tallies, on average: its duration, and its share of its group's sums.
+const ROW_VALUES: usize = 8;
 
 type Map<K, V> = IndexMap<K, V, foldhash::fast::RandomState>;
 
@@ -124,8 +127,9 @@ impl Dataset {
         let key = |row: &Dispatch| Some((key(row)?, passes_apart.then_some((row.kernel, row.grid, row.workgroup))));
         self.begin_pass();
         let mut strata: Map<((K, Stratum), usize), Tally> = Map::default();
-        // In waves, merged in order, so that results do not depend on the number of threads.
-        for wave in self.units.iter().step_by(step).collect::<Vec<_>>().chunks(64) {
+        // Merged in order, so that results do not depend on the number of threads.
+        let units: Vec<&Unit> = self.units.iter().step_by(step).collect();
+        for wave in waves(&units, |unit| unit.chunk(self).rows() * ROW_VALUES) {
             let tally = |unit: &&Unit| self.tally(unit, metrics, &ledgers, passes_apart, &key);
             for (unit, tallies) in wave.iter().zip(wave.par_iter().with_max_len(1).map(tally).collect::<Vec<_>>()) {
                 let class = metrics.class_of(unit.gpu);

@@ -206,6 +206,12 @@ impl Metrics {
         self.classes.get(self.class_of(gpu)).map_or(&[], |class| class.cells(metric))
     }
 
+    /// The most values that a row can have.
+    pub(crate) fn values_per_row(&self) -> usize {
+        let of_class = |class: &Class| (0..self.list.len()).map(|metric| class.cells(metric).len()).sum();
+        self.classes.iter().map(of_class).max().unwrap_or(0)
+    }
+
     pub(crate) fn class_of(&self, gpu: GpuKey) -> usize {
         self.class_of_gpu[gpu.index()]
     }

@@ -6,10 +6,7 @@ use polars::prelude::{ChunkTake, IntoColumn, NewChunkedArray};
 use crate::{Column, Data, Error, Table};
 
 pub(crate) fn polars_error(error: pl::PolarsError) -> Error {
-    match error {
-        pl::PolarsError::IO { error, .. } => Error::Io(std::io::Error::new(error.kind(), error.to_string())),
-        other => Error::Request(other.to_string()),
-    }
+    Error::Request(error.to_string())
 }
 
 impl Table {
