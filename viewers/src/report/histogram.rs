@@ -60,7 +60,9 @@ impl Bins {
             chart
                 .configure_mesh()
                 .disable_x_mesh()
-                .max_light_lines(0)
+                // With none, plotters never returns from dividing an axis of integers.
+                .max_light_lines(1)
+                .light_line_style(TRANSPARENT)
                 .x_labels(5)
                 .y_labels(4)
                 .bold_line_style(GRID)

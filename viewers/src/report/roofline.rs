@@ -78,7 +78,8 @@ impl Roofline {
             let mut chart = builder.build_cartesian_2d(left..right, low..high)?;
             chart
                 .configure_mesh()
-                .max_light_lines(0)
+                .max_light_lines(1)
+                .light_line_style(TRANSPARENT)
                 .x_labels(((right - left) as usize + 1).min(9))
                 .y_labels(((high - low) as usize + 1).min(9))
                 .bold_line_style(GRID)
