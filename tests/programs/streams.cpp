@@ -47,7 +47,10 @@ void time_with_events(hipStream_t first, hipStream_t second) {
     __atomic_store_n(go, 1, __ATOMIC_RELEASE);
     print_elapsed("recorded_ms", start, stop);
     OK(hipStreamSynchronize(second));
+    __atomic_store_n(go, 0, __ATOMIC_RELEASE);
+    launch_wait_for_flag(first, go);
     launch_spin_for(first, kTimedNs, 2, start, stop);
+    __atomic_store_n(go, 1, __ATOMIC_RELEASE);
     print_elapsed("attached_ms", start, stop);
 }
 

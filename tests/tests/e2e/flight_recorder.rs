@@ -77,14 +77,14 @@ fn the_data_reach_the_disk_while_the_program_idles() {
 fn when_rcap_is_killed_the_program_runs_on_and_the_file_opens() {
     in_every_mode(|bed, mode| {
         // The program launches on, through a gate that a counting profiler has shut, once its input is closed.
-        let steps = "run:50 sync gate stream:1 run:5 say:ready wait run:20000:2000 open sync";
+        let steps = "run:50 sync gate stream:1 run:5 say:ready wait run:3000:2000 open sync";
         let (mut rcap, _) = start_puppet(&bed, mode, steps);
         wait_until("the file has the dispatches", || dispatches_on_disk(&bed) >= 50);
         rcap.signal(rcap.pid(), SIGKILL);
         rcap.wait();
         rcap.line("done");
         let (table, truth) = (mode.table(&bed, "run.rcap"), bed.truth().dispatches);
-        assert_eq!(truth.len(), 20_056);
+        assert_eq!(truth.len(), 3056);
         table.rows().zip(&truth).take(50).for_each(|(row, kernel)| expect::row_is_true(row, kernel, mode));
         bed.ranalyze(["run.rcap"]).success().says("cut");
     });

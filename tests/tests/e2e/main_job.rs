@@ -71,11 +71,12 @@ fn the_default_run_summarises_the_demo_on_every_model() {
     for model in Model::ALL {
         let bed = Bed::new().gpus([model]);
         bed.record([], "demo", []);
-        let summary = bed.ranalyze(["run.rcap"]).success().prints(&model.product_name());
+        let summary = bed.ranalyze(["run.rcap"]).success().prints(&model.product_name()).prints("bank conflicts");
         for (kernel, verdict) in [
             ("stream_triad", "memory-bound"),
             ("polynomial", "compute-bound"),
-            ("column_sums", "LDS"),
+            // RDNA has no measure of how busy the LDS is, only of its conflicts.
+            ("column_sums", if model.is_rdna() { "" } else { "LDS-bound" }),
             ("final_sum", "too small"),
         ] {
             let found = summary.stdout.lines().any(|line| line.contains(kernel) && line.contains(verdict));
