@@ -96,10 +96,10 @@ impl<'a> Outline<'a> {
         let parts = [
             rank.map(|rank| format!("Rank {rank}")),
             Some(device.agent.gpu.map_or("GPU".to_owned(), |number| format!("GPU {number}"))),
-            run.serialised.then(|| "serialised by counting".to_owned()),
+            run.serialised.then(|| "serialised".to_owned()),
             several_hosts.then(|| device.agent.host.clone()),
             (dataset.runs().len() > 1).then(|| format!("run {}", device.run.index() + 1)),
-            Some(device.model()),
+            (!device.agent.arch.is_empty() || !device.agent.product.is_empty()).then(|| device.model()),
         ];
         let group = trace.track(tracks::group(&parts.into_iter().flatten().collect::<Vec<_>>().join(" · "), None))?;
         self.groups.insert((gpu, rank), group);

@@ -110,7 +110,9 @@ pub(super) fn detail(sides: &[Side], extra_bytes: usize) -> io::Result<String> {
         let Some(title) = cards.iter().flatten().map(|card| card.title).next() else { continue };
         for (card, &(side, profile)) in cards.into_iter().zip(sides) {
             let why = if profile.is_some() { "not known for this run" } else { "not launched in this run" };
-            let card = Card { side, wide, ..card.unwrap_or_else(|| Card::new(title, why, Body::Nothing)) };
+            let card = card.unwrap_or_else(|| Card::new(title, why, Body::Nothing));
+            let is_one_line = sides.len() == 1 && matches!(card.body, Body::Nothing);
+            let card = Card { side, wide: wide || is_one_line, ..card };
             markup += &render("card.html", &card)?;
         }
     }

@@ -56,7 +56,7 @@ fn entry(diff: &Diff, row: &DiffRow, after: Option<Profile>) -> Entry {
         });
         parts.reduce(|a, b| format!("{a} · {b}")).unwrap_or_else(|| "all dispatches".into())
     };
-    let is_noise = row.beyond_noise() == Some(false);
+    let beyond_noise = row.beyond_noise();
     let change = |value: Option<f64>, show: fn(f64) -> String, coloured: bool| {
         let Some(value) = value else { return Cell::Unknown };
         let tone = match value {
@@ -69,7 +69,8 @@ fn entry(diff: &Diff, row: &DiffRow, after: Option<Profile>) -> Entry {
     let [launches_before, launches_after] = diff.values(row, "dispatches");
     let remark = match row.status() {
         "matched" if launches_before != launches_after => "launch count changed",
-        "matched" if is_noise => "within noise",
+        "matched" if beyond_noise == Some(false) => "within noise",
+        "matched" if beyond_noise.is_none() => "noise unknown",
         "matched" => "",
         status => status,
     };
@@ -77,8 +78,8 @@ fn entry(diff: &Diff, row: &DiffRow, after: Option<Profile>) -> Entry {
     let per_dispatch = diff.change_pct(row, "duration_ns");
     let mut cells = vec![
         Cell::verdict(&findings),
-        change(row.total_change_ns(), text::duration, remark != "within noise"),
-        change(per_dispatch, text::percent, !is_noise),
+        change(row.total_change_ns(), text::duration, launches_before != launches_after || beyond_noise == Some(true)),
+        change(per_dispatch, text::percent, beyond_noise == Some(true)),
         Cell::Text { text: remark.into() },
     ];
     cells.extend(

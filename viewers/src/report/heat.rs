@@ -71,7 +71,7 @@ impl Heat {
     pub fn maps(&self, group: &Group, mut room: usize) -> Vec<Maps> {
         const BYTES_PER_CELL: usize = 9;
         let pooled = self.pooled.get(&(group.first.process, group.first.id)).map_or(&[][..], Vec::as_slice);
-        let mut grids: Vec<(Vec<Cell>, Grid)> = Vec::new();
+        let mut grids: Vec<((String, Vec<Cell>), Grid)> = Vec::new();
         for (name, pooled) in self.counters.iter().zip(pooled) {
             let (cells, values): (Vec<Cell>, Vec<Option<f64>>) = pooled.cells().unzip();
             if cells.len() < 2 || values.iter().flatten().all(|&value| value == 0.0) {
@@ -79,17 +79,16 @@ impl Heat {
             }
             let Some(left) = room.checked_sub(BYTES_PER_CELL * cells.len()) else { break };
             room = left;
-            let at = grids.iter().position(|(known, _)| *known == cells).unwrap_or_else(|| {
-                grids.push((cells.clone(), Grid::new(&cells)));
+            let words: Vec<&str> = cells[0].indices().map(|(dimension, _)| word(dimension, name)).collect();
+            let layout = (words.join(" and "), cells);
+            let at = grids.iter().position(|(known, _)| *known == layout).unwrap_or_else(|| {
+                grids.push((layout.clone(), Grid::new(&layout.1)));
                 grids.len() - 1
             });
             grids[at].1.counters.push((name, values.into_iter().map(|value| shortened(value?)).collect()));
         }
-        let maps = grids.iter().map(|(cells, grid)| {
-            let words: Vec<&str> = cells[0].indices().map(|(dimension, _)| word(dimension)).collect();
-            Maps { name: words.join(" and "), json: serde_json::to_string(grid).unwrap_or_default() }
-        });
-        maps.collect()
+        let maps = |((name, _), grid)| Maps { name, json: serde_json::to_string::<Grid>(&grid).unwrap_or_default() };
+        grids.into_iter().map(maps).collect()
     }
 }
 
@@ -115,13 +114,14 @@ impl Grid<'_> {
     }
 }
 
-fn word(dimension: Dimension) -> &'static str {
+fn word(dimension: Dimension, counter: &str) -> &'static str {
     match dimension {
         Dimension::Xcc => "die",
         Dimension::Aid => "I/O die",
         Dimension::Se => "engine",
         Dimension::Sa => "array",
         Dimension::Wgp => "workgroup processor",
+        Dimension::Instance if counter.starts_with("TCC_") || counter.starts_with("GL2C_") => "L2 channel",
         other => other.name(),
     }
 }

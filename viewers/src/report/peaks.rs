@@ -31,5 +31,6 @@ pub(super) fn card(kernel: Profile) -> Option<Card> {
         Some(Bar { label, tone: "", percent: kernel.value(metric)?, detail: whole.into() })
     });
     let bars: Vec<Bar> = rates.chain(shares).collect();
-    (!bars.is_empty()).then(|| Card::new("Percent of peak", "peaks are at the highest clock", Body::Bars { bars }))
+    let caption = format!("at the highest clock{}", kernel.study.caution());
+    (!bars.is_empty()).then(|| Card::new("Percent of peak", caption, Body::Bars { bars }))
 }

@@ -36,7 +36,12 @@ const LEAST_SHARE: f64 = 0.02;
 
 pub(super) fn card(kernel: Profile) -> io::Result<Option<Card>> {
     let positive = |name| kernel.value(name).filter(|&value| value > 0.0);
-    let Some(gflops) = positive("gflops") else { return Ok(None) };
+    let Some(gflops) = positive("gflops") else {
+        let is_zero = kernel.value("gflops").is_some();
+        return Ok(
+            is_zero.then(|| Card::new("Roofline", "none: the kernel does no floating-point work", Body::Nothing))
+        );
+    };
     let levels = LEVELS.map(|(name, intensity, peak)| Level {
         name,
         ceiling_gbps: positive(peak),
@@ -54,7 +59,7 @@ pub(super) fn card(kernel: Profile) -> io::Result<Option<Card>> {
     let mut roofs: Vec<_> = used.filter_map(|rate| Some((rate.label, positive(rate.peak)?))).collect();
     roofs.dedup_by_key(|(_, gflops)| *gflops);
 
-    let caption = format!("the kernel does {}", amount::rate(gflops, "FLOP/s"));
+    let caption = format!("the kernel does {}{}", amount::rate(gflops, "FLOP/s"), kernel.study.caution());
     let (svg, description) = (Roofline { gflops, levels, roofs }.draw()?, format!("Roofline: {caption}"));
     Ok(Some(Card::new("Roofline", caption, Body::Chart { svg, description, legend })))
 }

@@ -57,6 +57,11 @@ impl<'a> Study<'a> {
         super::run::title(self.dataset.inputs())
     }
 
+    /// For the captions of charts that rest on the GPU's recorded properties and clock, which may be wrong.
+    pub fn caution(&self) -> &'static str {
+        if self.summary.warnings.iter().any(|message| message.warning) { " · ⚠ see the warnings above" } else { "" }
+    }
+
     pub fn listed_metrics(&self) -> &[Metric] {
         &self.metrics.list()[..self.listed]
     }

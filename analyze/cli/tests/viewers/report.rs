@@ -59,8 +59,8 @@ fn mouse_and_keyboard_sort_search_and_select() {
     let hottest = "(cells => { const values = cells.map(cell => Number(cell.dataset.value));
         const hot = cells[values.indexOf(Math.max(...values))];
         return [cells.length, hot.parentElement.cells[0].textContent, hot.cellIndex - 1, Math.max(...values)];
-    })([...document.querySelectorAll('[data-layout=\"die and instance\"] td')])";
-    let channels = "[data-layout='die and instance'] select";
+    })([...document.querySelectorAll('[data-layout=\"die and L2 channel\"] td')])";
+    let channels = "[data-layout='die and L2 channel'] select";
 
     let script = [
         (&[Read(VISIBLE)][..], json!([GEMM, "copy", MARKUP])),

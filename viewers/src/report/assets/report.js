@@ -88,7 +88,10 @@ function enterDetail() {
 }
 
 for (const header of headers) header.addEventListener('click', () => sortBy(header));
-for (const row of rows) row.addEventListener('click', () => choose(row));
+for (const row of rows) {
+  row.addEventListener('click', () => choose(row));
+  row.cells[0].title = row.dataset.name?.slice(0, 400) ?? '';
+}
 body.addEventListener('keydown', event => {
   const visible = visibleRows();
   const at = visible.findIndex(row => row === selected);
