@@ -30,7 +30,7 @@ pub use bed::Bed;
 pub use process::{Output, Process, boot_ns, wait_until};
 pub use rcap_simspec::truth::{Cell, Counter, Dispatch, Location, Read, Transfer};
 pub use rcap_simspec::{CounterMode, Fault, Machine, Model, ProfilerLock, TruthLevel, from_name};
-pub use rocm::{Rocm, Stack, debian_packages};
+pub use rocm::{Rocm, Stack, conda_package, debian_packages};
 pub use simulator::Simulator;
 pub use table::{Row, Table};
 pub use truth::Truth;

@@ -90,12 +90,16 @@ impl Stack {
 
 fn unpack_conda(folder: &Path) -> Result<()> {
     eprintln!("Unpacking ROCm 6.3 from conda-forge into {} (450 MB)", folder.display());
+    conda_package(folder, CONDA_PACKAGE)
+}
+
+/// Installs a conda-forge package, and what it needs, into an empty folder.
+pub fn conda_package(folder: &Path, package: &str) -> Result<()> {
     // micromamba wants to make the folder itself, and keeps its downloads beside it, not in the user's home.
     std::fs::remove_dir(folder)?;
     let mut create = Command::new("micromamba");
-    create.args(["create", "--yes", "--quiet", "--channel", "conda-forge", CONDA_PACKAGE, "--prefix"]).arg(folder);
+    create.args(["create", "--yes", "--quiet", "--channel", "conda-forge", package, "--prefix"]).arg(folder);
     create.env("MAMBA_ROOT_PREFIX", folder.with_extension("downloads")).env("MAMBA_REGISTER_ENVS", "false");
-    workspace::read(&mut create)
-        .map(drop)
-        .context("ROCm 6.3 comes from conda-forge, for which micromamba must be installed")
+    let created = workspace::read(&mut create).map(drop);
+    created.with_context(|| format!("{package} comes from conda-forge, for which micromamba must be installed"))
 }

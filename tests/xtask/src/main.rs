@@ -1,7 +1,9 @@
 //! The project's chores.
 #![forbid(unsafe_code)]
 
+mod bench;
 mod demo;
+mod dist;
 mod lint;
 mod sim;
 mod test;
@@ -16,6 +18,10 @@ enum Task {
     Demo(demo::Demo),
     /// Get whatever the tests need, then run them all
     Test(test::Test),
+    /// Run the benchmarks, each of which prints its figures beside a baseline
+    Bench(bench::Bench),
+    /// Build the release archive, for glibc 2.28 and later, and try it out
+    Dist(dist::Dist),
     /// Check formatting and run the linters of every language in the project
     Lint,
     /// Run a command on a simulated GPU, over the real ROCm
@@ -26,6 +32,8 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo(task) => task.run().map(|()| ExitCode::SUCCESS),
         Task::Test(task) => task.run().map(|()| ExitCode::SUCCESS),
+        Task::Bench(task) => task.run().map(|()| ExitCode::SUCCESS),
+        Task::Dist(task) => task.run().map(|()| ExitCode::SUCCESS),
         Task::Lint => lint::run().map(|()| ExitCode::SUCCESS),
         Task::Sim(task) => task.run(),
     };

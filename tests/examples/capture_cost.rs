@@ -1,0 +1,96 @@
+//! What `rcap run` costs the program: CPU time per dispatch on the submitting thread, and time to start.
+//!
+//! `cargo xtask bench capture_cost`
+//!
+//! These are host costs, on the real ROCm over the simulated GPU. They say nothing of what counting costs a GPU.
+
+use rcap_tests::{Bed, Output, Rocm, TruthLevel};
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+const BURSTS: &str = "20";
+const ROUNDS: usize = 3;
+const STARTS: usize = 21;
+/// A full pass of an MI300X's main blocks, with over a thousand values per dispatch.
+const MANY: &str = "GRBM_COUNT,GRBM_GUI_ACTIVE,SQ_WAVES,SQ_INSTS,SQ_INSTS_VALU,SQ_INSTS_SALU,SQ_INSTS_LDS,SQ_WAVE_CYCLES,\
+    SQ_WAIT_ANY,SQ_BUSY_CYCLES,TCC_HIT,TCC_MISS,TCC_REQ,TCC_READ,TCP_TCC_READ_REQ";
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+fn per_dispatch(rocm: Rocm) {
+    let bed = Bed::new().rocm(rocm).truth_level(TruthLevel::Off);
+    let (program, code_objects) = (bed.program("submit_cost"), bed.code_objects("hsa_kernels"));
+    let arguments = [&*code_objects, BURSTS];
+    let tool = format!("HSA_TOOLS_LIB={}", bed.program("pass_through.so"));
+    let record = |options: [&str; 2], expected| bed.record(options, "submit_cost", arguments).says(expected);
+    let cases: [(&str, &dyn Fn() -> Output); 5] = [
+        ("an interceptor that changes nothing", &|| {
+            bed.run("env", [&tool, &program, &code_objects, BURSTS]).prints("intercepted")
+        }),
+        ("no tool", &|| bed.run(&program, arguments)),
+        ("rcap, timing (target 2x)", &|| record(["--set", "timing"], "20000 timed")),
+        ("rcap, 1 counter (target 8x)", &|| record(["-m", "SQ_WAVES"], "20000 counted")),
+        ("rcap, 15 counters (target 8x)", &|| record(["-m", MANY], "20000 counted")),
+    ];
+    let cases = &cases[..if rocm == Rocm::V7 { 5 } else { 3 }];
+    // The cases take turns, so that a change in the machine's load meets them all.
+    let mut bursts = vec![Vec::new(); cases.len()];
+    for _ in 0..ROUNDS {
+        for ((_, run), bursts) in cases.iter().zip(&mut bursts) {
+            bursts.extend(run().success().values("ns ").map(|ns| ns.parse::<f64>().expect("a number")));
+        }
+    }
+    println!("Submitting thread's CPU per dispatch on ROCm {rocm:?}, over {ROUNDS} x {BURSTS} bursts of 1,000");
+    let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
+    let baseline = [median(bursts[0].clone()), mean(&bursts[0])];
+    for ((name, _), bursts) in cases.iter().zip(bursts) {
+        let (mean, median) = (mean(&bursts), median(bursts));
+        let ratios = [median / baseline[0], mean / baseline[1]];
+        println!("  {name:36} median {median:5.0} ns {:4.1}x   mean {mean:5.0} ns {:4.1}x", ratios[0], ratios[1]);
+    }
+}
+
+fn children_cpu_ms() -> f64 {
+    // SAFETY: all zeroes is a valid `rusage`, which the call fills in.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
+        usage
+    };
+    [usage.ru_utime, usage.ru_stime].iter().map(|time| time.tv_sec as f64 * 1e3 + time.tv_usec as f64 / 1e3).sum()
+}
+
+/// Wall and CPU milliseconds, from start to exit.
+fn time(command: &mut Command) -> [f64; 2] {
+    let (started, cpu) = (Instant::now(), children_cpu_ms());
+    let status = command.stdout(Stdio::null()).stderr(Stdio::null()).status().expect("the command starts");
+    assert!(status.success(), "{command:?}");
+    [started.elapsed().as_secs_f64() * 1e3, children_cpu_ms() - cpu]
+}
+
+fn start_up() {
+    let bed = Bed::new().truth_level(TruthLevel::Off);
+    let mut alone = bed.command(bed.program("launches"));
+    alone.arg("1");
+    let [timing, overview] = ["timing", "overview"].map(|set| bed.record_command(["--set", set], "launches", ["1"]));
+    let mut cases = [("alone", alone), ("rcap, timing", timing), ("rcap, overview", overview)]
+        .map(|(name, command)| (name, command, Vec::new()));
+    for _ in 0..STARTS {
+        cases.iter_mut().for_each(|(_, command, times)| times.push(time(command)));
+    }
+    println!("A HIP program with one launch, start to exit, median of {STARTS} (target: 50 ms added)");
+    let medians =
+        cases.map(|(name, _, times)| (name, [0, 1].map(|kind| median(times.iter().map(|time| time[kind]).collect()))));
+    let [base_wall, base_cpu] = medians[0].1;
+    for (name, [wall, cpu]) in medians {
+        println!("  {name:36} wall {wall:5.0} ms {:+5.0}   CPU {cpu:5.0} ms {:+5.0}", wall - base_wall, cpu - base_cpu);
+    }
+}
+
+fn main() {
+    Rocm::ALL.into_iter().for_each(per_dispatch);
+    start_up();
+}
