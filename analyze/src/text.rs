@@ -1,5 +1,7 @@
 //! Numbers and names as people read them. Files never use these: they hold full precision and whole names.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 /// A number to about three significant digits, with thousands set apart: `0.0421`, `93.2`, `16,384`.
 pub fn number(value: f64) -> String {
     match value.abs() {
@@ -75,7 +77,7 @@ pub(crate) fn shell_word(word: &str) -> String {
 }
 
 /// Template arguments up to this length are kept as they are.
-const SHORT_ARGUMENTS: usize = 40;
+const SHORT_ARGUMENTS: usize = 48;
 
 /// A kernel's name without return type, namespaces and parameters, and with long template arguments cut down to
 /// the one that tells most: `void at::native::elementwise_kernel<4, at::native::MulFunctor<float>, …>(int)` becomes
@@ -112,6 +114,31 @@ pub fn short_name(name: &str) -> String {
     }
 }
 
+/// The [`short_name`] of each. Where different kernels would share one, a word that tells them apart is added.
+pub fn short_names(names: &[impl AsRef<str>]) -> Vec<String> {
+    let mut namesakes: BTreeMap<String, BTreeSet<&str>> = BTreeMap::new();
+    for name in names.iter().map(AsRef::as_ref) {
+        namesakes.entry(short_name(name)).or_default().insert(name);
+    }
+    let mut shown: BTreeMap<&str, String> = BTreeMap::new();
+    for (short, kernels) in &namesakes {
+        let words = |name| str::split(name, |c| !is_word(c)).filter(|word| !word.is_empty());
+        let mut users: BTreeMap<&str, usize> = BTreeMap::new();
+        for word in kernels.iter().flat_map(|name| words(name).collect::<BTreeSet<_>>()) {
+            *users.entry(word).or_default() += 1;
+        }
+        for (number, name) in (1..).zip(kernels) {
+            let text = match words(name).find(|word| users[word] == 1) {
+                _ if kernels.len() == 1 => short.clone(),
+                Some(word) => format!("{short} ({word})"),
+                None => format!("{short} (#{number})"),
+            };
+            shown.insert(name, text);
+        }
+    }
+    names.iter().map(|name| shown[name.as_ref()].clone()).collect()
+}
+
 fn is_word(c: char) -> bool {
     c.is_alphanumeric() || c == '_'
 }
@@ -143,6 +170,12 @@ mod tests {
         let shown = [0.0, 0.04213, 93.24, 99.97, 16384.0, -1234567.8, 2e-7].map(number);
         assert_eq!(shown, ["0", "0.0421", "93.2", "100", "16,384", "-1,234,568", "2.00e-7"]);
         assert_eq!([850.0, 17_440.0, 2.05e9, 7.2e12].map(duration), ["850 ns", "17.4 µs", "2.05 s", "7,200 s"]);
+    }
+
+    #[test]
+    fn namesakes_are_told_apart() {
+        let shown = short_names(&["f(int)", "g()", "f(float)", "f(int)", "h(a, b)", "h(b, a)"]);
+        assert_eq!(shown, ["f (int)", "g", "f (float)", "f (int)", "h (#1)", "h (#2)"]);
     }
 
     #[test]

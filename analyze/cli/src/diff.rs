@@ -74,6 +74,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     } else {
         output.table(|sink| sink(diff.table()))
     };
+    drop((before, after));
     let failures = trips.iter().flatten().map(|trip| terminal::failure(&trip.text));
     let remarks: String = diff.warnings.iter().map(terminal::message).chain(failures).collect();
     let written = written.and(anstream::stderr().write_all(remarks.as_bytes()).map_err(Into::into));

@@ -38,7 +38,9 @@ impl Dataset {
             }
         }
         let wanted = names.iter().map(String::as_str).chain([CLOCK]).map(|name| (name, &Dims::Device));
-        let metrics = self.probe(&wanted.collect::<Vec<_>>());
+        // With the facts mended, so that one fault is not reported as two.
+        let metrics = self.probe_with(&wanted.collect::<Vec<_>>(), |gpu| self.mended_constants(gpu));
+
         let kernels = self.pool(step, &metrics, Aggregate::Mean, self.key_values(&[Key::Kernel]));
         let kernels: Vec<Group> = kernels.into_iter().map(|(_, group)| group).collect();
         let check = Check { dataset: self, metrics: &metrics, kernels: &kernels };

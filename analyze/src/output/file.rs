@@ -17,7 +17,7 @@ pub struct OutputFile {
 }
 
 impl OutputFile {
-    /// Starts a file that will replace whatever is at `path`, unless that is one of `inputs` or lies in one.
+    /// Starts a file that will replace whatever is at `path`, unless that is data of one of `inputs`.
     pub fn create(path: &Path, inputs: &[impl AsRef<Path>]) -> Result<Self, Error> {
         let refuse = |cause: io::Error| Error::output(path, cause);
         let existing = fs::metadata(path).ok();
@@ -27,9 +27,8 @@ impl OutputFile {
         }
         // Resolved, so that a symbolic link is written through and not replaced.
         let target = if existing.is_some() { path.canonicalize().map_err(refuse)? } else { path.to_owned() };
-        let holds_target = |input: &Path| input.canonicalize().is_ok_and(|input| target.starts_with(input));
-        if let Some(input) = inputs.iter().map(AsRef::as_ref).find(|input| existing.is_some() && holds_target(input))
-            && (input.is_file() || could_be_input(&target))
+        if let Some(input) =
+            inputs.iter().map(AsRef::as_ref).find(|input| existing.is_some() && is_part_of(&target, input))
         {
             return Err(Error::output(path, format_args!("that would overwrite the input {}", input.display())));
         }
@@ -53,10 +52,13 @@ impl OutputFile {
     }
 }
 
-/// Within an input folder, a trace or a report from an earlier command may be replaced; anything else may be data.
-fn could_be_input(path: &Path) -> bool {
-    let ours = ["html", "pftrace", "perfetto-trace", "parquet", "arrow"];
-    !path.extension().is_some_and(|extension| ours.iter().any(|ours| extension == *ours))
+/// Whether reading `input` may read `file`. AMD's files bring those beside them along.
+fn is_part_of(file: &Path, input: &Path) -> bool {
+    let Ok(input) = input.canonicalize() else { return false };
+    let is_inside = file.starts_with(&input);
+    let is_beside = || file.parent() == input.parent() && rcap_import::recognises(&input);
+    let is_capture = file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("rcap"));
+    file == input || is_inside && is_capture || (is_inside || is_beside()) && rcap_import::recognises(file)
 }
 
 fn naming(path: &Path, error: io::Error) -> io::Error {

@@ -4,8 +4,8 @@ use super::signs::Signs;
 use super::{Bound, Verdict};
 use crate::text::{bytes, counted, duration, number, percent};
 
-const RULES: [fn(&Signs) -> Option<Verdict>; 8] =
-    [saturated, small_grid, too_short, leaning, memory_unit, occupancy, latency, mixed];
+const RULES: [fn(&Signs) -> Option<Verdict>; 9] =
+    [collective, saturated, small_grid, too_short, leaning, memory_unit, occupancy, latency, mixed];
 
 /// A resource that is this busy is the bound, whatever else is known.
 const SATURATED: f64 = 60.0;
@@ -21,7 +21,12 @@ const MOSTLY_WAITING: f64 = 50.0;
 const SHORT_NS: f64 = 5_000.0;
 
 pub(super) fn verdict(signs: &Signs) -> Verdict {
-    RULES.iter().find_map(|rule| rule(signs)).unwrap_or_else(|| unknown(signs))
+    let mut verdict = RULES.iter().find_map(|rule| rule(signs)).unwrap_or_else(|| unknown(signs));
+    if signs.is_runtimes && verdict.bound != Bound::Unknown {
+        "this is how the runtime copies or fills memory: do that less often, in larger pieces"
+            .clone_into(&mut verdict.next_step);
+    }
+    verdict
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -51,7 +56,7 @@ fn both_sides_known(signs: &Signs) -> bool {
 
 fn describe(signs: &Signs, resource: Resource) -> Option<String> {
     let busy = |name: &str, share: Option<f64>| {
-        Some(format!("{name} {}{} busy", if signs.rescaled { "about " } else { "" }, percent(share?)))
+        Some(format!("{name} {}{} busy", if signs.rescaled && share? >= 1.0 { "about " } else { "" }, percent(share?)))
     };
     match resource {
         Resource::Traffic => {
@@ -112,6 +117,14 @@ fn bound_by(signs: &Signs, resource: Resource) -> Verdict {
         evidence += "; the traffic includes Infinity Cache hits";
     }
     Verdict { bound, evidence, next_step: next_step.to_owned() }
+}
+
+fn collective(signs: &Signs) -> Option<Verdict> {
+    signs.is_collective.then(|| Verdict {
+        bound: Bound::Communication,
+        evidence: "by its name it is a collective, whose time includes waiting for the other ranks".to_owned(),
+        next_step: "look for a slow rank with `ranalyze table --by kernel,rank`; overlap it with compute".to_owned(),
+    })
 }
 
 fn saturated(signs: &Signs) -> Option<Verdict> {

@@ -29,6 +29,8 @@ pub enum Bound {
     SmallGrid,
     /// It ends before the GPU gets going.
     TooShort,
+    /// It is a collective, which waits for other GPUs.
+    Communication,
     /// Everything was measured, and nothing stands out.
     Mixed,
     /// Too little was measured.
@@ -46,6 +48,7 @@ impl Bound {
             Self::Occupancy => "occupancy-bound",
             Self::SmallGrid => "grid too small",
             Self::TooShort => "too short",
+            Self::Communication => "communication",
             Self::Mixed => "no single limit",
             Self::Unknown => "unknown",
         }
@@ -137,7 +140,9 @@ impl<'a> Judge<'a> {
     pub fn judge(&self, group: &Group, typical: &Dispatch, live: &LiveCells) -> (Verdict, Vec<Finding>) {
         let signs = Signs::new(self, group, typical, live);
         let verdict = bounds::verdict(&signs);
-        let findings = findings::RULES.iter().filter_map(|rule| rule(&signs, verdict.bound)).collect();
+        // Their code is not the user's to tune.
+        let rules = findings::RULES.iter().filter(|_| !signs.is_collective && !signs.is_runtimes);
+        let findings = rules.filter_map(|rule| rule(&signs, verdict.bound)).collect();
         (verdict, findings)
     }
 }

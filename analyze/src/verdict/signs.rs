@@ -1,12 +1,14 @@
 //! The evidence on one kernel. What was not measured is `None`, and no rule may take that for zero.
 
-use rcap_format::Kernel;
+use rcap_format::{Agent, Kernel};
 
 use super::{Judge, LiveCells};
 use crate::{Cell, Dispatch, Group};
 
 /// None of these counts look-ups, as `l1_gbps` and `l1_coalescing_pct` do.
-pub(super) const METRICS: [&str; 22] = [
+pub(super) const METRICS: [&str; 24] = [
+    "gpu_active_cycles",
+    "SQC_LDS_IDX_ACTIVE",
     "effective_clock_mhz",
     "hbm_estimate_gbps",
     "hbm_read_gbps",
@@ -31,6 +33,9 @@ pub(super) const METRICS: [&str; 22] = [
     "LDSBankConflict",
     "MfmaUtil",
 ];
+
+/// What the names of collectives contain.
+const COLLECTIVES: [&str; 6] = ["nccl", "rccl", "msccl", "rocshmem", "cross_device_reduce", "quickreduce"];
 
 pub(super) struct Traffic {
     pub gbps: f64,
@@ -60,6 +65,9 @@ pub(super) struct Signs<'a> {
     pub launch: &'a Dispatch,
     pub kernel: &'a Kernel,
     pub is_cdna: bool,
+    pub is_collective: bool,
+    /// Whether it is one of the HIP runtime's own kernels.
+    pub is_runtimes: bool,
     pub counted: bool,
     /// Whether counters read zero that cannot be, which voids them all.
     pub dead: bool,
@@ -106,23 +114,32 @@ impl<'a> Signs<'a> {
         let excess = clock_mhz.zip(max_clock_mhz).map_or(1.0, |(clock, highest)| (clock / highest).max(1.0));
         let of_cycles = |name: &str| Some(get(name)? * excess);
 
-        let measured = agent.ceilings.iter().find(|(name, _)| name.to_lowercase().starts_with("hbm"));
-        let measured = measured.map(|(_, &gbps)| (gbps, "the measured ceiling")).filter(|(gbps, _)| *gbps > 0.0);
-        let ceiling = measured.or(get("peak_hbm_gbps").map(|gbps| (gbps, "peak")));
+        let cus = constants.get("cu_per_gpu");
+        let ceilings = [
+            (agent.ceilings.get("hbm_gbps").copied(), "the measured ceiling"),
+            (get("peak_hbm_gbps"), "peak"),
+            (cus.and_then(|cus| usual_peak_gbps(agent, cus)), "this model's usual peak"),
+        ];
+        let ceiling = ceilings.into_iter().find_map(|(gbps, kind)| Some((gbps.filter(|&gbps| gbps > 0.0)?, kind)));
         let both_ways = get("hbm_estimate_gbps");
         let traffic =
             both_ways.or(get("hbm_read_gbps")).map(|gbps| Traffic { gbps, complete: both_ways.is_some(), ceiling });
 
+        // Radeon counts LDS cycles for each pair of compute units; taken over all of them, the share is a lower bound.
+        let radeon_lds = || Some(100.0 * of_cycles("SQC_LDS_IDX_ACTIVE")? / (get("gpu_active_cycles")? * cus?));
+        let name = dataset.kernel_name(launch.kernel);
         let groups = |axis: usize| f64::from(launch.grid[axis].max(1).div_ceil(launch.workgroup[axis].max(1)));
         Self {
             launch,
             kernel: &dataset[launch.kernel].facts,
             is_cdna: agent.arch.starts_with("gfx9"),
+            is_collective: COLLECTIVES.iter().any(|part| name.contains(part)),
+            is_runtimes: name.starts_with("__amd_rocclr_"),
             counted: group.counted_dispatches > 0,
             dead,
             mean_ns: group.durations.mean().filter(|&ns| ns > 0.0),
             workgroups: (launch.grid[0] > 0 && launch.workgroup[0] > 0).then(|| (0..3).map(groups).product()),
-            cus: constants.get("cu_per_gpu"),
+            cus,
             clock_mhz,
             max_clock_mhz,
             rescaled: excess > 1.1,
@@ -134,7 +151,7 @@ impl<'a> Signs<'a> {
             valu: of_cycles("valu_util_pct").or(of_cycles("valu_issue_pct")).or(get("VALUBusy")),
             mfma: of_cycles("mfma_util_pct").or(get("MfmaUtil")),
             lanes: get("valu_active_lanes"),
-            lds: of_cycles("lds_util_pct"),
+            lds: of_cycles("lds_util_pct").or_else(radeon_lds),
             lds_conflict: get("lds_conflict_pct"),
             lds_conflicts_per_access: get("lds_conflicts_per_access"),
             lds_stall: get("LDSBankConflict"),
@@ -149,11 +166,23 @@ impl<'a> Signs<'a> {
     }
 }
 
+/// For rocprofv3's files, which do not record the memory clock. A partition's share is not known.
+fn usual_peak_gbps(agent: &Agent, cus: f64) -> Option<f64> {
+    match (agent.arch.as_str(), cus) {
+        ("gfx908", _) => Some(1228.8),
+        ("gfx90a", _) => Some(1638.4),
+        ("gfx942", 228.0..) => Some(if agent.product.contains("MI325") { 6144.0 } else { 5324.8 }),
+        ("gfx950", 256.0..) => Some(8000.0),
+        _ => None,
+    }
+}
+
 fn spreads(judge: &Judge, group: &Group, live: &LiveCells) -> Vec<Spread> {
     let model = judge.dataset.model_of(group.first.gpu);
     let spread = |&(units, metric): &(&super::Units, usize)| {
-        let mut cells: Vec<(Cell, f64)> =
-            group.metrics[metric].cells().filter_map(|(cell, value)| Some((cell, value?))).collect();
+        // Where a file lacks a cell, its count has been seen to land in another.
+        let cells = group.metrics[metric].cells().map(|(cell, value)| Some((cell, value?)));
+        let mut cells: Vec<(Cell, f64)> = cells.collect::<Option<_>>()?;
         // A unit that never counts anything was harvested, unless most are like that: then the load is lopsided.
         let is_live = |(cell, _): &(Cell, f64)| live.contains(&(model, metric, *cell));
         if 2 * cells.iter().filter(|cell| is_live(cell)).count() >= cells.len() {

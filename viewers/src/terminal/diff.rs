@@ -1,13 +1,15 @@
 //! A comparison, as text.
 
-use rcap_analyze::text::{count, counted, duration};
+use rcap_analyze::text::{count, counted, duration, short_names};
 use rcap_analyze::{Diff, DiffRow, Metric};
 
 use super::grid::{self, Column};
 use super::paint::{BAD, FAINT, GOOD, PLAIN, STRONG, fit, inert, paint, paragraph};
-use super::table::{quantity, short_names};
+use super::table::quantity;
 
-/// Unless metrics were named, this many rows list this many of the metrics that moved by this many percent.
+/// Unless metrics were named, this many rows list this many of the metrics that moved.
+///
+/// The percentage is both the least move, and the least share of the time that such a row has.
 const DETAILED_ROWS: usize = 5;
 const MOVERS: usize = 6;
 const NOTABLE_PCT: f64 = 2.0;
@@ -31,7 +33,9 @@ pub fn diff(diff: &Diff, most_rows: usize, named: bool, width: usize) -> String 
         let (more, added, removed) = (counted(rest.len() as u64, "more row"), amount("added"), amount("removed"));
         out += &paint(FAINT, &format!("and {more} ({added} added, {removed} removed); see --top\n"));
     }
-    let matched = rows.iter().zip(&names).filter(|(row, _)| row.status() == "matched");
+    let time = |row: &DiffRow| diff.values(row, "total_duration_ns").into_iter().flatten().sum::<f64>();
+    let least_time = if named { 0.0 } else { diff.rows.iter().map(time).sum::<f64>() * NOTABLE_PCT / 100.0 };
+    let matched = rows.iter().zip(&names).filter(|(row, _)| row.status() == "matched" && time(row) >= least_time);
     for (row, name) in matched.take(if named { most_rows } else { DETAILED_ROWS }) {
         let changes = metric_changes(diff, row, named, width);
         if !changes.is_empty() {
@@ -118,6 +122,8 @@ fn metric_changes(diff: &Diff, row: &DiffRow, named: bool, width: usize) -> Stri
     let mut metrics: Vec<&Metric> = diff.metrics.iter().filter(|metric| named || size(metric) >= NOTABLE_PCT).collect();
     if !named {
         metrics.sort_by(|a, b| size(b).total_cmp(&size(a)));
+        // A rate and its share of the peak move as one.
+        metrics.dedup_by(|a, b| (size(a) - size(b)).abs() < 1e-6 && a.name.ends_with("_of_peak"));
         metrics.truncate(MOVERS);
     }
     let side = |side: usize| {

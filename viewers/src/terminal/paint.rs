@@ -47,7 +47,8 @@ pub(super) fn bar(share: f64, width: usize) -> String {
 pub(super) fn paragraph(style: Style, label: &str, text: &str, width: usize) -> String {
     let (mut out, indent) = (paint(style, label), label.width());
     let mut column = indent;
-    for word in inert(text).split(' ') {
+    // A flag stays with its value. No line break is left in the text, so one can stand for that blank.
+    for word in inert(text).replace("--const ", "--const\n").split(' ').map(|word| word.replace('\n', " ")) {
         if column > indent && column + 1 + word.width() > width {
             out += &format!("\n{:indent$}", "");
             column = indent;
@@ -55,7 +56,7 @@ pub(super) fn paragraph(style: Style, label: &str, text: &str, width: usize) -> 
             out.push(' ');
             column += 1;
         }
-        out += word;
+        out += &word;
         column += word.width();
     }
     out + "\n"

@@ -1,11 +1,13 @@
 //! The summary, on one screen.
 
-use rcap_analyze::text::{count, counted, duration, percent};
+use std::collections::BTreeMap;
+
+use rcap_analyze::text::{count, counted, duration, percent, short_names};
 use rcap_analyze::{Bound, Dataset, GpuKey, KernelSummary, Summary, Variant};
 
 use super::grid::{self, Column};
 use super::paint::{ACCENT, DOUBT, FAINT, PLAIN, STRONG, bar, fit, inert, paint, paragraph};
-use super::table::{quantity, short_names};
+use super::table::quantity;
 
 const BAR_WIDTH: usize = 8;
 
@@ -71,7 +73,7 @@ fn heading(dataset: &Dataset, summary: &Summary, width: usize) -> String {
 
 fn names(dataset: &Dataset, summary: &Summary) -> Vec<String> {
     let kernels = &summary.kernels;
-    let short = short_names(&kernels.iter().map(|kernel| kernel.name.clone()).collect::<Vec<_>>());
+    let short = short_names(&kernels.iter().map(|kernel| &kernel.name).collect::<Vec<_>>());
     let model = |kernel: &KernelSummary| dataset[kernel.group.first.gpu].model();
     let name = |(kernel, short): (&KernelSummary, String)| {
         let namesakes = || kernels.iter().filter(|other| other.name == kernel.name);
@@ -139,13 +141,12 @@ fn ranking(summary: &Summary, names: &[String], width: usize) -> String {
 fn verdicts(summary: &Summary, names: &[String], width: usize) -> String {
     let mut out = String::new();
     let mut given: Vec<(&str, usize)> = Vec::new();
-    let (mut unknown, mut settle) = (Vec::new(), None);
+    let mut unknown: BTreeMap<(&str, &str), Vec<String>> = BTreeMap::new();
     for ((rank, kernel), name) in (1..).zip(&summary.kernels).zip(names) {
         let verdict = &kernel.verdict;
-        let nothing_known = verdict.bound == Bound::Unknown && kernel.group.counted_dispatches == 0;
+        let nothing_known = verdict.bound == Bound::Unknown && !verdict.evidence.contains(char::is_numeric);
         if nothing_known {
-            unknown.push(rank.to_string());
-            settle = Some(verdict);
+            unknown.entry((&verdict.evidence, &verdict.next_step)).or_default().push(rank.to_string());
             if kernel.findings.is_empty() {
                 continue;
             }
@@ -167,9 +168,9 @@ fn verdicts(summary: &Summary, names: &[String], width: usize) -> String {
             }
         }
     }
-    if let Some(verdict) = settle {
-        out += &paragraph(STRONG, &format!("{}: ", unknown.join(", ")), &verdict.evidence, width);
-        out += &step_line(&verdict.next_step, width);
+    for ((gap, step), ranks) in unknown {
+        out += &paragraph(PLAIN, "", &format!("{}: {gap}", ranks.join(", ")), width);
+        out += &step_line(step, width);
     }
     out
 }

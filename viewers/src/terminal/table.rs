@@ -1,7 +1,5 @@
 //! A table's readable selection: the columns that tell rows apart, and those that were asked for.
 
-use std::collections::HashMap;
-
 use rcap_analyze::{Data, Role, Table, text};
 
 use super::grid::{self, Column};
@@ -72,7 +70,7 @@ fn spell(column: &rcap_analyze::Column, rows: usize, bars: bool) -> Column {
     let heading = heading.strip_suffix("_duration").unwrap_or(heading);
     match &column.data {
         Data::Texts { words, rows } => {
-            let words = if column.name == "kernel" { short_names(words) } else { words.clone() };
+            let words = if column.name == "kernel" { text::short_names(words) } else { words.clone() };
             Column::styled(heading, rows.iter().map(|word| cell(word.map(|word| words[word as usize].clone()))))
         }
         Data::Integers(rows) if column.unit.is_empty() => {
@@ -86,15 +84,4 @@ fn spell(column: &rcap_analyze::Column, rows: usize, bars: bool) -> Column {
             Column::styled(heading, (0..rows).map(|row| cell(column.number(row).map(spelled)))).right()
         }
     }
-}
-
-/// Kernels whose short names would be the same keep their full ones.
-pub(super) fn short_names(names: &[String]) -> Vec<String> {
-    let short: Vec<String> = names.iter().map(|name| text::short_name(name)).collect();
-    let mut owner: HashMap<&str, Option<&str>> = HashMap::new();
-    for (short, name) in short.iter().zip(names) {
-        let sole = owner.entry(short).or_insert(Some(name));
-        *sole = sole.filter(|sole| sole == name);
-    }
-    short.iter().zip(names).map(|(short, name)| owner[short.as_str()].map_or(name, |_| short).clone()).collect()
 }

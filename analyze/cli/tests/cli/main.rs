@@ -9,6 +9,7 @@ mod fixture;
 mod harness;
 mod outputs;
 mod passes;
+mod real;
 mod sql;
 mod summary;
 mod tables;

@@ -70,6 +70,19 @@ fn a_file_appears_whole_or_not_at_all_and_never_over_an_input() {
 }
 
 #[test]
+fn the_files_that_belong_with_an_input_are_not_replaced_either() {
+    let (folder, workload) = (Folder::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/../import/tests/fixtures/workload"));
+    for name in ["pmc_perf.csv", "sysinfo.csv"] {
+        fs::copy(format!("{workload}/{name}"), folder.path(name)).unwrap();
+    }
+    folder.refuses("table pmc_perf.csv -o sysinfo.csv", "overwrite the input");
+    folder.refuses("table . -o pmc_perf.csv", "overwrite the input");
+    let totals =
+        [(); 2].map(|()| folder.run("table . -o ours.csv")).map(|_| fs::read(folder.path("ours.csv")).unwrap());
+    assert_eq!(totals[0], totals[1]);
+}
+
+#[test]
 fn help_has_examples_and_there_are_completions_and_manual_pages() {
     let folder = Folder::new();
     for command in ["", "table", "sql", "diff", "export", "info", "explain"] {

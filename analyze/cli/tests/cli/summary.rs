@@ -66,6 +66,10 @@ fn each_load_gets_its_verdict() {
     }
     let tiny = |row: &mut Row| (row.launch.grid[0], row.launch.scratch_bytes) = (1024, Some(64));
     assert_eq!(judged(&loaded(CALM, tiny)), "grid too small, scratch use");
+    assert_eq!(
+        judged(&loaded(CALM, |row| (row.kernel, row.launch.grid[0]) = ("ncclDevKernel_Generic".into(), 256))),
+        "communication"
+    );
 }
 
 #[test]

@@ -1,0 +1,65 @@
+//! Verdicts on other people's recordings from real GPUs, read from the folder `shared` beside the repository.
+
+use std::io::Write;
+use std::path::Path;
+
+use crate::harness::{Folder, Outcome};
+
+/// The summary of a set, or `None` where the recordings are absent and this is not CI.
+fn summary(set: &str, flags: &str) -> Option<Outcome> {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data/real").join(set);
+    if !path.is_dir() {
+        assert!(std::env::var_os("CI").is_none(), "{} is missing", path.display());
+        writeln!(std::io::stderr(), "SKIPPED: the recording {set} is not here").unwrap();
+        return None;
+    }
+    let outcome = Outcome::of(Folder::new().command(flags).arg(path));
+    assert_eq!(outcome.status, 0, "{}", outcome.err);
+    Some(outcome)
+}
+
+#[test]
+fn a_copy_is_memory_bound() {
+    let Some(summary) = summary("vcopy-mi200", "") else { return };
+    summary.says("vecCopy: memory-bound").says("62% of the measured ceiling").says("waves wait 93%");
+}
+
+#[test]
+fn bank_conflicts_are_found_where_they_are_and_nowhere_else() {
+    let [with, without] =
+        ["conflict", "no_conflict"].map(|run| summary(&format!("lds-conflict-mi300x-pair/{run}"), ""));
+    let Some((with, without)) = with.zip(without) else { return };
+    with.says("LDS bank conflicts").says("15.5 per access");
+    without.omits("bank");
+}
+
+#[test]
+fn mixbench_goes_from_memory_bound_to_compute_bound_as_its_arithmetic_grows() {
+    let Some(summary) = summary("mixbench-mi200-omniperf1", "--format json --top 200 --kernel func<float,") else {
+        return;
+    };
+    let json = summary.json();
+    let iterations = |name: &str| name.split_once("8u, ")?.1.split_once('u')?.0.parse::<u32>().ok();
+    let kernels = json["kernels"].as_array().unwrap().iter();
+    let mut verdicts: Vec<_> = kernels
+        .map(|kernel| (iterations(kernel["kernel"].as_str().unwrap()).unwrap(), kernel["verdict"].as_str().unwrap()))
+        .collect();
+    verdicts.sort_unstable();
+    verdicts.dedup_by_key(|(_, verdict)| *verdict);
+    assert_eq!(verdicts, [(0, "memory-bound"), (40, "compute-bound")]);
+}
+
+#[test]
+fn a_wrong_die_count_is_flagged_until_it_is_mended() {
+    let mending = "--const num_xcd=8 --const total_l2_chan=128 --const num_hbm_channels=128";
+    let [wrong, mended] = ["", mending].map(|flags| summary("gemm-mi325x-pair/swizzle", flags));
+    let Some((wrong, mended)) = wrong.zip(mended) else { return };
+    wrong.says("num_xcd is 1").says(mending).says("micro_tk: compute-bound").says("matrix cores 71% busy");
+    mended.omits("system facts").says("micro_tk: compute-bound");
+}
+
+#[test]
+fn an_impossible_clock_is_flagged() {
+    let Some(summary) = summary("vcopy-mi300x-timed", "") else { return };
+    summary.says("impossible clock: cycles over duration give 21,149 MHz");
+}
