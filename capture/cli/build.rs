@@ -7,7 +7,7 @@ use std::process::Command;
 fn main() {
     let variable = |name| env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"));
     let capture = Path::new(&variable("CARGO_MANIFEST_DIR")).join("..");
-    for input in ["src", "build.rs", "Cargo.toml", "hsa-sys", "protocol", "../Cargo.lock"] {
+    for input in ["src", "kernels", "build.rs", "Cargo.toml", "hsa-sys", "protocol", "../Cargo.lock"] {
         println!("cargo::rerun-if-changed={}", capture.join(input).display());
     }
 

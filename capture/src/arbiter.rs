@@ -18,6 +18,7 @@ use crate::kernels::Kernel;
 use crate::link::Link;
 use crate::program_times::ProgramClock;
 use crate::queue::Queue;
+use crate::replay::Job;
 use crate::worker::Pace;
 
 /// A dispatch may have found the shared gate open and not yet have said so. This is ample for it to.
@@ -26,9 +27,7 @@ const GATE_SETTLE_NS: u64 = 20_000;
 /// How long a turn is put off for a running collective, which may well be waiting for that very dispatch.
 const COLLECTIVE_PATIENCE_NS: u64 = 100_000_000;
 
-/// Kernels that wait for each other do so on every launch. After this many time-outs, such a kernel is waited for
-/// only a hundredth as long.
-const TIMEOUTS_BEFORE_HASTE: u32 = 2;
+const LONG_TURN_NS: u64 = 1_000_000;
 
 /// What all queues of a GPU are doing.
 #[derive(Default)]
@@ -91,6 +90,8 @@ struct Turn {
     spoiled: Option<(Outcome, u32)>,
     /// The first kernel seen to start on another queue, with the GPU's tick. It may prove to have come too late to matter.
     neighbour: Option<(u64, u32)>,
+    /// Runs it again, or saves it.
+    replay: Option<Arc<Job>>,
     finished: bool,
 }
 
@@ -117,7 +118,14 @@ pub struct Arbiter {
 impl Arbiter {
     /// Call this before a survey, so that the survey sees everything that started before these turns ended.
     pub fn note_finished_turns(&mut self) {
-        self.turns.iter_mut().for_each(|turn| turn.finished = turn.queue.done.value() <= 0);
+        for turn in &mut self.turns {
+            turn.finished = turn.replay.as_ref().is_none_or(|job| job.is_over()) && turn.queue.done.value() <= 0;
+        }
+    }
+
+    /// Returns whether other dispatches can be let onto the GPU without a replay undoing their work.
+    pub fn cancel_replays(&self) -> bool {
+        self.turns.iter().filter_map(|turn| turn.replay.as_ref()).all(|job| job.cancel())
     }
 
     pub fn has_turn(&self, queue: &Queue) -> bool {
@@ -145,14 +153,21 @@ impl Arbiter {
             let others = survey.started.iter().filter(|started| started.0 != turn.queue.id);
             turn.neighbour = others.map(|&(_, tick, kernel)| (tick, kernel.id)).chain(turn.neighbour).min();
         }
+        // An intruder's announcement goes with its process, which may not outlive a long turn.
+        if let Some(turn) = self.turns.first_mut().filter(|turn| survey.now_ns > turn.since_ns + LONG_TURN_NS) {
+            turn.spoiled =
+                turn.spoiled.or_else(|| counting.lock.has_intruder().then_some((Outcome::OverlappedByProcess, 0)));
+        }
         while let Some(index) = self.turns.iter().position(|turn| turn.finished) {
             let turn = self.turns.swap_remove(index);
             self.finish(turn, counting, survey);
         }
 
         if link.is_stopped() {
-            counting.lock.release_all();
-            self.release_everything(counting, queues, survey, 0);
+            if self.cancel_replays() {
+                counting.lock.release_all();
+                self.release_everything(counting, queues, survey, 0);
+            }
         } else {
             self.start_overrun_if_late(link, counting, survey);
             match self.overrun {
@@ -180,8 +195,8 @@ impl Arbiter {
         let Some(waiting_since) = waiting_since.filter(|_| self.overrun.is_none()) else { return };
         let holder =
             self.turns.first().map(|turn| turn.flight.ticket.kernel).or(survey.shared_running.map(|shared| shared.1));
-        let in_haste = holder.is_some_and(|kernel| kernel.timeouts.load(Relaxed) >= TIMEOUTS_BEFORE_HASTE);
-        if survey.now_ns - waiting_since > link.plan.hold_timeout_ns / if in_haste { 100 } else { 1 } {
+        let patience_ns = holder.map_or(link.plan.hold_timeout_ns, |kernel| kernel.patience_ns(link));
+        if survey.now_ns - waiting_since > patience_ns && self.cancel_replays() {
             holder.inspect(|kernel| _ = kernel.timeouts.fetch_add(1, Relaxed));
             counting.lock.begin_intrusion();
             self.overrun = Some(Overrun { since_ns: survey.now_ns, holder: holder.map_or(0, |kernel| kernel.id) });
@@ -254,7 +269,11 @@ impl Arbiter {
         }
         let arrival_tick = flight.signal.gpu_ticks().end;
         queue.done.arm(1);
-        queue.turn.set(0);
+        let replayed = queue.held_by().filter(|_| flight.ticket.holds_queue && spoiled.is_none());
+        let replay = replayed.map(|packet| Job::start(queue.clone(), flight.ticket, packet, flight.signal.handle()));
+        if replay.is_none() {
+            queue.turn.set(0);
+        }
         let since_ns = survey.now_ns;
         self.turns.push(Turn {
             queue: queue.clone(),
@@ -263,6 +282,7 @@ impl Arbiter {
             arrival_tick,
             spoiled,
             neighbour: None,
+            replay,
             finished: false,
         });
     }
@@ -272,7 +292,9 @@ impl Arbiter {
         let Turn { queue, flight, .. } = turn;
         let (hsa, agent, done_tick) = (&queue.runtime.hsa, queue.gpu.agent, queue.done.gpu_ticks().end);
         let times = hsa.dispatch_times(agent, flight.signal.handle());
-        let neighbour = turn.neighbour.filter(|&(tick, _)| done_tick == 0 || tick < done_tick);
+        let repeats = turn.replay.as_ref().map(|job| job.repeats()).unwrap_or_default();
+        let neighbour =
+            turn.neighbour.filter(|&(tick, _)| done_tick == 0 || tick < done_tick || !repeats.passes.is_empty());
         let spoiled = turn
             .spoiled
             .or(neighbour.map(|(_, kernel)| (Outcome::Overlapped, kernel)))
@@ -283,18 +305,30 @@ impl Arbiter {
             (spoiled, times, system_time(turn.arrival_tick), system_time(done_tick))
         {
             self.clock.leave_out(arrived.max(survey.busy_until), kernel.start);
-            self.clock.leave_out(kernel.end, done);
+            self.clock.leave_out(kernel.end, if turn.replay.is_some() { hsa.ticks(boot_ns()) } else { done });
         }
         survey.busy_until = survey.busy_until.max(times.map_or(0, |times| times.end));
         survey.progressed = true;
 
-        let (verdict, counters) = match (spoiled, counting.pass(flight.ticket.treatment)) {
-            (None, Some(pass)) => (Completion { layout: pass.layout, ..Completion::default() }, pass.set.output()),
-            (spoiled, _) => {
-                let (outcome, other_kernel) = spoiled.unwrap_or((Outcome::NoCounters, 0));
-                (Completion { outcome: outcome as u32, other_kernel, ..Completion::default() }, &[][..])
+        let mut verdict = Completion::default();
+        let pass = counting.pass(flight.ticket.treatment).filter(|_| spoiled.is_none());
+        if let Some((outcome, detail)) =
+            spoiled.or(repeats.obstacle.map(|obstacle| (Outcome::RanOnce, obstacle as u32)))
+        {
+            (verdict.outcome, verdict.detail) = (outcome as u32, detail);
+            flight.ticket.kernel.ran_once.fetch_or(repeats.obstacle.is_some(), Relaxed);
+        }
+        for (repeat, &(index, times)) in (1..).zip(&repeats.passes).filter(|_| spoiled.is_none()) {
+            if let Some((id, pass)) = flight.ticket.id.zip(counting.pass_at(index)) {
+                let completion = Completion { id: id.get(), layout: pass.layout, repeat, ..Completion::default() };
+                queue.report(completion, times, bytemuck::cast_slice(pass.set.output()));
             }
-        };
+        }
+        verdict.layout = pass.map_or(0, |pass| pass.layout);
+        let (holds_queue, counters) = (flight.ticket.holds_queue, pass.map_or(&[][..], |pass| pass.set.output()));
         queue.recycle(queue.complete(flight, times, verdict, bytemuck::cast_slice(counters)));
+        if holds_queue {
+            queue.resume();
+        }
     }
 }

@@ -21,8 +21,8 @@ pub struct Copies {
 
 #[derive(Default)]
 struct Signals {
-    /// The id of the copy that will complete each.
-    watched: HashMap<SignalHandle, u64>,
+    /// The id of the copy that will complete each, unless it is not recorded or its times cannot be known.
+    watched: HashMap<SignalHandle, Option<u64>>,
     /// The GPU on whose clock the program is told the times of each one's last copy.
     gpus: HashMap<SignalHandle, &'static Gpu>,
 }
@@ -48,6 +48,7 @@ impl Copies {
         if request.signal == SignalHandle::NONE || request.bytes == 0 {
             return start();
         }
+        let _gate = runtime.between_replays();
         // A signal that several copies count down holds the times of whichever is last.
         let is_sole_user = process::shield(|| self.release(runtime, request.signal) && value(request.signal) == 1);
         let status = start();
@@ -59,6 +60,8 @@ impl Copies {
                 );
                 let mut signals = lock(&self.signals);
                 signals.gpus.extend(from.or(to).map(|gpu| (request.signal, gpu)));
+                signals.watched.insert(request.signal, None);
+                self.watched.store(signals.watched.len(), Relaxed);
                 if link.admit(submit_ns).is_err() {
                     return;
                 }
@@ -77,8 +80,7 @@ impl Copies {
                     &[],
                 );
                 if is_sole_user == Some(true) {
-                    signals.watched.insert(request.signal, id);
-                    self.watched.store(signals.watched.len(), Relaxed);
+                    signals.watched.insert(request.signal, Some(id));
                 } else {
                     link.send(&CopyEnd { id, ..CopyEnd::default() }, &[]);
                 }
@@ -97,6 +99,13 @@ impl Copies {
         let Some(id) = signals.watched.remove(&signal) else { return true };
         self.watched.store(signals.watched.len(), Relaxed);
         report(runtime, id, signal)
+    }
+
+    /// Reports the copy that used this signal, if it has finished.
+    pub fn collect_one(&self, runtime: &Runtime, signal: SignalHandle) {
+        if !self.is_idle() && lock(&self.signals).watched.contains_key(&signal) && value(signal) <= 0 {
+            self.release(runtime, signal);
+        }
     }
 
     pub fn destroyed(&self, runtime: &Runtime, signal: SignalHandle) {
@@ -128,8 +137,9 @@ impl Copies {
 }
 
 /// Ends a copy's record, with times if it has finished. Returns whether it has.
-fn report(runtime: &Runtime, id: u64, signal: SignalHandle) -> bool {
+fn report(runtime: &Runtime, id: Option<u64>, signal: SignalHandle) -> bool {
     let (hsa, finished) = (&runtime.hsa, value(signal) <= 0);
+    let Some(id) = id else { return finished };
     let times = finished.then(|| hsa.copy_times(signal)).flatten().unwrap_or_default();
     runtime.link.send(&CopyEnd { id, start_ns: hsa.nanoseconds(times.start), end_ns: hsa.nanoseconds(times.end) }, &[]);
     finished

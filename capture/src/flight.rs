@@ -22,7 +22,7 @@ pub enum Treatment {
     Shared,
     /// Never held back. We only need to know when it starts.
     Free,
-    /// Has the GPU to itself, and is counted with the set at this index.
+    /// Has the GPU to itself, and is counted with the set at this index, if there is one.
     Counted(u16),
 }
 
@@ -34,6 +34,10 @@ pub struct Ticket {
     pub kernel: &'static Kernel,
     pub treatment: Treatment,
     pub outcome: Outcome,
+    /// One bit for each further pass that kernel replay is to run it for.
+    pub repeats: u64,
+    /// Whether it is repeated or saved, so that its queue must stand still after it.
+    pub holds_queue: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -87,17 +91,17 @@ impl Flight {
         let fenced = Packet::BARRIER | Packet::SYSTEM_FENCES;
         let before = out.len();
         match (ticket.treatment, gates.set) {
-            (Treatment::Counted(_), Some(set)) => out.extend([
+            (Treatment::Counted(_), set) => {
                 // The turn is asked for when the GPU gets here. Granting turns in the order of submission would
                 // deadlock where an earlier packet waits for another queue.
-                Packet::barrier(fenced, NONE, own),
-                Packet::barrier(fenced, gates.turn, gates.turn),
-                set.start.with_flags(0),
-                kernel.with_flags(kernel.header | Packet::BARRIER),
-                set.read.with_flags(Packet::BARRIER),
-                set.stop.with_flags(Packet::BARRIER),
-                Packet::barrier(fenced, NONE, gates.done),
-            ]),
+                out.extend([Packet::barrier(fenced, NONE, own), Packet::barrier(fenced, gates.turn, gates.turn)]);
+                out.extend(set.map(|set| set.start.with_flags(0)));
+                out.push(kernel.with_flags(kernel.header | Packet::BARRIER));
+                out.extend(
+                    set.iter().flat_map(|set| [set.read, set.stop]).map(|packet| packet.with_flags(Packet::BARRIER)),
+                );
+                out.push(Packet::barrier(fenced, NONE, gates.done));
+            }
             (Treatment::Shared, _) => {
                 out.extend([Packet::barrier(0, NONE, own), Packet::barrier(0, gates.shared, own), kernel])
             }
@@ -106,8 +110,8 @@ impl Flight {
         }
         signal.arm(out[before..].iter().filter(|packet| packet.completion_signal == own).count() as i64);
 
-        let host_completes = program_signal != NONE && overlaps && gates.set.is_none();
-        if program_signal != NONE && !host_completes {
+        let host_completes = program_signal != NONE && overlaps && !matches!(ticket.treatment, Treatment::Counted(_));
+        if program_signal != NONE && !host_completes && !ticket.holds_queue {
             out.push(Packet::barrier(Packet::BARRIER | kernel.header & Packet::FENCE_MASK, NONE, program_signal));
         }
         Self { ticket, signal, program_signal, host_completes, seen: (Stage::Queued, 0) }

@@ -1,22 +1,25 @@
 //! One GPU that the program can see: its queues, and its counter sets if it counts.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::num::NonZeroU64;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use foldhash::HashMap;
 use hsa_sys::abi::Agent;
 use hsa_sys::kfd::{GpuShape, Node};
-use hsa_sys::{CounterRequest, CounterSet, Packet, Profiler, Signal};
-use rcap_protocol::GpuPlan;
+use hsa_sys::{CounterRequest, CounterSet, Hsa, Packet, Profiler, Signal};
 use rcap_protocol::record::{Message, Outcome, Shape};
+use rcap_protocol::{GpuPlan, Turns};
 
 use crate::arbiter::{Arbiter, Survey};
-use crate::flight::Treatment;
+use crate::flight::{Ticket, Treatment};
 use crate::gpu_lock::GpuLock;
 use crate::kernels::Kernel;
 use crate::link::Link;
 use crate::process::lock;
 use crate::queue::Queue;
+use crate::replay::Tools;
 use crate::roctx;
 use crate::runtime::Runtime;
 use crate::selection::{FilterIndex, Selection};
@@ -46,6 +49,10 @@ pub struct Counting {
     pub lock: &'static GpuLock,
     /// How many counted launches each kernel and shape has had.
     rotation: Mutex<HashMap<LaunchShape, usize>>,
+    pub replay_tools: Mutex<Option<Tools>>,
+    replays: AtomicU32,
+    /// The outcome of a chosen dispatch for which there is no pass.
+    without_pass: Outcome,
 }
 
 type LaunchShape = (u32, [u32; 3], [u16; 3]);
@@ -56,25 +63,59 @@ pub struct Pass {
     filter: FilterIndex,
 }
 
+/// In place of a pass, for a dispatch that has the GPU to itself only to be saved.
+const NO_PASS: u16 = u16::MAX;
+
 impl Counting {
     pub fn pass(&self, treatment: Treatment) -> Option<&Pass> {
         let Treatment::Counted(index) = treatment else { return None };
+        self.pass_at(index)
+    }
+
+    pub fn pass_at(&self, index: u16) -> Option<&Pass> {
         self.passes.get(index as usize)
     }
 
-    /// The pass whose turn it is, among those that want this launch.
-    fn choose(&self, selection: &Selection, kernel: &Kernel, packet: &Packet, nth: u64) -> Option<u16> {
-        let wanted = |&index: &usize| selection.accepts(self.passes[index].filter, &kernel.name, nth);
-        let mut candidates = (0..self.passes.len()).filter(wanted);
+    /// Among the passes that want this launch: the one to take first, and as bits those to repeat it for.
+    fn choose(&self, link: &Link, kernel: &Kernel, packet: &Packet, nth: u64) -> Option<(u16, u64)> {
+        let wanted = |&index: &usize| link.selection.accepts(self.passes[index].filter, &kernel.name, nth);
+        let candidates = (0..self.passes.len()).filter(wanted);
+        let repeats = link.plan.turns != Turns::Rotate;
         let turn = match candidates.clone().count() {
-            0 | 1 => 0,
-            count => {
+            // A kernel that cannot be repeated still gets through all passes, by taking turns.
+            count @ 2.. if !repeats || kernel.ran_once.load(Relaxed) => {
                 let mut rotation = lock(&self.rotation);
                 let taken = rotation.entry((kernel.id, packet.grid_size, packet.workgroup_size)).or_default();
                 std::mem::replace(taken, *taken + 1) % count
             }
+            _ => 0,
         };
-        candidates.nth(turn).map(|index| index as u16)
+        let first = candidates.clone().nth(turn)?;
+        let others = candidates.filter(|&index| repeats && index != first);
+        Some((first as u16, others.fold(0, |bits, index| bits | 1u64.unbounded_shl(index as u32))))
+    }
+
+    /// Marks a replay as under way until the result is dropped.
+    pub fn attend_replay(&self) -> impl Sized {
+        struct Attended<'a>(&'a AtomicU32);
+        impl Drop for Attended<'_> {
+            fn drop(&mut self) {
+                self.0.fetch_sub(1, SeqCst);
+            }
+        }
+        self.replays.fetch_add(1, SeqCst);
+        Attended(&self.replays)
+    }
+
+    pub fn is_replaying(&self) -> bool {
+        self.replays.load(SeqCst) > 0
+    }
+
+    /// For a shutdown that leaves no queue behind. Debug builds of the runtime complain about signals that are kept.
+    pub fn give_back_signals(&self, hsa: &Hsa) {
+        lock(&self.replay_tools).take().into_iter().for_each(Tools::destroy);
+        // SAFETY: with no queue left and the arbiter retired, nothing uses the gate again.
+        unsafe { self.gate.destroy_in_place(hsa) };
     }
 }
 
@@ -91,19 +132,26 @@ impl Gpu {
     pub fn prepare(&self, runtime: &Runtime) {
         self.counting.get_or_init(|| {
             let link = runtime.link;
-            let plan = link.plan.gpus.iter().find(|plan| plan.node == self.node.number);
-            match plan {
-                Some(GpuPlan { refusal: Some(_), .. }) => Err(Outcome::NoCounters),
-                Some(plan) if !plan.passes.is_empty() => self.build(runtime, plan).map_err(|error| {
-                    link.message(&Message::CannotCount { node: self.node.number, cause: error.to_string() });
-                    Outcome::NoCounters
-                }),
-                _ => Err(if link.plan.counts() { Outcome::NotChosen } else { Outcome::Measured }),
-            }
+            let not_chosen = if link.plan.counts() { Outcome::NotChosen } else { Outcome::Measured };
+            let plan = link.plan.gpus.iter().find(|plan| plan.node == self.node.number).ok_or(not_chosen)?;
+            let cannot_count = |error: hsa_sys::Error| {
+                link.message(&Message::CannotCount { node: self.node.number, cause: error.to_string() });
+                Outcome::NoCounters
+            };
+            let passes = match plan {
+                GpuPlan { refusal: Some(_), .. } => Err(Outcome::NoCounters),
+                _ if plan.passes.is_empty() => Err(if link.plan.snapshots { Outcome::Measured } else { not_chosen }),
+                _ => self.build(runtime, plan).map_err(cannot_count),
+            };
+            let without_pass = passes.as_ref().err().copied().unwrap_or(Outcome::Measured);
+            let passes = if link.plan.snapshots { passes.unwrap_or_default() } else { passes? };
+            let (gate, lock) = (Signal::new(&runtime.hsa, 1).map_err(cannot_count)?, link.locks.of(&self.node));
+            let (rotation, replay_tools, replays) = Default::default();
+            Ok(Counting { passes, gate, lock, rotation, replay_tools, replays, without_pass })
         });
     }
 
-    fn build(&self, runtime: &Runtime, plan: &GpuPlan) -> hsa_sys::Result<Counting> {
+    fn build(&self, runtime: &Runtime, plan: &GpuPlan) -> hsa_sys::Result<Vec<Pass>> {
         let link = runtime.link;
         let profiler = Profiler::new(&runtime.hsa, runtime.aqlprofile()?, self.agent, &self.shape)?;
         let mut passes = Vec::new();
@@ -116,7 +164,6 @@ impl Gpu {
             let set = profiler.counter_set(&requests)?;
             passes.push(Pass { layout: link.next_name(), set, filter: link.selection.index_of(&pass.filter) });
         }
-        let gate = Signal::new(&runtime.hsa, 1)?;
         for (pass, planned) in passes.iter().zip(&plan.passes) {
             let shapes =
                 pass.set.shapes.iter().map(|shape| Shape { extents: shape.extents, words: shape.words.clone() });
@@ -128,25 +175,43 @@ impl Gpu {
                 shapes: shapes.collect(),
             });
         }
-        Ok(Counting { passes, gate, lock: link.locks.of(&self.node), rotation: Mutex::default() })
+        Ok(passes)
     }
 
-    /// Decides how a dispatch is to run.
-    pub fn treat(&self, link: &Link, kernel: &Kernel, packet: &Packet, recorded: bool) -> (Treatment, Outcome) {
+    /// Decides how a dispatch is to run. It has no id if it is not recorded.
+    pub fn ticket(
+        &self,
+        runtime: &Runtime,
+        id: Option<NonZeroU64>,
+        kernel: &'static Kernel,
+        packet: &Packet,
+    ) -> Ticket {
+        let link = runtime.link;
+        let ticket = |treatment, outcome| Ticket { id, kernel, treatment, outcome, repeats: 0, holds_queue: false };
         let nth = if link.plan.counts() { kernel.launches.fetch_add(1, Relaxed) + 1 } else { 0 };
         let counting = match self.counting.get() {
             Some(Ok(counting)) => counting,
-            Some(&Err(outcome)) => return (Treatment::Timed, outcome),
-            None => return (Treatment::Timed, Outcome::NoCounters),
+            Some(&Err(outcome)) => return ticket(Treatment::Timed, outcome),
+            None => return ticket(Treatment::Timed, Outcome::NoCounters),
         };
-        let chosen =
-            recorded && link.selection.accepts(Selection::WHOLE_RUN, &kernel.name, nth) && roctx::in_chosen_range(link);
-        let pass = chosen.then(|| counting.choose(&link.selection, kernel, packet, nth)).flatten();
+        runtime.memory.as_ref().inspect(|memory| memory.holds_arguments(packet.kernarg_address));
+        let chosen = id.is_some()
+            && link.selection.accepts(Selection::WHOLE_RUN, &kernel.name, nth)
+            && roctx::in_chosen_range(link);
+        let only_saved = link.plan.snapshots.then_some((NO_PASS, 0));
+        let passes = chosen.then(|| counting.choose(link, kernel, packet, nth).or(only_saved)).flatten();
         if kernel.is_collective {
+            runtime.memory.as_ref().inspect(|memory| memory.before_collective());
             counting.lock.begin_intrusion();
-            return (Treatment::Free, if pass.is_some() { Outcome::Collective } else { Outcome::NotChosen });
+            return ticket(Treatment::Free, if passes.is_some() { Outcome::Collective } else { Outcome::NotChosen });
         }
-        pass.map_or((Treatment::Shared, Outcome::NotChosen), |pass| (Treatment::Counted(pass), Outcome::Measured))
+        let Some((pass, repeats)) = passes else { return ticket(Treatment::Shared, Outcome::NotChosen) };
+        let outcome = if pass == NO_PASS { counting.without_pass } else { Outcome::Measured };
+        Ticket {
+            repeats,
+            holds_queue: repeats != 0 || link.plan.snapshots,
+            ..ticket(Treatment::Counted(pass), outcome)
+        }
     }
 
     /// Collects completions and passes the GPU on. Returns how soon to come back, and whether anything happened.

@@ -7,6 +7,7 @@
 
 use std::fs::{File, TryLockError};
 use std::sync::Mutex;
+use std::time::Duration;
 
 use foldhash::HashMap;
 use hsa_sys::kfd::Node;
@@ -15,6 +16,9 @@ use crate::process::{self, lock};
 
 /// How often a sharer looks at the turnstile.
 const LOOK_PERIOD_NS: u64 = 500_000;
+
+/// A process that is counting looks for intruders every millisecond.
+const LINGER: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Hold {
@@ -109,6 +113,14 @@ impl GpuLock {
         let mut state = lock(&self.0);
         if state.is_unsettled() && state.try_acquire(Hold::Shared) {
             state.intrusion.unlock();
+        }
+    }
+
+    /// Before this process lets go for good, gives another that is counting time to see an announcement.
+    pub fn linger(&self) {
+        let mut state = lock(&self.0);
+        if state.intrusion.held.is_some() && !state.try_acquire(Hold::Shared) {
+            std::thread::sleep(LINGER);
         }
     }
 

@@ -2,7 +2,7 @@
 //! bound to its kernel when it is submitted.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
 use foldhash::HashMap;
 use hsa_sys::abi::Executable;
@@ -19,12 +19,24 @@ const MAX_SYMBOL_LEN: usize = 512 << 10;
 /// A kernel that has been launched. It is kept for good, and found again if its code is reloaded.
 pub struct Kernel {
     pub id: u32,
+    pub symbol: String,
+    pub argument_bytes: Option<u32>,
     pub is_collective: bool,
     pub name: NameVerdicts,
     /// Shared by all kernels of this name.
     pub launches: &'static AtomicU64,
     /// How often it has kept another dispatch waiting past the time-out.
     pub timeouts: AtomicU32,
+    /// Whether kernel replay has had to run it only once.
+    pub ran_once: AtomicBool,
+}
+
+impl Kernel {
+    /// How long others wait for it. Kernels that wait for each other do so on every launch, so after two time-outs
+    /// that is a hundredth of the hold time-out.
+    pub fn patience_ns(&self, link: &Link) -> u64 {
+        link.plan.hold_timeout_ns / if self.timeouts.load(Ordering::Relaxed) >= 2 { 100 } else { 1 }
+    }
 }
 
 #[derive(Default)]
@@ -131,6 +143,9 @@ impl Kernels {
                 link.message(&Message::Kernel { id, facts: facts.clone() });
                 Box::leak(Box::new(Kernel {
                     id,
+                    symbol: facts.symbol.clone(),
+                    argument_bytes: code.descriptor.map(|descriptor| descriptor[2]),
+                    ran_once: AtomicBool::new(false),
                     is_collective: selection::is_collective(&facts.symbol),
                     name: link.selection.judge_name(&facts.symbol),
                     launches: launches.entry(facts.symbol.clone()).or_insert_with(|| Box::leak(Box::default())),

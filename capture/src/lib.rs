@@ -18,6 +18,7 @@ mod link;
 mod process;
 mod program_times;
 mod queue;
+mod replay;
 mod roctx;
 mod runtime;
 mod sampler;

@@ -18,6 +18,8 @@ use crate::selection::Selection;
 /// How long a full ring may go unread before the program is let go.
 const STALL_LIMIT: Duration = Duration::from_secs(5);
 
+const RING_BYTES: usize = 8 << 20;
+
 pub struct Link {
     pub plan: Plan,
     pub selection: Selection,
@@ -70,7 +72,7 @@ impl Link {
         let plan = Plan::from_bytes(&std::fs::read(std::env::var_os(PLAN_VARIABLE)?).ok()?)?;
         let rank = Rank::of_this_process().map(|rank| rank.number);
         let selection = Selection::new(&plan, rank)?;
-        let (mut producer, file) = Producer::create(if plan.counts() { 16 << 20 } else { 8 << 20 }).ok()?;
+        let (mut producer, file) = Producer::create(RING_BYTES).ok()?;
         let program = std::env::current_exe().unwrap_or_default();
         let name = program.file_name().unwrap_or_default().to_string_lossy().into_owned();
         producer.try_push(&Packed {}, &Message::Process { name, rank }.to_bytes());

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::num::NonZeroU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hsa_sys::abi::{SignalHandle, Times};
 use hsa_sys::{Packet, PacketKind, QueueRing, Signal};
@@ -17,7 +17,7 @@ use rcap_protocol::record::{Completion, Launch};
 
 use crate::arbiter::Survey;
 use crate::flight::{self, Flight, Gates, Stage, Ticket, Treatment};
-use crate::gpu::Gpu;
+use crate::gpu::{Counting, Gpu};
 use crate::kernels::KernelCache;
 use crate::process::{self, lock};
 use crate::runtime::Runtime;
@@ -31,6 +31,9 @@ const OVERLAP_WINDOW: usize = 256;
 
 /// The submitting thread waits while a survey holds the queue, so one takes no more than this many completions.
 const HARVEST_LIMIT: usize = 128;
+
+/// How long a launch waits for its replay to begin. Earlier work may be waiting for the very thread.
+const REPLAY_PATIENCE: Duration = Duration::from_millis(200);
 
 pub struct Queue {
     pub id: u32,
@@ -55,6 +58,10 @@ struct State {
     kernels: KernelCache,
     /// Whether a kernel without the barrier bit has been seen.
     overlaps: bool,
+    /// The dispatch behind which nothing more is fed in until its replay is over.
+    held_by: Option<Packet>,
+    /// How many dispatches, in flight or in the backlog, will hold the queue.
+    holders: usize,
 }
 
 impl Queue {
@@ -87,7 +94,14 @@ impl Queue {
         if !state.backlog.is_empty() || (needs_worker && (was_idle || state.overlaps)) {
             self.runtime.wake_worker();
         }
-        while state.backlog.len() as u64 > self.proxy.size() {
+        // A thread that ran on during a replay would write to pinned memory and queue copies, which rules one out.
+        let mut last_replay = (state.holders > 0).then(Instant::now);
+        while (!state.backlog.is_empty() && (state.backlog.len() + state.flights.len()) as u64 > self.proxy.size())
+            || (state.holders > 0 && last_replay.is_some_and(|seen| seen.elapsed() < REPLAY_PATIENCE))
+        {
+            if self.gpu.counting().is_some_and(Counting::is_replaying) {
+                last_replay = Some(Instant::now());
+            }
             drop(state);
             std::thread::sleep(Duration::from_micros(200));
             state = lock(&self.state);
@@ -104,7 +118,8 @@ impl Queue {
         }
         state.overlaps |= packet.header & Packet::BARRIER == 0;
         let kernel = link.kernels.find(link, &mut state.kernels, packet.kernel_object, &self.gpu.shape.arch);
-        let (treatment, outcome) = self.gpu.treat(link, kernel, packet, recorded);
+        let ticket = self.gpu.ticket(self.runtime, NonZeroU64::new(id).filter(|_| recorded), kernel, packet);
+        state.holders += usize::from(ticket.holds_queue);
         if recorded {
             let launch = Launch {
                 id,
@@ -121,7 +136,7 @@ impl Queue {
             };
             link.send(&launch, &[]);
         }
-        Some(Ticket { id: NonZeroU64::new(id).filter(|_| recorded), kernel, treatment, outcome })
+        Some(ticket)
     }
 
     /// Moves as much of the backlog to the GPU as fits.
@@ -132,6 +147,9 @@ impl Queue {
         while let Some(&(packet, ticket)) = state.backlog.front() {
             if state.outgoing.len() as u64 + flight::MAX_PACKETS > room
                 || (ticket.is_some() && state.flights.len() >= MAX_FLIGHTS)
+                || state.held_by.is_some()
+                // Once recording has stopped packets pass no gate, but the last replay still needs the GPU alone.
+                || (link.is_stopped() && self.gpu.counting().is_some_and(Counting::is_replaying))
             {
                 break;
             }
@@ -149,11 +167,13 @@ impl Queue {
                 signal.map_err(|error| link.give_up(error.to_string())).ok()
             });
             let Some((ticket, signal)) = ticket.zip(signal) else {
+                state.holders -= usize::from(ticket.is_some_and(|ticket| ticket.holds_queue));
                 self.runtime.program_signals.reused(packet.completion_signal);
                 state.outgoing.push(packet);
                 continue;
             };
             self.runtime.program_signals.replaced(packet.completion_signal, signal.handle());
+            state.held_by = ticket.holds_queue.then_some(packet);
             let counting = self.gpu.counting();
             let gates = Gates {
                 shared: counting.map_or(SignalHandle::NONE, |counting| counting.gate.handle()),
@@ -228,17 +248,32 @@ impl Queue {
             counting.lock.end_intrusion();
         }
         if let Some(id) = flight.ticket.id {
-            let times = times.filter(|_| ticks.start != 0 && ticks.start <= ticks.end).unwrap_or_default();
-            let completion = Completion {
-                id: id.get(),
-                start_ns: hsa.nanoseconds(times.start),
-                end_ns: hsa.nanoseconds(times.end),
-                outcome: if verdict.outcome == 0 { flight.ticket.outcome as u32 } else { verdict.outcome },
-                ..verdict
-            };
-            self.runtime.link.send(&completion, counters);
+            let outcome = if verdict.outcome == 0 { flight.ticket.outcome as u32 } else { verdict.outcome };
+            let times = times.filter(|_| ticks.start != 0 && ticks.start <= ticks.end);
+            self.report(Completion { id: id.get(), outcome, ..verdict }, times, counters);
         }
         flight.signal
+    }
+
+    pub fn report(&self, completion: Completion, times: Option<Times>, counters: &[u8]) {
+        let (hsa, times) = (&self.runtime.hsa, times.unwrap_or_default());
+        let (start_ns, end_ns) = (hsa.nanoseconds(times.start), hsa.nanoseconds(times.end));
+        self.runtime.link.send(&Completion { start_ns, end_ns, ..completion }, counters);
+    }
+
+    /// The packet of the dispatch that holds the queue.
+    pub fn held_by(&self) -> Option<Packet> {
+        lock(&self.state).held_by
+    }
+
+    /// Ends the hold of a replayed dispatch, and signals the program: once, however often the kernel ran.
+    pub fn resume(&self) {
+        let state = &mut *lock(&self.state);
+        let Some((packet, hardware)) = state.held_by.take().zip(self.hardware.get()) else { return };
+        state.holders -= 1;
+        let flags = Packet::BARRIER | Packet::SYSTEM_FENCES;
+        hardware.submit(&self.runtime.hsa, &[Packet::barrier(flags, SignalHandle::NONE, packet.completion_signal)]);
+        self.feed(state);
     }
 
     pub fn recycle(&self, signal: Signal) {

@@ -17,6 +17,7 @@ use crate::gpu::Gpu;
 use crate::link::Link;
 use crate::process::{self, lock};
 use crate::program_times::ProgramSignals;
+use crate::replay::memory::Memory;
 use crate::worker::{self, Pace};
 
 /// The longest that an exit, a shutdown or a queue's destruction waits for kernels that the program left running.
@@ -31,6 +32,8 @@ pub struct Runtime {
     pub link: &'static Link,
     pub program_signals: ProgramSignals,
     pub copies: Copies,
+    /// Known only for kernel replay and snapshots.
+    pub memory: Option<Memory>,
     /// The calls of `hsa_init` that no `hsa_shut_down` has matched yet.
     pub users: AtomicU32,
     /// The runtime's library.
@@ -68,6 +71,7 @@ impl Runtime {
         }
         let runtime: &Self = Box::leak(Box::new(Self {
             loader: hsa.loader()?,
+            memory: link.plan.tracks_memory().then(|| Memory::new(&hsa)),
             hsa,
             link,
             program_signals: ProgramSignals::default(),
@@ -122,6 +126,11 @@ impl Runtime {
         self.aqlprofile.get_or_init(open).as_ref().map_err(Error::clone)
     }
 
+    /// Waits for any kernel replay to end, and keeps the next from starting.
+    pub fn between_replays(&self) -> impl Sized {
+        self.memory.as_ref().map(Memory::between_replays)
+    }
+
     pub fn wake_worker(&self) {
         self.worker.get().inspect(|worker| worker.unpark());
     }
@@ -155,17 +164,26 @@ impl Runtime {
     pub fn drain(&self) {
         let drained = self.wait_until(|| self.copies.is_idle() && self.gpus.iter().all(|gpu| gpu.is_idle(None)));
         self.waited_in_vain.store(!drained, Relaxed);
+        self.gpus.iter().filter_map(Gpu::counting).for_each(|counting| counting.lock.linger());
         crate::sampler::finish(self);
     }
 
     /// Lets go of everything of the runtime's, which is about to free it.
     pub fn close(&self) {
+        if self.is_closed() {
+            return;
+        }
+        self.gpus.iter().for_each(|gpu| _ = lock(&gpu.state).arbiter.cancel_replays());
+        let _gate = self.between_replays();
         self.closed.store(true, Relaxed);
         DOORBELLS.clear();
         self.copies.abandon();
         self.link.kernels.unloaded(None);
         for gpu in &self.gpus {
             let mut state = lock(&gpu.state);
+            if let Some(counting) = gpu.counting().filter(|_| state.queues.is_empty()) {
+                counting.give_back_signals(&self.hsa);
+            }
             // The runtime may yet call the handlers of queues that the program never destroyed.
             std::mem::forget(std::mem::take(&mut state.queues));
             state.arbiter.retire(gpu.counting());

@@ -10,6 +10,9 @@ pub enum Error {
     /// The file does not begin with [`MAGIC`](crate::MAGIC).
     #[error("not an .rcap file")]
     NotACapture,
+    /// The file does not begin with a snapshot's [`MAGIC`](crate::snapshot::MAGIC).
+    #[error("not a snapshot")]
+    NotASnapshot,
     /// The file ends, or is damaged, within its first sixteen bytes.
     #[error("the file's header is cut short or damaged")]
     BadHeader,

@@ -17,13 +17,13 @@ pub(crate) const COPIES: Kind = *b"COPY";
 pub(crate) const SAMPLES: Kind = *b"SAMP";
 pub(crate) const READINGS: Kind = *b"SENS";
 
-pub(crate) fn file_header() -> Vec<u8> {
-    with_checksum([&MAGIC[..], &VERSION.to_le_bytes()].concat())
+pub(crate) fn file_header(magic: [u8; 8]) -> Vec<u8> {
+    with_checksum([&magic[..], &VERSION.to_le_bytes()].concat())
 }
 
-pub(crate) fn check_file_header(bytes: &[u8]) -> Result<(), Error> {
-    if bytes.is_empty() || !bytes.iter().zip(MAGIC).all(|(&found, expected)| found == expected) {
-        return Err(Error::NotACapture);
+pub(crate) fn check_file_header(bytes: &[u8], magic: [u8; 8]) -> Result<(), Error> {
+    if bytes.is_empty() || !bytes.iter().zip(magic).all(|(&found, expected)| found == expected) {
+        return Err(if magic == MAGIC { Error::NotACapture } else { Error::NotASnapshot });
     }
     if bytes.len() < FILE_HEADER_LEN || !checksum_holds(bytes) {
         return Err(Error::BadHeader);

@@ -44,6 +44,7 @@ mod ids;
 mod layout;
 mod metadata;
 mod reader;
+pub mod snapshot;
 mod writer;
 
 pub use activity::{CopyDirection, Event, EventKind, MemoryCopy, Reading, Sample, Sensor};

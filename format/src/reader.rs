@@ -143,7 +143,7 @@ impl Capture {
     }
 
     fn scan(file: Box<dyn ReadAt>, len: u64) -> Result<Self, Error> {
-        frame::check_file_header(&file.read_at(0, len.min(FILE_HEADER_LEN as u64) as usize)?)?;
+        frame::check_file_header(&file.read_at(0, len.min(FILE_HEADER_LEN as u64) as usize)?, crate::MAGIC)?;
         let mut capture = Self { file, metadata: Metadata::default(), chunks: BTreeMap::new(), problems: Vec::new() };
         let mut head_budget = len.saturating_mul(MAX_HEAD_RATIO).saturating_add(MAX_HEAD_LEN as u64);
         let mut offset = FILE_HEADER_LEN as u64;
@@ -187,26 +187,14 @@ impl Capture {
 
     fn take_chunk(&mut self, frame: &Frame, bytes: Range<u64>, budget: &mut u64) -> Result<(), Error> {
         match frame.kind {
-            frame::METADATA => self.metadata.merge(self.head(frame, bytes.start, budget)?),
+            frame::METADATA => self.metadata.merge(read_head(&*self.file, frame, bytes.start, budget)?),
             frame::DISPATCHES | frame::IN_FLIGHT | frame::EVENTS | frame::COPIES | frame::SAMPLES | frame::READINGS => {
-                let chunk = Chunk::new(self.head(frame, bytes.start, budget)?, bytes, frame.tail_len)?;
+                let chunk = Chunk::new(read_head(&*self.file, frame, bytes.start, budget)?, bytes, frame.tail_len)?;
                 self.chunks.entry(frame.kind).or_default().push(chunk);
             }
             _ => {}
         }
         Ok(())
-    }
-
-    fn head<T: DeserializeOwned>(&self, frame: &Frame, offset: u64, budget: &mut u64) -> Result<T, Error> {
-        let stored = self.file.read_at(offset + FRAME_LEN as u64, frame.head_len as usize)?;
-        if crc32fast::hash(&stored) != frame.head_checksum {
-            return Err(Error::damaged("wrong checksum"));
-        }
-        let packed = blob::expand(&stored, (*budget).min(MAX_HEAD_LEN as u64) as usize)?;
-        *budget -= packed.len() as u64;
-        let mut decoder = rmp_serde::Deserializer::from_read_ref(&packed);
-        decoder.set_max_depth(32);
-        T::deserialize(&mut decoder).map_err(Error::damaged)
     }
 
     fn drop_chunks_without_layout(&mut self) {
@@ -239,6 +227,24 @@ impl Capture {
         in_flight.retain(|chunk| chunk.rows() > 0);
         self.chunks.entry(frame::DISPATCHES).or_default().extend(in_flight);
     }
+}
+
+/// Checks and decodes the head of the chunk at `offset`, and takes its expanded length off `budget`.
+pub(crate) fn read_head<T: DeserializeOwned>(
+    file: &dyn ReadAt,
+    frame: &Frame,
+    offset: u64,
+    budget: &mut u64,
+) -> Result<T, Error> {
+    let stored = file.read_at(offset + FRAME_LEN as u64, frame.head_len as usize)?;
+    if crc32fast::hash(&stored) != frame.head_checksum {
+        return Err(Error::damaged("wrong checksum"));
+    }
+    let packed = blob::expand(&stored, (*budget).min(MAX_HEAD_LEN as u64) as usize)?;
+    *budget -= packed.len() as u64;
+    let mut decoder = rmp_serde::Deserializer::from_read_ref(&packed);
+    decoder.set_max_depth(32);
+    T::deserialize(&mut decoder).map_err(Error::damaged)
 }
 
 fn damaged(bytes: Range<u64>, error: &Error) -> Problem {

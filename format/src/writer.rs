@@ -28,7 +28,7 @@ pub struct Writer<W> {
 impl<W: Write> Writer<W> {
     /// Starts a capture in `out`, which needs no buffering.
     pub fn new(mut out: W, effort: Effort) -> Result<Self, Error> {
-        out.write_all(&frame::file_header())?;
+        out.write_all(&frame::file_header(crate::MAGIC))?;
         Ok(Self { out, effort, tail: TailWriter::new(effort)?, scratch: Vec::new(), layouts: BTreeMap::new() })
     }
 
@@ -137,17 +137,27 @@ impl<W: Write> Writer<W> {
     }
 
     fn chunk(&mut self, kind: frame::Kind, head: &impl Serialize) -> Result<(), Error> {
-        let packed = rmp_serde::to_vec_named(head).map_err(io::Error::other)?;
-        let too_long = || Error::Invalid("the chunk is longer than the format allows".into());
-        if packed.len() > MAX_HEAD_LEN {
-            return Err(too_long());
-        }
-        let head = zstd::bulk::compress(&packed, self.effort.level())?;
-        let tail_len = self.tail.bytes.len().try_into().map_err(|_| too_long())?;
-        let frame = Frame { kind, head_len: head.len() as u32, tail_len, head_checksum: crc32fast::hash(&head) };
-        self.out.write_all(&[frame.to_bytes(), head].concat())?;
-        Ok(self.out.write_all(&self.tail.bytes)?)
+        write_chunk(&mut self.out, kind, head, &self.tail.bytes, self.effort)
     }
+}
+
+pub(crate) fn write_chunk(
+    out: &mut impl Write,
+    kind: frame::Kind,
+    head: &impl Serialize,
+    tail: &[u8],
+    effort: Effort,
+) -> Result<(), Error> {
+    let packed = rmp_serde::to_vec_named(head).map_err(io::Error::other)?;
+    let too_long = || Error::Invalid("the chunk is longer than the format allows".into());
+    if packed.len() > MAX_HEAD_LEN {
+        return Err(too_long());
+    }
+    let head = zstd::bulk::compress(&packed, effort.level())?;
+    let tail_len = tail.len().try_into().map_err(|_| too_long())?;
+    let frame = Frame { kind, head_len: head.len() as u32, tail_len, head_checksum: crc32fast::hash(&head) };
+    out.write_all(&[frame.to_bytes(), head].concat())?;
+    Ok(out.write_all(tail)?)
 }
 
 fn span(times: impl Iterator<Item = Interval>) -> Option<(u64, u64)> {

@@ -5,6 +5,7 @@ mod host;
 mod messages;
 mod planning;
 mod recorder;
+mod replay;
 mod run;
 mod sampling;
 
@@ -34,6 +35,10 @@ struct Cli {
 enum Command {
     /// Run a program and record its dispatches
     Run(Box<run::Args>),
+    /// Run a saved dispatch again, without its program
+    Replay(Box<replay::Args>),
+    #[command(hide = true)]
+    ReplayHere(replay::HereArgs),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Write the manual pages into a folder
@@ -50,6 +55,8 @@ fn main() -> ExitCode {
     };
     let result = match cli.command {
         Command::Run(args) => run::run(&args),
+        Command::Replay(args) => replay::replay(&args),
+        Command::ReplayHere(args) => replay::here(&args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "rcap", &mut script);

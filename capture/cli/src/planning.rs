@@ -86,7 +86,9 @@ impl CounterArgs {
             warnings.push(format!("ROCm's own counter definitions are not used: {error}"));
         }
         for path in &self.defs {
-            definitions.add_file(&DefinitionFile::read(path)?);
+            if definitions.add_file(&DefinitionFile::read(path)?) == 0 {
+                warnings.push(format!("{} defines nothing for {arch}", path.display()));
+            }
         }
         Ok(definitions)
     }

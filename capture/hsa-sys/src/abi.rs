@@ -28,7 +28,7 @@ macro_rules! handles {
     )*};
 }
 
-handles!(Agent SignalHandle Executable Symbol CodeObjectReader LoadedCodeObject MemoryPool);
+handles!(Agent SignalHandle Executable Symbol CodeObjectReader LoadedCodeObject MemoryPool PhysicalMemory);
 
 impl SignalHandle {
     pub const NONE: Self = Self(0);
@@ -36,10 +36,12 @@ impl SignalHandle {
 
 pub const SYSTEM_INFO_TIMESTAMP_FREQUENCY: u32 = 3;
 pub const AMD_SYSTEM_INFO_BUILD_VERSION: u32 = 0x200;
+pub const AMD_SYSTEM_INFO_XNACK_ENABLED: u32 = 0x206;
 pub const EXTENSION_AMD_LOADER: u16 = 0x201;
 
 pub const AGENT_INFO_DEVICE: u32 = 17;
 pub const AMD_AGENT_INFO_PRODUCT_NAME: u32 = 0xA009;
+pub const AMD_AGENT_INFO_MEMORY_AVAIL: u32 = 0xA015;
 pub const AMD_AGENT_INFO_TIMESTAMP_FREQUENCY: u32 = 0xA016;
 pub const AMD_AGENT_INFO_DRIVER_UID: u32 = 0xA112;
 pub const AMD_AGENT_INFO_NEAREST_CPU: u32 = 0xA113;
@@ -60,11 +62,17 @@ pub const SYMBOL_KIND_KERNEL: u32 = 1;
 
 pub const VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_CODE_OBJECT_STORAGE_MEMORY_BASE: u32 = 5;
 pub const VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_CODE_OBJECT_STORAGE_MEMORY_SIZE: u32 = 6;
+pub const VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_BASE: u32 = 9;
+pub const VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_SIZE: u32 = 10;
 
 pub const AMD_MEMORY_POOL_INFO_SEGMENT: u32 = 0;
 pub const AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS: u32 = 1;
 pub const AMD_SEGMENT_GLOBAL: u32 = 0;
 pub const AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT: u32 = 1;
+pub const AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED: u32 = 4;
+pub const ACCESS_PERMISSION_NONE: u32 = 0;
+pub const ACCESS_PERMISSION_RW: u32 = 3;
+pub const MEMORY_TYPE_PINNED: u32 = 1;
 pub const AMD_MEMORY_POOL_EXECUTABLE_FLAG: u32 = 4;
 pub const AMD_AGENT_MEMORY_POOL_INFO_ACCESS: u32 = 0;
 pub const AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED: u32 = 0;
@@ -110,6 +118,14 @@ pub struct PitchedPointer {
     pub base: *mut c_void,
     pub pitch: usize,
     pub slice: usize,
+}
+
+/// `hsa_amd_memory_access_desc_t`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct AccessGrant {
+    pub permissions: u32,
+    pub agent: Agent,
 }
 
 /// `ApiTableVersion`, which begins every table. `minor_id` is the table's size in bytes.

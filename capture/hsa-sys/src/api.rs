@@ -102,13 +102,27 @@ functions! {
     Core 64 hsa_agent_get_info(Agent, u32, *mut c_void) -> Status;
     Core 72 hsa_queue_create(Agent, u32, u32, QueueErrorCallback, *mut c_void, u32, u32, *mut *mut Queue) -> Status;
     Core 88 hsa_queue_destroy(*mut Queue) -> Status;
+    Core 280 hsa_memory_allocate(MemoryPool, usize, *mut *mut c_void) -> Status;
+    Core 288 hsa_memory_free(*mut c_void) -> Status;
     Core 296 hsa_memory_copy(*mut c_void, *const c_void, usize) -> Status;
     Core 312 hsa_signal_create(i64, u32, *const Agent, *mut SignalHandle) -> Status;
     Core 320 hsa_signal_destroy(SignalHandle) -> Status;
     Core 344 hsa_signal_store_relaxed(SignalHandle, i64);
     Core 352 hsa_signal_store_screlease(SignalHandle, i64);
     Core 368 hsa_signal_wait_scacquire(SignalHandle, u32, i64, u64, u32) -> i64;
+    Core 472 hsa_signal_exchange_relaxed(SignalHandle, i64) -> i64;
+    Core 480 hsa_signal_exchange_scacquire(SignalHandle, i64) -> i64;
+    Core 488 hsa_signal_exchange_screlease(SignalHandle, i64) -> i64;
+    Core 496 hsa_signal_exchange_scacq_screl(SignalHandle, i64) -> i64;
+    Core 504 hsa_signal_add_relaxed(SignalHandle, i64);
+    Core 512 hsa_signal_add_scacquire(SignalHandle, i64);
+    Core 520 hsa_signal_add_screlease(SignalHandle, i64);
+    Core 528 hsa_signal_add_scacq_screl(SignalHandle, i64);
     Core 552 hsa_signal_subtract_screlease(SignalHandle, i64);
+    Core 568 hsa_signal_cas_relaxed(SignalHandle, i64, i64) -> i64;
+    Core 576 hsa_signal_cas_scacquire(SignalHandle, i64, i64) -> i64;
+    Core 584 hsa_signal_cas_screlease(SignalHandle, i64, i64) -> i64;
+    Core 592 hsa_signal_cas_scacq_screl(SignalHandle, i64, i64) -> i64;
     Core 688 hsa_executable_destroy(Executable) -> Status;
     Core 704 hsa_executable_freeze(Executable, *const c_char) -> Status;
     Core 760 hsa_executable_symbol_get_info(Symbol, u32, *mut c_void) -> Status;
@@ -135,6 +149,13 @@ functions! {
         *mut c_void, Agent, *const c_void, Agent, usize, u32, *const SignalHandle, SignalHandle, u32, bool) -> Status;
     AmdExt 160 hsa_amd_agent_memory_pool_get_info(Agent, MemoryPool, u32, *mut c_void) -> Status;
     AmdExt 168 hsa_amd_agents_allow_access(u32, *const Agent, *const u32, *const c_void) -> Status;
+    AmdExt 192 hsa_amd_memory_lock(*mut c_void, usize, *const Agent, i32, *mut *mut c_void) -> Status;
+    AmdExt 200 hsa_amd_memory_unlock(*mut c_void) -> Status;
+    AmdExt 208 hsa_amd_memory_fill(*mut c_void, u32, usize) -> Status;
+    AmdExt 216 hsa_amd_interop_map_buffer(
+        u32, *const Agent, i32, u32, *mut usize, *mut *mut c_void, *mut usize, *mut *const c_void) -> Status;
+    AmdExt 256 hsa_amd_ipc_memory_create(*mut c_void, usize, *mut c_void) -> Status;
+    AmdExt 264 hsa_amd_ipc_memory_attach(*const c_void, usize, u32, *const Agent, *mut *mut c_void) -> Status;
     AmdExt 280 hsa_amd_signal_create(i64, u32, *const Agent, u64, *mut SignalHandle) -> Status;
     AmdExt 312 hsa_amd_queue_intercept_create(
         Agent, u32, u32, QueueErrorCallback, *mut c_void, u32, u32, *mut *mut Queue) -> Status;
@@ -143,4 +164,16 @@ functions! {
     AmdExt 336 hsa_amd_memory_async_copy_rect(
         *const PitchedPointer, *const [u32; 3], *const PitchedPointer, *const [u32; 3], *const [u32; 3], Agent, u32, u32,
         *const SignalHandle, SignalHandle) -> Status;
+    AmdExt 352 hsa_amd_memory_lock_to_pool(
+        *mut c_void, usize, *const Agent, i32, MemoryPool, u32, *mut *mut c_void) -> Status;
+    AmdExt 384 hsa_amd_svm_attributes_set(*mut c_void, usize, *mut c_void, usize) -> Status;
+    AmdExt 440 hsa_amd_portable_export_dmabuf(*const c_void, usize, *mut i32, *mut u64) -> Status;
+    AmdExt 456 hsa_amd_vmem_address_reserve(*mut *mut c_void, usize, u64, u64) -> Status;
+    AmdExt 472 hsa_amd_vmem_handle_create(MemoryPool, usize, u32, u64, *mut PhysicalMemory) -> Status;
+    AmdExt 488 hsa_amd_vmem_map(*mut c_void, usize, usize, PhysicalMemory, u64) -> Status;
+    AmdExt 496 hsa_amd_vmem_unmap(*mut c_void, usize) -> Status;
+    AmdExt 504 hsa_amd_vmem_set_access(*mut c_void, usize, *const AccessGrant, usize) -> Status;
+    AmdExt 520 hsa_amd_vmem_export_shareable_handle(*mut i32, PhysicalMemory, u64) -> Status;
+    AmdExt 528 hsa_amd_vmem_import_shareable_handle(i32, *mut PhysicalMemory) -> Status;
+    AmdExt 600 hsa_amd_portable_export_dmabuf_v2(*const c_void, usize, *mut i32, *mut u64, u64) -> Status;
 }

@@ -78,10 +78,14 @@ impl Hsa {
         }
     }
 
-    /// The GPUs that this process can see.
-    pub fn gpus(&self) -> Vec<Agent> {
+    /// The CPUs, and the GPUs that this process can see.
+    pub fn agents(&self) -> Vec<Agent> {
         // SAFETY: `collect` passes a matching visitor and argument.
-        let mut agents = collect(|visit, data| unsafe { (self.api.hsa_iterate_agents)(visit, data) });
+        collect(|visit, data| unsafe { (self.api.hsa_iterate_agents)(visit, data) })
+    }
+
+    pub fn gpus(&self) -> Vec<Agent> {
+        let mut agents = self.agents();
         // SAFETY: the device type is a 32-bit enum.
         agents.retain(|&agent| unsafe { self.agent_info(agent, abi::AGENT_INFO_DEVICE) } == Ok(abi::DEVICE_TYPE_GPU));
         agents
@@ -119,6 +123,11 @@ impl Hsa {
             1_000_000_000 => ticks,
             rate => (u128::from(ticks) * 1_000_000_000 / u128::from(rate)) as u64,
         }
+    }
+
+    /// Converts nanoseconds since boot to ticks of the system clock.
+    pub fn ticks(&self, nanoseconds: u64) -> u64 {
+        (u128::from(nanoseconds) * u128::from(self.ticks_per_second) / 1_000_000_000) as u64
     }
 
     /// When the packet that completed `signal` ran, on the system clock.

@@ -1,6 +1,7 @@
 //! Loaded code: its kernels, their resources, and the code objects behind them.
 
 use std::ffi::c_void;
+use std::ops::Range;
 
 use crate::abi::{self, Executable, LoadedCodeObject, Status, Symbol};
 use crate::hsa::info;
@@ -58,6 +59,12 @@ impl Hsa {
         unsafe { info("reading a symbol", |out| (self.api.hsa_executable_symbol_get_info)(symbol, attribute, out)) }
     }
 
+    /// The address of the kernel with this symbol.
+    pub fn find_kernel(&self, executable: Executable, name: &str) -> Option<u64> {
+        let mut kernels = self.symbols(executable).into_iter().filter_map(|symbol| self.kernel(symbol));
+        kernels.find(|kernel| kernel.name == name).map(|kernel| kernel.object)
+    }
+
     /// The kernel that `symbol` stands for, if it is one.
     pub fn kernel(&self, symbol: Symbol) -> Option<KernelSymbol> {
         // SAFETY: kind and length are 32 bits wide and the object 64; the name fills exactly its stated length.
@@ -92,6 +99,38 @@ impl Loader {
             let size = ask(abi::VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_CODE_OBJECT_STORAGE_MEMORY_SIZE)?;
             (base != 0).then(|| std::slice::from_raw_parts(base as *const u8, size as usize))
         }
+    }
+
+    /// The addresses that a code object was loaded to.
+    pub fn extent(&self, code: LoadedCodeObject) -> Option<Range<u64>> {
+        let get = self.loaded_code_object_get_info?;
+        // SAFETY: both attributes are u64.
+        let ask = |attribute| unsafe { info::<u64>("reading a code object", |out| get(code, attribute, out)).ok() };
+        let base = ask(abi::VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_BASE)?;
+        Some(base..base + ask(abi::VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_SIZE)?)
+    }
+
+    /// Where the writable segments of a code object lie, from the start of its [`extent`](Self::extent). They hold its
+    /// variables, including those that have no symbol.
+    pub fn variable_segments(image: &[u8]) -> Option<Vec<Range<u64>>> {
+        const LOADED: u64 = 1;
+        const WRITABLE: u64 = 2;
+        let field = |at: u64, len: usize| {
+            let bytes = image.get(usize::try_from(at).ok()?..)?.get(..len)?;
+            Some(bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
+        };
+        let (table, entry_len, entries) = (field(32, 8)?, field(54, 2)?, field(56, 2)?);
+        let mut segments = Vec::new();
+        for index in 0..entries {
+            let header = table.checked_add(index * entry_len).filter(|&at| at < image.len() as u64)?;
+            if field(header, 4)? == LOADED {
+                let (start, len) = (field(header + 16, 8)?, field(header + 40, 8)?);
+                segments.push((field(header + 4, 4)? & WRITABLE != 0, start..start.checked_add(len)?));
+            }
+        }
+        let first = segments.iter().map(|(_, segment)| segment.start).min()?;
+        let writable = segments.into_iter().filter(|(writable, segment)| *writable && !segment.is_empty());
+        Some(writable.map(|(_, segment)| segment.start - first..segment.end - first).collect())
     }
 
     /// The 64-byte descriptor of a loaded kernel.

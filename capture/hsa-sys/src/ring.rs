@@ -36,6 +36,10 @@ impl QueueRing {
         self.queue().size.into()
     }
 
+    pub fn is_cooperative(self) -> bool {
+        self.queue().kind == crate::abi::QUEUE_TYPE_COOPERATIVE
+    }
+
     pub fn doorbell(self) -> SignalHandle {
         self.queue().doorbell_signal
     }

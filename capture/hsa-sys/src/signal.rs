@@ -1,4 +1,5 @@
 use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
 use crate::abi::{self, SignalHandle, SignalMemory, Times};
 use crate::{Hsa, Result};
@@ -25,6 +26,14 @@ impl Signal {
         unsafe { (hsa.api.hsa_signal_destroy)(self.0) };
     }
 
+    /// The same for a signal that cannot be moved out of its owner.
+    ///
+    /// # Safety
+    /// It must not be used again.
+    pub unsafe fn destroy_in_place(&self, hsa: &Hsa) {
+        Self(self.0).destroy(hsa);
+    }
+
     pub fn handle(&self) -> SignalHandle {
         self.0
     }
@@ -36,6 +45,19 @@ impl Signal {
     /// Sets the value. Later loads by this thread are not moved ahead of it.
     pub fn set(&self, value: i64) {
         self.memory().value.store(value, Ordering::SeqCst);
+    }
+
+    /// Waits for the value to fall to 0, unless `give_up` says so first. Returns whether it has.
+    pub fn wait(&self, mut give_up: impl FnMut() -> bool) -> bool {
+        let start = Instant::now();
+        while self.value() > 0 {
+            if give_up() {
+                return false;
+            }
+            // The longer it has taken, the less a late answer matters.
+            std::thread::sleep((start.elapsed() / 8).min(Duration::from_millis(1)));
+        }
+        true
     }
 
     /// Prepares a signal that no packet refers to for its next use.

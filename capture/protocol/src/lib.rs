@@ -5,6 +5,7 @@ pub mod handover;
 mod plan;
 mod rank;
 pub mod record;
+pub mod replay;
 pub mod ring;
 pub mod sampling;
 

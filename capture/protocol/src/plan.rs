@@ -21,6 +21,8 @@ pub struct Plan {
     /// The stretch of boot time in which launches are recorded.
     pub window_ns: (u64, u64),
     pub turns: Turns,
+    /// Whether each chosen dispatch is saved, with its code and memory.
+    pub snapshots: bool,
     pub sampling: Option<crate::sampling::SamplingPlan>,
     /// How long a dispatch may be kept waiting for the GPU.
     pub hold_timeout_ns: u64,
@@ -32,6 +34,8 @@ pub enum Turns {
     /// The launches of each kernel and shape take turns through the passes. One pass is the simplest case.
     #[default]
     Rotate,
+    /// Each chosen dispatch is run once per pass, with memory put back in between.
+    Repeat { restore_host_memory: bool },
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -80,8 +84,13 @@ impl Plan {
         rmp_serde::from_slice(bytes).ok()
     }
 
-    /// Whether any GPU has counters to collect.
+    /// Whether chosen dispatches are to have their GPU to themselves.
     pub fn counts(&self) -> bool {
-        self.gpus.iter().any(|gpu| !gpu.passes.is_empty())
+        self.snapshots || self.gpus.iter().any(|gpu| !gpu.passes.is_empty())
+    }
+
+    /// Whether the library has to know the program's memory.
+    pub fn tracks_memory(&self) -> bool {
+        self.snapshots || self.turns != Turns::Rotate
     }
 }

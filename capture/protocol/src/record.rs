@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
+use crate::replay::{ReplayTally, SnapshotHead};
+
 /// A fixed-size record, which bytes of any length may follow.
 pub trait Record: Pod {
     const KIND: u32;
@@ -59,8 +61,8 @@ records! {
         layout: u32,
         /// An [`Outcome`].
         outcome: u32,
-        /// The other kernel that the outcome speaks of, or 0.
-        other_kernel: u32,
+        /// The other kernel that the outcome speaks of, or 0; for [`Outcome::RanOnce`], an [`Obstacle`].
+        detail: u32,
         /// How many times the dispatch has run before, under kernel replay. The run with 0 is sent last.
         repeat: u32,
     }
@@ -94,6 +96,14 @@ records! {
         start_ns: u64,
         end_ns: u64,
     }
+
+    /// The next bytes of the snapshot that a [`Message::SnapshotBegins`] announced follow.
+    7 struct SnapshotPiece {
+        address: u64,
+        /// A [`Part`].
+        part: u32,
+        unused: u32,
+    }
 }
 
 const _: () = assert!(size_of::<Launch>() == 64);
@@ -126,6 +136,30 @@ codes! {
         /// The other kernel ran beside it.
         Overlapped,
         OverlappedByProcess,
+        /// It has the counters of some passes only, as it could not safely be run again.
+        RanOnce,
+    }
+
+    /// Why a dispatch cannot be repeated or saved.
+    enum Obstacle {
+        SharedWithProcess,
+        SharedWithGpu,
+        UnifiedMemory,
+        Collectives,
+        CopyInFlight,
+        NoRoom,
+        HostMemoryChanged,
+        TimedOut,
+        RuntimeFailed,
+        Cooperative,
+        UnknownCode,
+    }
+
+    /// What a [`SnapshotPiece`] holds.
+    enum Part {
+        Code,
+        Before,
+        After,
     }
 
     /// What an [`Annotation`] does.
@@ -171,6 +205,12 @@ pub enum Message {
         shapes: Vec<Shape>,
     },
     Warning(String),
+    /// What kernel replay did for one dispatch.
+    Replayed(ReplayTally),
+    /// A process sends one snapshot at a time.
+    SnapshotBegins(Box<SnapshotHead>),
+    /// Gives the dispatch's duration, or why the snapshot is to be thrown away.
+    SnapshotEnds(Result<u64, String>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -204,6 +244,6 @@ impl Message {
 impl Outcome {
     /// Whether counters were asked of the dispatch and not obtained.
     pub fn is_unmeasured(self) -> bool {
-        !matches!(self, Self::Measured | Self::NotChosen)
+        !matches!(self, Self::Measured | Self::NotChosen | Self::RanOnce)
     }
 }

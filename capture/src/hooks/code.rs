@@ -30,7 +30,11 @@ unsafe extern "C" fn load(
         let status = (api().hsa_executable_load_agent_code_object)(executable, agent, reader, options, out);
         if status == Status::SUCCESS {
             with_runtime(|runtime| {
-                runtime.loader.image(*out).map(|image| runtime.link.kernels.code_loaded(executable, image))
+                let image = runtime.loader.image(*out)?;
+                runtime.link.kernels.code_loaded(executable, image);
+                let keep = runtime.link.plan.snapshots;
+                runtime.memory.as_ref()?.code_loaded(executable, agent, runtime.loader.extent(*out)?, image, keep);
+                Some(())
             });
         }
         status
@@ -47,7 +51,11 @@ unsafe extern "C" fn freeze(executable: Executable, options: *const c_char) -> S
 }
 
 unsafe extern "C" fn destroy(executable: Executable) -> Status {
-    with_runtime(|runtime| runtime.link.kernels.unloaded(Some(executable)));
+    with_runtime(|runtime| {
+        let _gate = runtime.between_replays();
+        runtime.link.kernels.unloaded(Some(executable));
+        runtime.memory.as_ref().inspect(|memory| memory.code_unloaded(executable));
+    });
     // SAFETY: the program's own call.
     unsafe { (api().hsa_executable_destroy)(executable) }
 }

@@ -3,6 +3,7 @@
 
 mod code;
 mod copies;
+mod memory;
 mod queues;
 mod signals;
 
@@ -57,6 +58,9 @@ pub unsafe fn install(table: &RootTable) {
         table.replace(slot::hsa_shut_down, shut_down);
         code::install(table);
         copies::install(table);
+        if runtime.memory.is_some() {
+            memory::install(table);
+        }
         queues::install(table);
         signals::install(table);
     }

@@ -147,6 +147,8 @@ unsafe extern "C" fn destroy(handle: *mut abi::Queue) -> Status {
             doomed = queue.hardware.get().copied().unwrap_or(doomed);
         }
         runtime.wait_until(|| queue.gpu.is_idle(Some(&queue)));
+        lock(&queue.gpu.state).arbiter.cancel_replays();
+        let _gate = runtime.between_replays();
         DOORBELLS.remove(queue.proxy);
         {
             let mut state = lock(&queue.gpu.state);

@@ -19,11 +19,37 @@ macro_rules! hook_stores {
     })*};
 }
 
+/// Hooks the other ways to arm a signal again, after which a copy that used it could no longer be seen to have finished.
+macro_rules! hook_updates {
+    ($table:ident: $($function:ident($($operand:ident),*) -> $result:ty;)*) => {$({
+        unsafe extern "C" fn hook(signal: SignalHandle, $($operand: i64),*) -> $result {
+            with_runtime(|runtime| runtime.copies.collect_one(runtime, signal));
+            // SAFETY: the program's own call.
+            unsafe { (api().$function)(signal, $($operand),*) }
+        }
+        $table.replace(slot::$function, hook);
+    })*};
+}
+
 pub unsafe fn install(table: &RootTable) {
     // SAFETY: see the caller.
     unsafe {
         hook_stores!(table: hsa_signal_store_relaxed hsa_signal_store_screlease);
         hook_stores!(table: hsa_signal_silent_store_relaxed hsa_signal_silent_store_screlease);
+        hook_updates! { table:
+            hsa_signal_exchange_relaxed(value) -> i64;
+            hsa_signal_exchange_scacquire(value) -> i64;
+            hsa_signal_exchange_screlease(value) -> i64;
+            hsa_signal_exchange_scacq_screl(value) -> i64;
+            hsa_signal_add_relaxed(value) -> ();
+            hsa_signal_add_scacquire(value) -> ();
+            hsa_signal_add_screlease(value) -> ();
+            hsa_signal_add_scacq_screl(value) -> ();
+            hsa_signal_cas_relaxed(expected, value) -> i64;
+            hsa_signal_cas_scacquire(expected, value) -> i64;
+            hsa_signal_cas_screlease(expected, value) -> i64;
+            hsa_signal_cas_scacq_screl(expected, value) -> i64;
+        }
         table.replace(slot::hsa_signal_destroy, destroy);
         table.replace(slot::hsa_amd_profiling_get_dispatch_time, dispatch_time);
         table.replace(slot::hsa_amd_profiling_get_async_copy_time, copy_time);

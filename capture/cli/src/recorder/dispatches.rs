@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use rcap_format::{
     AgentId, Dispatch, DispatchId, Dispatches, Interval, Launch, QueueId, RangeId, Source, Status, TextId, ThreadId,
 };
-use rcap_protocol::record::{self, Completion, Outcome};
+use rcap_protocol::record::{self, Completion, Obstacle, Outcome};
 
 use super::Context;
 use super::sink::{BATCH_ROWS, RawCounters, Sink};
@@ -19,7 +19,8 @@ const MAX_IN_FLIGHT: usize = 1 << 22;
 #[derive(Default)]
 pub struct InFlight {
     launches: HashMap<u64, Submitted>,
-    /// The words for each outcome, GPU and other kernel.
+    pub last_id: u64,
+    /// The words for each outcome, GPU and detail.
     reasons: HashMap<(Outcome, AgentId, u32), TextId>,
 }
 
@@ -38,8 +39,11 @@ impl Submitted {
         let mut launch = Launch::new(kernel, record.grid, record.workgroup.map(u32::from));
         (launch.lds_bytes, launch.scratch_bytes) = (Some(record.lds_bytes), Some(record.scratch_bytes));
         let mut dispatch = Dispatch::default();
-        (dispatch.id, dispatch.queue, dispatch.thread) =
-            (DispatchId(record.id), Some(QueueId(record.queue)), Some(ThreadId(record.thread)));
+        (dispatch.id, dispatch.queue, dispatch.thread) = (
+            DispatchId(record.id.wrapping_add(names.id_offset)),
+            Some(QueueId(record.queue)),
+            Some(ThreadId(record.thread)),
+        );
         (dispatch.range, dispatch.submit_ns, dispatch.status) = (self.range, Some(record.submit_ns), status);
         (Source::new(names.process, AgentId(record.node), None), launch, dispatch)
     }
@@ -58,6 +62,7 @@ impl InFlight {
             return None;
         }
         context.report.seen += 1;
+        self.last_id = self.last_id.max(record.id);
         self.launches.insert(record.id, Submitted { record, range, is_written: false }).is_none().then_some(())
     }
 
@@ -86,10 +91,9 @@ impl InFlight {
         let is_timed = completion.start_ns != 0 && completion.start_ns <= completion.end_ns;
         dispatch.time = is_timed.then(|| Interval::new(completion.start_ns, completion.end_ns));
         if outcome != Outcome::Measured {
-            let key = (outcome, source.agent, completion.other_kernel);
+            let key = (outcome, source.agent, completion.detail);
             dispatch.reason = Some(*self.reasons.entry(key).or_insert_with(|| {
-                let other = names.kernels.get(&completion.other_kernel).map(|&kernel| sink.kernel_name(kernel));
-                let text = reason(outcome, other, names.cannot_count.get(&source.agent));
+                let text = reason(outcome, completion.detail, names, sink, names.cannot_count.get(&source.agent));
                 report.reasons.entry(sink.text(&text)).or_default().text = text.clone();
                 sink.text(&text)
             }));
@@ -138,13 +142,19 @@ impl InFlight {
     }
 }
 
-fn reason(outcome: Outcome, other_kernel: Option<String>, cannot_count: Option<&String>) -> String {
-    let other = other_kernel.unwrap_or_else(|| "another process".into());
+fn reason(outcome: Outcome, detail: u32, names: &Names, sink: &Sink, cannot_count: Option<&String>) -> String {
+    let other = names.kernels.get(&detail).map_or("another process".into(), |&kernel| sink.kernel_name(kernel));
     match outcome {
         Outcome::Measured => String::new(),
         Outcome::NotChosen => "not chosen for counting".into(),
         Outcome::NoCounters => {
             cannot_count.map_or("its GPU has no counter support".into(), |cause| format!("no counter support: {cause}"))
+        }
+        Outcome::RanOnce => {
+            format!(
+                "not run again for the other passes, because {}",
+                Obstacle::from_code(detail).map_or("of a fault", Obstacle::words)
+            )
         }
         Outcome::Collective => "a collective kernel, which is never held back for counting".into(),
         Outcome::Released => format!("released after the hold time-out, while {other} had the GPU"),

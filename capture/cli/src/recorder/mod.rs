@@ -5,12 +5,13 @@ mod copies;
 mod dispatches;
 mod report;
 mod sink;
+pub mod snapshots;
 mod stream;
 
 use std::collections::HashMap;
 use std::fs::File;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
@@ -18,10 +19,12 @@ use anyhow::{Context as _, Result};
 use rcap_format::{Counter, End, Metadata, Process, ProcessId};
 use rcap_protocol::handover::Listener;
 use rcap_protocol::{Plan, boot_ns};
+use rustix::process::Pid;
 
 use crate::messages::{self, count};
 use crate::planning::Planned;
-use crate::sampling::{SampleArgs, Sensors};
+use crate::run::Args;
+use crate::sampling::Sensors;
 use report::Report;
 pub use sink::Sink;
 pub use stream::Names;
@@ -42,6 +45,8 @@ pub struct Recorder {
     streams: Vec<Stream>,
     /// The processes of this run that launched kernels, each with the time at which the system started it.
     launchers: Vec<(u64, ProcessId, Process)>,
+    /// The last dispatch id of each process that has ended.
+    last_ids: HashMap<Pid, u64>,
     replay: u32,
     processes: u32,
     last_flush: Instant,
@@ -54,25 +59,33 @@ pub struct Context {
     /// The counters of each GPU's node and pass, still without their shapes.
     planned: HashMap<(u32, u32), Vec<Counter>>,
     window_ns: (u64, u64),
+    snapshot_folder: Option<PathBuf>,
 }
 
 impl Recorder {
-    pub fn new(file: File, path: &Path, facts: Metadata, planned: &Planned, sampling: &SampleArgs) -> Result<Self> {
+    pub fn new(file: File, path: &Path, facts: Metadata, planned: &Planned, args: &Args) -> Result<Self> {
         let passes = planned.gpus.iter().flat_map(|(target, gpu)| {
             gpu.passes.iter().map(|pass| ((target.node, pass.plan.number), pass.counters.clone()))
         });
         let warnings: Vec<_> = facts.notes.iter().map(|note| note.text.clone()).collect();
         let mut sink = Sink::new(file, path, facts).with_context(|| format!("cannot write {}", path.display()))?;
         warnings.iter().for_each(messages::warn);
-        let sensors = Sensors::start(sampling, &mut sink);
-        let context = Context { sink, report: Report::default(), planned: passes.collect(), window_ns: (0, u64::MAX) };
-        let (streams, launchers) = Default::default();
+        let sensors = Sensors::start(&args.sampling, &mut sink);
+        let context = Context {
+            sink,
+            report: Report::default(),
+            planned: passes.collect(),
+            window_ns: (0, u64::MAX),
+            snapshot_folder: args.snapshot.clone(),
+        };
+        let (streams, launchers, last_ids) = Default::default();
         Ok(Self {
             context,
             sensors,
             listener: None,
             streams,
             launchers,
+            last_ids,
             replay: 0,
             processes: 0,
             last_flush: Instant::now(),
@@ -94,8 +107,13 @@ impl Recorder {
     pub fn poll(&mut self) -> bool {
         for (pid, ring) in self.listener.as_mut().map(Listener::receive).unwrap_or_default() {
             self.processes += 1;
+            // A second ring from one process means that it has replaced its image.
+            if let Some(index) = self.streams.iter().position(|stream| stream.pid() == pid) {
+                let earlier = self.streams.remove(index);
+                self.close(earlier);
+            }
             match Stream::open(ProcessId(self.processes), pid, self.replay, ring) {
-                Ok(stream) => self.streams.push(stream),
+                Ok(stream) => self.streams.push(stream.numbered_after(self.last_ids.get(&pid).copied().unwrap_or(0))),
                 Err(error) => self.warn(format!("process {} is not recorded: {error}", pid.as_raw_pid())),
             }
         }
@@ -112,7 +130,9 @@ impl Recorder {
         records >= BUSY_RECORDS
     }
 
-    fn close(&mut self, stream: Stream) {
+    fn close(&mut self, mut stream: Stream) {
+        stream.drain(&mut self.context);
+        self.last_ids.insert(stream.pid(), stream.last_id());
         self.launchers.extend(stream.close(&mut self.context));
     }
 
@@ -150,13 +170,13 @@ impl Recorder {
 
     /// Closes the capture and says what is in it.
     pub fn finish(mut self, status: ExitStatus, path: &Path) {
-        let Context { mut sink, report, .. } = self.context;
+        let Context { mut sink, report, snapshot_folder, .. } = self.context;
         self.sensors.flush(&mut sink);
         report.explain(&mut sink);
         let mut end = End::default();
         (end.end_ns, end.exit_code, end.signal) = (Some(boot_ns()), status.code(), status.signal());
         let is_whole = sink.finish(end);
-        report.print(path, is_whole);
+        report.print(path, is_whole, snapshot_folder.as_deref());
     }
 }
 

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rcap_format::{KernelId, Note, TextId};
 use rcap_protocol::record::Outcome;
+use rcap_protocol::replay::ReplayTally;
 use rcap_protocol::ring::Header;
 
 use super::sink::Sink;
@@ -23,6 +24,7 @@ pub struct Report {
     pub seen: u64,
     /// Device-wide samples.
     pub samples: u64,
+    pub snapshots: u64,
     pub unfinished: u64,
     pub reasons: BTreeMap<TextId, Reason>,
     counted: u64,
@@ -34,6 +36,7 @@ pub struct Report {
     paused: u64,
     after_stop: u64,
     unknown_packets: u64,
+    replay: ReplayTally,
 }
 
 #[derive(Default)]
@@ -82,6 +85,28 @@ impl Report {
         }
     }
 
+    pub fn add_replay(&mut self, one: ReplayTally) {
+        let all = &mut self.replay;
+        let totals =
+            [&mut all.saved_on_device, &mut all.saved_on_host, &mut all.compared, &mut all.restored, &mut all.restores];
+        for (total, bytes) in
+            totals.into_iter().zip([one.saved_on_device, one.saved_on_host, one.compared, one.restored, one.restores])
+        {
+            *total = total.saturating_add(bytes);
+        }
+    }
+
+    fn replay_traffic(&self) -> Option<String> {
+        let ReplayTally { saved_on_device, saved_on_host, compared, restored, restores } = self.replay;
+        let saved = saved_on_device.saturating_add(saved_on_host);
+        (restores > 0).then(|| {
+            format!(
+                "kernel replay saved {saved} bytes ({saved_on_device} in device memory), compared {compared} and restored {restored}, before {}",
+                count(restores, "repeated pass")
+            )
+        })
+    }
+
     fn left_out(&self) -> impl Iterator<Item = (u64, &'static str)> {
         let tallies = [
             (self.outside_window, "outside the time that --delay and --duration chose"),
@@ -98,6 +123,10 @@ impl Report {
         }
         for (number, when) in self.left_out() {
             sink.facts.notes.push(Note::remark(format!("{} {when}: not recorded", count(number, "dispatch"))));
+        }
+        if let Some(traffic) = self.replay_traffic() {
+            let caches = "caches were not flushed between passes, so passes after a dispatch's first met warm caches";
+            sink.facts.notes.extend([Note::remark(caches), Note::remark(traffic)]);
         }
         if self.unknown_packets > 0 {
             let packets = count(self.unknown_packets, "vendor packet");
@@ -123,7 +152,7 @@ impl Report {
         }
     }
 
-    pub fn print(&self, path: &Path, is_whole: bool) {
+    pub fn print(&self, path: &Path, is_whole: bool, snapshot_folder: Option<&Path>) {
         let seen = self.left_out().fold(self.seen, |all, tally| all.saturating_add(tally.0));
         let timed = (self.chosen + self.not_chosen).saturating_sub(self.untimed);
         let runs = if self.runs > 1 { format!(" in {} runs", self.runs) } else { String::new() };
@@ -149,6 +178,11 @@ impl Report {
             if number > 0 {
                 let _ = write!(text, "\n  {number} {fate}");
             }
+        }
+        self.replay_traffic().into_iter().for_each(|traffic| _ = write!(text, "\n  {traffic}"));
+        if let Some(folder) = snapshot_folder {
+            let _ =
+                write!(text, "\n  {} in {}, for `rcap replay`", count(self.snapshots, "snapshot"), folder.display());
         }
         say(text);
         let path = path.display();

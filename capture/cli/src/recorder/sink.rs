@@ -127,6 +127,10 @@ impl Sink {
         }
     }
 
+    pub fn run(&self) -> &Run {
+        &self.run
+    }
+
     pub fn update_run(&mut self, change: impl FnOnce(&mut Run)) {
         change(&mut self.run);
         self.facts.run = Some(self.run.clone());

@@ -5,7 +5,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
 use rcap_format::{AgentId, Dimension, KernelId, Layout, LayoutId, Process, ProcessId};
-use rcap_protocol::record::{Annotation, Completion, CopyEnd, CopyStart, Launch, Message, Packed, Record, Shape};
+use rcap_protocol::record::{
+    Annotation, Completion, CopyEnd, CopyStart, Launch, Message, Packed, Record, Shape, SnapshotPiece,
+};
 use rcap_protocol::ring::{Consumer, MAX_RECORD_LEN};
 use rustix::process::Pid;
 
@@ -13,6 +15,7 @@ use super::annotations::Annotations;
 use super::copies::Copies;
 use super::dispatches::InFlight;
 use super::sink::{RawCounters, Sink};
+use super::snapshots::Snapshots;
 use super::{Context, role};
 use crate::host;
 use crate::messages::count;
@@ -37,12 +40,15 @@ pub struct Decoder {
     annotations: Annotations,
     copies: Copies,
     samples: Samples,
+    snapshots: Snapshots,
     rejected: u64,
 }
 
 /// What the process's own ids stand for.
 pub struct Names {
     pub process: ProcessId,
+    /// Added to dispatch ids, so that they go on from those of an earlier image with the same process id.
+    pub id_offset: u64,
     pub kernels: HashMap<u32, KernelId>,
     pub layouts: HashMap<u32, Buffer>,
     /// Why a GPU that should count does not.
@@ -74,6 +80,20 @@ impl Stream {
         Ok(Self { ring: Consumer::open(ring)?, pid, started, is_corrupt: false, decoder: Decoder::new(id, process) })
     }
 
+    pub fn pid(&self) -> Pid {
+        self.pid
+    }
+
+    /// The highest dispatch id so far.
+    pub fn last_id(&self) -> u64 {
+        self.decoder.names.id_offset.wrapping_add(self.decoder.in_flight.last_id)
+    }
+
+    pub fn numbered_after(mut self, id: u64) -> Self {
+        self.decoder.names.id_offset = id;
+        self
+    }
+
     pub fn is_alive(&self) -> bool {
         let is_running = |state: &str| state != "Z" || status_field(self.pid, 17).is_some_and(|threads| threads != "1");
         status_field(self.pid, 0).is_some_and(|state| is_running(&state))
@@ -101,10 +121,9 @@ impl Stream {
         samples.flush(sink);
     }
 
-    /// Takes the last records and closes whatever is open. Returns the process if it launched any kernel.
-    pub fn close(mut self, context: &mut Context) -> Option<(u64, ProcessId, Process)> {
-        self.drain(context);
-        let (header, pid, Decoder { process, names, in_flight, annotations, copies, mut samples, rejected }) =
+    /// Closes whatever is open. Returns the process if it launched any kernel.
+    pub fn close(self, context: &mut Context) -> Option<(u64, ProcessId, Process)> {
+        let (header, pid, Decoder { process, names, in_flight, annotations, copies, mut samples, rejected, .. }) =
             (self.ring.header(), self.pid.as_raw_pid(), self.decoder);
         let stopped_ns = header.stopped_ns.load(Relaxed);
         header.closed.store(1, Relaxed);
@@ -146,8 +165,17 @@ pub fn split<R: Record>(bytes: &[u8]) -> Option<(R, &[u8])> {
 impl Decoder {
     pub fn new(id: ProcessId, process: Process) -> Self {
         let (kernels, layouts, cannot_count, in_flight, annotations, copies) = Default::default();
-        let names = Names { process: id, kernels, layouts, cannot_count };
-        Self { process, names, in_flight, annotations, copies, samples: Samples::default(), rejected: 0 }
+        let names = Names { process: id, id_offset: 0, kernels, layouts, cannot_count };
+        Self {
+            process,
+            names,
+            in_flight,
+            annotations,
+            copies,
+            samples: Samples::default(),
+            snapshots: Snapshots::default(),
+            rejected: 0,
+        }
     }
 
     pub fn take(&mut self, kind: u32, bytes: &[u8], context: &mut Context) {
@@ -173,6 +201,10 @@ impl Decoder {
                 self.copies.start(start, self.annotations.innermost(start.thread), &context.sink)
             }
             CopyEnd::KIND => self.copies.end(split(bytes)?.0, self.names.process, &mut context.sink),
+            SnapshotPiece::KIND => {
+                let (piece, bytes) = split(bytes)?;
+                self.snapshots.piece(piece, bytes, context)
+            }
             Packed::KIND => self.message(Message::from_bytes(bytes)?, context),
             _ => self.samples.take(kind, bytes, &self.names, context),
         }
@@ -208,6 +240,9 @@ impl Decoder {
                 let buffer = describe_buffer(node, pass, words as usize, shapes, context)?;
                 self.names.layouts.insert(id, buffer);
             }
+            Message::Replayed(tally) => context.report.add_replay(tally),
+            Message::SnapshotBegins(head) => self.snapshots.begin(*head, self.process.pid.unwrap_or(0), context)?,
+            Message::SnapshotEnds(duration_ns) => self.snapshots.end(duration_ns, context),
             Message::Warning(text) => sink.warn(text),
         }
         Some(())

@@ -37,6 +37,12 @@ pub struct Args {
     /// How several passes are taken [default: app]
     #[arg(long, value_name = "MODE")]
     pub replay: Option<Replay>,
+    /// With --replay kernel: put pinned and managed host memory back too. Safe only if no other thread is writing to it
+    #[arg(long)]
+    pub restore_host_memory: bool,
+    /// Save each chosen dispatch, with its code and memory, in this folder for `rcap replay`
+    #[arg(long, value_name = "DIR")]
+    pub snapshot: Option<PathBuf>,
     /// Let a dispatch run, uncounted, once it has waited this long for the GPU [default: 10s]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub hold_timeout: Option<Duration>,
@@ -92,6 +98,8 @@ pub struct Choice {
 pub enum Replay {
     /// Run the program once per pass
     App,
+    /// Run it once, and each chosen dispatch once per pass, putting memory back in between
+    Kernel,
     /// Run it once, with the launches of each kernel taking turns through the passes
     Rotate,
 }
@@ -100,6 +108,7 @@ impl Replay {
     pub fn name(self) -> &'static str {
         match self {
             Self::App => "app",
+            Self::Kernel => "kernel",
             Self::Rotate => "rotate",
         }
     }

@@ -14,16 +14,16 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use hsa_sys::kfd::{self, Node};
 use rcap_format::{AgentId, Metadata, Note, Run};
-use rcap_protocol::{Filter, GpuPlan, Plan, Rank, boot_ns};
+use rcap_protocol::{Filter, GpuPlan, Plan, Rank, Turns, boot_ns};
 use rustix::fs::{FileType, SeekFrom};
 
-pub use args::{Args, Replay};
+pub use args::{Args, Replay, parse_duration};
 pub use launch::NotStarted;
 
 use crate::host;
 use crate::messages::{self, count, say};
 use crate::planning::{Planned, Target};
-use crate::recorder::Recorder;
+use crate::recorder::{Recorder, snapshots};
 use launch::Launcher;
 use output::Output;
 
@@ -39,6 +39,18 @@ pub fn run(args: &Args) -> Result<u8> {
     let replay =
         args.replay.unwrap_or(if planned.rotates || args.sampling.is_on() { Replay::Rotate } else { Replay::App });
     let runs = if replay == Replay::App { planned.pass_count().max(1) } else { 1 };
+    if args.sampling.is_on() {
+        ensure!(
+            args.snapshot.is_none() && replay != Replay::Kernel,
+            "--sample leaves kernels alone, so it goes with neither --snapshot nor --replay kernel"
+        );
+    }
+    ensure!(
+        replay != Replay::Kernel || planned.pass_count() <= 64,
+        "--replay kernel takes up to 64 passes, and these counters need {}",
+        planned.pass_count()
+    );
+    ensure!(replay == Replay::Kernel || !args.restore_host_memory, "--restore-host-memory goes with --replay kernel");
     if args.dry_run {
         planned.warnings.iter().for_each(messages::warn);
         messages::print(format!("{}{} of the program\n", planned.describe(), count(runs, "run")))?;
@@ -46,10 +58,11 @@ pub fn run(args: &Args) -> Result<u8> {
     }
     let input_position = if runs > 1 { check_rerun(rank, runs)? } else { None };
 
+    args.snapshot.as_deref().map(snapshots::prepare_folder).transpose()?;
     let mut launcher = Launcher::new(!args.no_preload)?;
     let (mut output, file) = Output::create(args.output.as_deref(), &args.command[0], rank, args.force)?;
     let facts = opening_facts(args, &nodes, rank, &planned, replay);
-    let mut recorder = Recorder::new(file, &output.path, facts, &planned, &args.sampling)?;
+    let mut recorder = Recorder::new(file, &output.path, facts, &planned, args)?;
     announce(args, &planned, replay, runs);
 
     let mut status = ExitStatus::default();
@@ -58,7 +71,7 @@ pub fn run(args: &Args) -> Result<u8> {
             say(format_args!("pass {} of {runs}", index + 1));
             input_position.map(|position| rustix::fs::seek(std::io::stdin(), SeekFrom::Start(position)));
         }
-        let mut plan = library_plan(args, &planned, (replay == Replay::App).then_some(index));
+        let mut plan = library_plan(args, &planned, replay, index);
         args.sampling.adapt(&mut plan);
         let started = recorder.begin_run(index as u32, &mut plan).and_then(|()| launcher.start(&args.command, &plan));
         let running = match started {
@@ -171,6 +184,12 @@ fn announce(args: &Args, planned: &Planned, replay: Replay, runs: usize) {
             rest.join(" ")
         ));
     }
+    let choice = &args.choice;
+    if args.snapshot.is_some() && choice.kernel.is_empty() && choice.launches.is_empty() && choice.range.is_empty() {
+        messages::warn(
+            "every dispatch will be saved with all the program's GPU memory; choose with --kernel and --launches",
+        );
+    }
     let (passes, serialised) =
         (count(planned.pass_count(), "pass"), "counted kernels run one at a time, so the timeline is serialised");
     match planned.pass_count() {
@@ -188,6 +207,7 @@ fn opening_facts(args: &Args, nodes: &[Node], rank: Option<Rank>, planned: &Plan
     (run.host, run.boot_id, run.environment) = (host::name(), host::boot_id(), host::environment());
     run.command = args.command.iter().map(|argument| argument.to_string_lossy().into_owned()).collect();
     run.start_ns = Some(boot_ns());
+    run.serialised = args.snapshot.is_some();
     run.requested = planned.requested.clone();
     run.replay = (planned.pass_count() > 1).then(|| replay.name().into());
     for (target, gpu) in planned.gpus.iter().filter(|(_, gpu)| !gpu.passes.is_empty()) {
@@ -206,7 +226,9 @@ fn opening_facts(args: &Args, nodes: &[Node], rank: Option<Rank>, planned: &Plan
 }
 
 /// What the library is to do in one run: take one pass, or all.
-fn library_plan(args: &Args, planned: &Planned, only_pass: Option<usize>) -> Plan {
+fn library_plan(args: &Args, planned: &Planned, replay: Replay, run: usize) -> Plan {
+    let only_pass = (replay == Replay::App).then_some(run);
+    let repeats = replay == Replay::Kernel && planned.pass_count() > 1;
     let nanoseconds = |time: Duration| u64::try_from(time.as_nanos()).unwrap_or(u64::MAX);
     let gpus = planned.gpus.iter().map(|(target, gpu)| {
         let passes = gpu.passes.iter().enumerate().filter(|(index, _)| only_pass.is_none_or(|only| only == *index));
@@ -225,6 +247,8 @@ fn library_plan(args: &Args, planned: &Planned, only_pass: Option<usize>) -> Pla
         ranks: choice.rank,
         window_ns: (begin_ns, begin_ns.saturating_add(args.duration.map_or(u64::MAX, nanoseconds))),
         hold_timeout_ns: nanoseconds(args.hold_timeout.unwrap_or(DEFAULT_HOLD_TIMEOUT)),
+        turns: if repeats { Turns::Repeat { restore_host_memory: args.restore_host_memory } } else { Turns::Rotate },
+        snapshots: args.snapshot.is_some() && run == 0,
         ..Plan::default()
     }
 }

@@ -8,6 +8,7 @@ mod code;
 mod cost;
 mod demo;
 mod examples;
+mod restore;
 mod runtime;
 
 pub use code::CodeCache;
@@ -21,7 +22,7 @@ use rcap_simspec::truth::{Dispatch, Record, Transfer};
 use std::{ops::Range, sync::Arc};
 
 /// Searched in order; the first stand-in whose `name` occurs in the kernel's mangled name applies.
-const REGISTRY: &[&[StandIn]] = &[runtime::STAND_INS, examples::STAND_INS, demo::STAND_INS];
+const REGISTRY: &[&[StandIn]] = &[runtime::STAND_INS, examples::STAND_INS, demo::STAND_INS, restore::STAND_INS];
 
 pub struct StandIn {
     name: &'static str,

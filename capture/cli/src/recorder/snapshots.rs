@@ -1,0 +1,107 @@
+//! Writes the snapshots that one process sends. They hold the program's data, so only the user may read them, and each
+//! appears under its name only when it is whole.
+
+use std::io::BufWriter;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result};
+use rcap_format::snapshot::{self, Head, Writer};
+use rcap_format::{AgentId, Kernel};
+use rcap_protocol::record::{Part, SnapshotPiece};
+use rcap_protocol::replay::SnapshotHead;
+use tempfile::NamedTempFile;
+
+use super::Context;
+use crate::messages::brief;
+
+pub const EXTENSION: &str = "rsnap";
+
+/// Makes the folder, and checks that it takes files.
+pub fn prepare_folder(folder: &Path) -> Result<()> {
+    let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
+    made.and_then(|()| NamedTempFile::new_in(folder))
+        .with_context(|| format!("cannot write snapshots to {}", folder.display()))?;
+    Ok(())
+}
+
+#[derive(Default)]
+pub struct Snapshots {
+    open: Option<Open>,
+    /// Whether pieces are to be passed over, as their snapshot could not be written.
+    has_failed: bool,
+}
+
+struct Open {
+    writer: Writer<BufWriter<NamedTempFile>>,
+    path: PathBuf,
+}
+
+impl Snapshots {
+    pub fn begin(&mut self, sent: SnapshotHead, pid: u32, context: &mut Context) -> Option<()> {
+        let (folder, agent) = (context.snapshot_folder.clone()?, context.sink.agent(AgentId(sent.node))?);
+        let mut head = Head::default();
+        (head.tool, head.run_id) = (context.sink.run().tool.clone(), context.sink.run().id.clone());
+        (head.arch, head.product, head.dispatch_id) = (agent.arch.clone(), agent.product.clone(), sent.dispatch);
+        (head.grid, head.workgroup, head.dimensions) = (sent.grid, sent.workgroup, sent.dimensions);
+        (head.lds_bytes, head.scratch_bytes) = (sent.lds_bytes, sent.scratch_bytes);
+        (head.symbol, head.arguments, head.code) = (sent.symbol, sent.arguments, sent.code);
+        for (region, is_host) in sent.regions {
+            if is_host { &mut head.host_regions } else { &mut head.device_regions }.push(region);
+        }
+        let path = folder.join(format!("{}-{pid}-{}.{EXTENSION}", file_stem(&head.symbol), head.dispatch_id));
+        let file = tempfile::Builder::new().prefix(".unfinished").tempfile_in(&folder);
+        let writer = file.map_err(Into::into).and_then(|file| Writer::new(BufWriter::new(file), &head));
+        self.open = None;
+        self.has_failed = writer
+            .map(|writer| self.open = Some(Open { writer, path }))
+            .map_err(|error| fail(&error, context))
+            .is_err();
+        Some(())
+    }
+
+    pub fn piece(&mut self, piece: SnapshotPiece, bytes: &[u8], context: &mut Context) -> Option<()> {
+        let part = match Part::from_code(piece.part)? {
+            Part::Code => snapshot::Part::Code,
+            Part::Before => snapshot::Part::Before,
+            Part::After => snapshot::Part::After,
+        };
+        let Some(open) = &mut self.open else { return self.has_failed.then_some(()) };
+        if let Err(error) = open.writer.write(part, piece.address, bytes) {
+            (self.open, self.has_failed) = (None, true);
+            fail(&error, context);
+        }
+        Some(())
+    }
+
+    pub fn end(&mut self, duration_ns: Result<u64, String>, context: &mut Context) {
+        match (self.open.take(), duration_ns) {
+            (_, Err(cause)) => context.sink.warn(format!("a chosen dispatch was not saved, because {}", brief(&cause))),
+            (Some(open), Ok(duration_ns)) => match open.keep(duration_ns) {
+                Ok(()) => context.report.snapshots += 1,
+                Err(error) => fail(&error, context),
+            },
+            (None, Ok(_)) => {}
+        }
+    }
+}
+
+impl Open {
+    fn keep(self, duration_ns: u64) -> Result<()> {
+        let file = self.writer.finish(duration_ns)?.into_inner().map_err(|error| error.into_error())?;
+        file.persist_noclobber(&self.path).map_err(|failed| failed.error)?;
+        Ok(())
+    }
+}
+
+fn fail(error: &dyn std::fmt::Display, context: &mut Context) {
+    context.sink.warn(format!("a snapshot could not be written: {error}"));
+}
+
+/// The kernel's own name, without its namespace or arguments, and with nothing that a shell would mind.
+fn file_stem(symbol: &str) -> String {
+    let name = Kernel::new(symbol).name().replace("(anonymous namespace)", "");
+    let name = name.split(['(', '<']).next().and_then(|name| name.rsplit([' ', ':']).next()).unwrap_or_default();
+    let stem: String = name.chars().filter(|&c| c.is_ascii_alphanumeric() || c == '_').take(60).collect();
+    if stem.is_empty() { "kernel".into() } else { stem }
+}
