@@ -105,6 +105,7 @@ impl Queue {
             drop(state);
             std::thread::sleep(Duration::from_micros(200));
             state = lock(&self.state);
+            self.feed(&mut state);
         }
     }
 

@@ -49,7 +49,8 @@ impl Selection {
     /// Matches a kernel's name, once, against every filter.
     pub fn judge_name(&self, symbol: &str) -> NameVerdicts {
         let name = std::cell::LazyCell::new(|| table_name(symbol));
-        let matches = |patterns: &[Regex]| patterns.iter().any(|pattern| pattern.is_match(&name));
+        let matches =
+            |patterns: &[Regex]| patterns.iter().any(|pattern| pattern.is_match(&name) || pattern.is_match(symbol));
         let accepts =
             |filter: &Compiled| (filter.include.is_empty() || matches(&filter.include)) && !matches(&filter.exclude);
         NameVerdicts(self.filters.iter().map(accepts).collect())

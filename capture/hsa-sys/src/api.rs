@@ -60,8 +60,9 @@ macro_rules! functions {
                 Slot { table: Table::$table, offset: $offset, function: PhantomData };)*
         }
 
-        /// Every function's name, table and offset, for checking against the headers.
-        pub const FUNCTIONS: &[(&str, Table, usize)] = &[$((stringify!($name), Table::$table, $offset)),*];
+        /// Every function's name, table, offset and argument sizes, for checking against the headers.
+        pub const FUNCTIONS: &[(&str, Table, usize, &[usize])] =
+            &[$((stringify!($name), Table::$table, $offset, &[$(size_of::<$argument>()),*])),*];
 
         mod missing {
             use super::*;

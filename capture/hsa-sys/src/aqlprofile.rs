@@ -8,8 +8,8 @@ use libloading::Library;
 use crate::abi::Status;
 use crate::{Error, Packet, Result};
 
-pub const PMC_INFO_BLOCK_COUNTERS: u32 = 4;
-pub const PMC_INFO_BLOCK_ID: u32 = 5;
+pub const INFO_BLOCK_COUNTERS: u32 = 4;
+pub const INFO_BLOCK_ID: u32 = 5;
 pub const AGENT_VERSION_V1: u32 = 2;
 pub const MEMORY_HINT_DEVICE_UNCACHED: u32 = 2;
 

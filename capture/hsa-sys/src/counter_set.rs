@@ -123,7 +123,7 @@ impl<'a> Profiler<'a> {
         let profile = Profile { agent: self.handle, events: std::ptr::null(), count: 0 };
         // SAFETY: this attribute reads no events, and fills in the query.
         let status =
-            unsafe { (self.library.get_pmc_info)(&profile, aqlprofile::PMC_INFO_BLOCK_ID, (&raw mut query).cast()) };
+            unsafe { (self.library.get_pmc_info)(&profile, aqlprofile::INFO_BLOCK_ID, (&raw mut query).cast()) };
         (status == Status::SUCCESS && query.instances > 0).then_some((query.id, query.instances)).ok_or_else(unknown)
     }
 
@@ -132,7 +132,7 @@ impl<'a> Profiler<'a> {
         let profile = Profile { agent: self.handle, events: &Event { block, ..Event::default() }, count: 1 };
         // SAFETY: this attribute reads one event, and fills in a u32.
         unsafe {
-            (self.library.get_pmc_info)(&profile, aqlprofile::PMC_INFO_BLOCK_COUNTERS, (&raw mut capacity).cast())
+            (self.library.get_pmc_info)(&profile, aqlprofile::INFO_BLOCK_COUNTERS, (&raw mut capacity).cast())
         }
         .check("asking for a block's capacity")?;
         if name == "SQ" {

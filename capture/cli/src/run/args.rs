@@ -74,10 +74,10 @@ pub struct Args {
 #[derive(clap::Args, Clone, Default)]
 #[command(next_help_heading = "Which dispatches to count (all are timed)")]
 pub struct Choice {
-    /// Kernels whose demangled name matches
+    /// Kernels whose demangled name or symbol matches
     #[arg(long, value_name = "REGEX", value_parser = parse_pattern)]
     pub kernel: Vec<String>,
-    /// Not kernels whose demangled name matches
+    /// Not kernels whose demangled name or symbol matches
     #[arg(long, value_name = "REGEX", value_parser = parse_pattern)]
     pub exclude_kernel: Vec<String>,
     /// These launches of each kernel, from 1, such as 2-3,7 or 10-

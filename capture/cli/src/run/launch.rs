@@ -43,23 +43,20 @@ pub struct Launcher {
     keeper: Keeper,
     inherited: Inherited,
     preload: bool,
+    /// Kept open, so that a stray child of one run does not find the next run's plan under the same path.
+    plans: Vec<File>,
     /// The last signal that asked for the run to end.
     pub interrupted_by: Option<i32>,
-}
-
-pub struct Running {
-    child: Child,
-    _plan: File,
 }
 
 impl Launcher {
     /// Call this before any thread is started.
     pub fn new(preload: bool) -> Result<Self> {
         let inherited = signals::block();
-        Ok(Self { keeper: Keeper::start()?, inherited, preload, interrupted_by: None })
+        Ok(Self { keeper: Keeper::start()?, inherited, preload, plans: Vec::new(), interrupted_by: None })
     }
 
-    pub fn start(&self, command: &[OsString], plan: &Plan) -> Result<Running> {
+    pub fn start(&mut self, command: &[OsString], plan: &Plan) -> Result<Child> {
         let plan_file = keeper::sealed_file("rcap-plan", &plan.to_bytes()?).context("cannot store the plan")?;
         let library = &self.keeper.library_path;
         let mut process = Command::new(&command[0]);
@@ -85,18 +82,19 @@ impl Launcher {
             })
         };
         let child = process.spawn().map_err(|cause| NotStarted { program: command[0].clone(), cause })?;
-        Ok(Running { child, _plan: plan_file })
+        self.plans.push(plan_file);
+        Ok(child)
     }
 
     /// Records until the program ends, passing on the signals that were meant for it.
-    pub fn follow(&mut self, mut running: Running, recorder: &mut Recorder) -> Result<ExitStatus> {
+    pub fn follow(&mut self, mut child: Child, recorder: &mut Recorder) -> Result<ExitStatus> {
         let awaited = [&signals::PASSED_ON[..], &[libc::SIGCHLD]].concat();
         loop {
             let pause = if recorder.poll() { Duration::ZERO } else { POLL_PERIOD };
             match signals::take(&awaited, pause) {
                 None => {}
                 Some(libc::SIGCHLD) => {
-                    if let Some(status) = running.child.try_wait().context("cannot wait for the program")? {
+                    if let Some(status) = child.try_wait().context("cannot wait for the program")? {
                         return Ok(status);
                     }
                 }
@@ -106,7 +104,7 @@ impl Launcher {
                     }
                     if !self.keeper.also_got(signal) {
                         // SAFETY: the child has not been waited for, so the id is still its own.
-                        unsafe { libc::kill(running.child.id() as i32, signal) };
+                        unsafe { libc::kill(child.id() as i32, signal) };
                     }
                 }
             }

@@ -1,0 +1,7 @@
+//! The formats: what is written is read back, and damage never turns into a wrong number.
+
+#![allow(clippy::single_range_in_vec_init)]
+
+mod capture;
+mod forged;
+mod snapshot;
