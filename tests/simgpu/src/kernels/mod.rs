@@ -10,6 +10,7 @@ mod demo;
 mod examples;
 mod restore;
 mod runtime;
+mod self_test;
 
 pub use code::CodeCache;
 pub use cost::{Cost, Quantity, Work};
@@ -22,7 +23,8 @@ use rcap_simspec::truth::{Dispatch, Record, Transfer};
 use std::{ops::Range, sync::Arc};
 
 /// Searched in order; the first stand-in whose `name` occurs in the kernel's mangled name applies.
-const REGISTRY: &[&[StandIn]] = &[runtime::STAND_INS, examples::STAND_INS, demo::STAND_INS, restore::STAND_INS];
+const REGISTRY: &[&[StandIn]] =
+    &[runtime::STAND_INS, examples::STAND_INS, demo::STAND_INS, restore::STAND_INS, self_test::STAND_INS];
 
 pub struct StandIn {
     name: &'static str,
