@@ -1,1 +1,8 @@
-//! A GPU as a whole.
+//! A GPU as a whole: the driver's profiler lock, counting on every queue, and the sensors.
+
+mod driver;
+mod enable;
+mod smi;
+
+pub use driver::{DEVICE, Driver};
+pub use smi::{Quantity, Smi, SmiError, SmiGpu};
