@@ -1,9 +1,10 @@
 //! The lock that keeps profiled processes out of each other's counts.
 //!
-//! It is made of `flock`s on three of the GPU's own sysfs files, so there is nothing to create or clean up, and death
+//! It is made of `flock`s on four of the GPU's own sysfs files, so there is nothing to create or clean up, and death
 //! releases it. The main lock is exclusive for a count and shared for other kernels. Whoever waits for it holds the
 //! turnstile, which keeps the last holder from taking it straight back and tells sharers to make way. A process that
 //! runs a kernel without the main lock holds the third, so that a count which it overlaps is known to be worthless.
+//! The GPU's one sampler holds the fourth.
 
 use std::fs::{File, TryLockError};
 use std::sync::Mutex;
@@ -38,7 +39,14 @@ impl GpuLocks {
         };
         lock(&self.0).entry(node.number).or_insert_with(|| {
             let (main, turnstile, intrusion) = (open("gpu_id"), open("properties"), open("mem_banks/0/properties"));
-            Box::leak(Box::new(GpuLock(Mutex::new(State { main, turnstile, intrusion, intruders: 0, looked_ns: 0 }))))
+            Box::leak(Box::new(GpuLock(Mutex::new(State {
+                main,
+                turnstile,
+                intrusion,
+                sampler: open("name"),
+                intruders: 0,
+                looked_ns: 0,
+            }))))
         })
     }
 }
@@ -49,6 +57,7 @@ struct State {
     main: FileLock,
     turnstile: FileLock,
     intrusion: FileLock,
+    sampler: FileLock,
     /// How many reasons this process has to hold `intrusion`.
     intruders: usize,
     looked_ns: u64,
@@ -62,6 +71,14 @@ impl GpuLock {
 
     pub fn release(&self) {
         lock(&self.0).main.unlock();
+    }
+
+    pub fn try_become_sampler(&self) -> bool {
+        lock(&self.0).sampler.try_lock(Hold::Exclusive)
+    }
+
+    pub fn resign_as_sampler(&self) {
+        lock(&self.0).sampler.unlock();
     }
 
     /// Leaves the line, unless an intrusion has yet to be settled.

@@ -119,6 +119,7 @@ pub extern "C" fn roctxProfilerResume(_thread: u64) -> i32 {
 
 fn set_paused(paused: bool) -> i32 {
     shield(|| Link::get().inspect(|link| link.paused.store(paused, Relaxed)));
+    shield(crate::sampler::pause_changed);
     0
 }
 

@@ -175,6 +175,7 @@ impl Runtime {
         }
         self.gpus.iter().for_each(|gpu| _ = lock(&gpu.state).arbiter.cancel_replays());
         let _gate = self.between_replays();
+        crate::sampler::abandon(self);
         self.closed.store(true, Relaxed);
         DOORBELLS.clear();
         self.copies.abandon();

@@ -18,9 +18,11 @@ const FAILED: u8 = 125;
 
 const EXAMPLES: &str = "\
 Examples:
+  rcap doctor                          check this host; the first thing to run on a new one
   rcap run ./app                       time every kernel and collect the overview counters
   rcap run --set timing python x.py    times alone, with nothing serialised
   rcap run --set full ./app            every headline metric, by running the program several times
+  rcap run --sample 10ms ./server      the whole GPU's counters over time, with nothing serialised
   ranalyze app-*.rcap                  read the result, here or on any other machine";
 
 /// Records the kernels and hardware counters of a program on AMD GPUs.
@@ -39,10 +41,24 @@ enum Command {
     Replay(Box<replay::Args>),
     #[command(hide = true)]
     ReplayHere(replay::HereArgs),
+    /// Watch the GPUs' counters over time, with no program
+    Sample(Box<device::sample::Args>),
+    /// List the counters and metrics that each GPU has
+    List(device::list::Args),
+    /// List this host's CPUs and GPUs
+    Agents(device::agents::Args),
+    /// Check that recording works here, and say how to mend what does not
+    Doctor(device::doctor::Args),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Write the manual pages into a folder
     Manual { folder: std::path::PathBuf },
+    /// The program that `rcap sample` records
+    #[command(hide = true)]
+    Idle(device::sample::IdleArgs),
+    /// The program that `rcap doctor` records
+    #[command(hide = true)]
+    SelfTest(device::doctor::self_test::Args),
 }
 
 fn main() -> ExitCode {
@@ -57,6 +73,12 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(&args),
         Command::Replay(args) => replay::replay(&args),
         Command::ReplayHere(args) => replay::here(&args),
+        Command::Sample(args) => device::sample::run(&args),
+        Command::List(args) => device::list::run(&args),
+        Command::Agents(args) => device::agents::run(&args),
+        Command::Doctor(args) => device::doctor::run(&args),
+        Command::Idle(args) => device::sample::idle(&args),
+        Command::SelfTest(args) => device::doctor::self_test::run(&args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "rcap", &mut script);

@@ -88,6 +88,7 @@ impl InFlight {
         (source.layout, source.repeat) = (buffer.map(|buffer| buffer.layout), completion.repeat);
 
         let Context { sink, report, .. } = context;
+        buffer.inspect(|buffer| crate::sampling::check_for_zeros(buffer, counters, sink));
         let is_timed = completion.start_ns != 0 && completion.start_ns <= completion.end_ns;
         dispatch.time = is_timed.then(|| Interval::new(completion.start_ns, completion.end_ns));
         if outcome != Outcome::Measured {

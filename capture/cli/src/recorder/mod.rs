@@ -24,12 +24,11 @@ use rustix::process::Pid;
 use crate::messages::{self, count};
 use crate::planning::Planned;
 use crate::run::Args;
-use crate::sampling::Sensors;
+use crate::sampling::{Sensors, Tally};
 use report::Report;
 pub use sink::Sink;
-pub use stream::Names;
 use stream::Stream;
-#[allow(unused_imports)]
+pub use stream::{Buffer, Names};
 pub use {sink::RawCounters, stream::split};
 
 /// Half the second that a killed recorder may lose.
@@ -56,6 +55,7 @@ pub struct Recorder {
 pub struct Context {
     pub sink: Sink,
     pub report: Report,
+    pub sampled: Tally,
     /// The counters of each GPU's node and pass, still without their shapes.
     planned: HashMap<(u32, u32), Vec<Counter>>,
     window_ns: (u64, u64),
@@ -74,6 +74,7 @@ impl Recorder {
         let context = Context {
             sink,
             report: Report::default(),
+            sampled: Tally::new(&args.sampling, planned),
             planned: passes.collect(),
             window_ns: (0, u64::MAX),
             snapshot_folder: args.snapshot.clone(),
@@ -169,9 +170,12 @@ impl Recorder {
     }
 
     /// Closes the capture and says what is in it.
-    pub fn finish(mut self, status: ExitStatus, path: &Path) {
-        let Context { mut sink, report, snapshot_folder, .. } = self.context;
-        self.sensors.flush(&mut sink);
+    pub fn finish(self, status: ExitStatus, path: &Path) {
+        let Context { mut sink, report, sampled, snapshot_folder, .. } = self.context;
+        self.sensors.finish(&mut sink);
+        if report.runtime_started {
+            sampled.explain(&mut sink);
+        }
         report.explain(&mut sink);
         let mut end = End::default();
         (end.end_ns, end.exit_code, end.signal) = (Some(boot_ns()), status.code(), status.signal());

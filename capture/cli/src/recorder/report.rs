@@ -157,7 +157,9 @@ impl Report {
         let timed = (self.chosen + self.not_chosen).saturating_sub(self.untimed);
         let runs = if self.runs > 1 { format!(" in {} runs", self.runs) } else { String::new() };
         let mut text = format!("{} seen{runs}, {timed} timed, {} counted", count(seen, "dispatch"), self.counted);
-        if self.samples > 0 {
+        if self.samples > 0 && seen == 0 {
+            text = count(self.samples, "device-wide sample");
+        } else if self.samples > 0 {
             let _ = write!(text, "; {}", count(self.samples, "device-wide sample"));
         }
         let mut reasons: Vec<_> = self.reasons.values().filter(|reason| reason.dispatches > 0).collect();

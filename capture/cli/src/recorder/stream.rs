@@ -4,7 +4,7 @@ use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
-use rcap_format::{AgentId, Dimension, KernelId, Layout, LayoutId, Process, ProcessId};
+use rcap_format::{AgentId, Counter, Dimension, KernelId, Layout, LayoutId, Process, ProcessId};
 use rcap_protocol::record::{
     Annotation, Completion, CopyEnd, CopyStart, Launch, Message, Packed, Record, Shape, SnapshotPiece,
 };
@@ -59,6 +59,8 @@ pub struct Names {
 pub struct Buffer {
     pub layout: LayoutId,
     pub agent: AgentId,
+    /// The layout's counters.
+    pub planned: Vec<Counter>,
     words: usize,
     places: Vec<Vec<u32>>,
 }
@@ -257,6 +259,12 @@ fn describe_buffer(node: u32, pass: u32, words: usize, shapes: Vec<Shape>, conte
             && shape.words.iter().all(|&word| (word as usize) < words);
         (fits && counter.cells() == shape.words.len()).then_some(())?;
     }
-    let layout = context.sink.layout(Layout::new(pass, counters));
-    Some(Buffer { layout, agent: AgentId(node), words, places: shapes.into_iter().map(|shape| shape.words).collect() })
+    let layout = context.sink.layout(Layout::new(pass, counters.clone()));
+    Some(Buffer {
+        layout,
+        agent: AgentId(node),
+        planned: counters,
+        words,
+        places: shapes.into_iter().map(|shape| shape.words).collect(),
+    })
 }

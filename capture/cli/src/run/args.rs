@@ -118,7 +118,7 @@ pub fn parse_duration(text: &str) -> Result<Duration> {
     humantime::parse_duration(text).context("expected a time with its unit, such as 500ms, 1.5s or 2m")
 }
 
-fn parse_numbers(text: &str) -> Result<RangeInclusive<u64>> {
+pub fn parse_numbers(text: &str) -> Result<RangeInclusive<u64>> {
     let number = |text: &str| text.trim().parse::<u64>().context("expected a number or a range, such as 7, 2-3 or 10-");
     let range = match text.split_once('-') {
         Some((first, last)) if last.trim().is_empty() => number(first)?..=u64::MAX,

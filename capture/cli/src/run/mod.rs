@@ -4,7 +4,7 @@ mod args;
 mod keeper;
 mod launch;
 mod output;
-mod signals;
+pub mod signals;
 
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
@@ -17,7 +17,7 @@ use rcap_format::{AgentId, Metadata, Note, Run};
 use rcap_protocol::{Filter, GpuPlan, Plan, Rank, Turns, boot_ns};
 use rustix::fs::{FileType, SeekFrom};
 
-pub use args::{Args, Replay, parse_duration};
+pub use args::{Args, Replay, parse_duration, parse_numbers};
 pub use launch::NotStarted;
 
 use crate::host;
@@ -35,7 +35,8 @@ const JOB_LAUNCHERS: [&str; 6] = ["mpirun", "mpiexec", "orterun", "prterun", "sr
 /// Returns the exit status.
 pub fn run(args: &Args) -> Result<u8> {
     let (nodes, rank) = (kfd::nodes(), Rank::of_this_process());
-    let planned = plan(args, &nodes, rank)?;
+    let mut planned = plan(args, &nodes, rank)?;
+    args.sampling.amend(&mut planned);
     let replay =
         args.replay.unwrap_or(if planned.rotates || args.sampling.is_on() { Replay::Rotate } else { Replay::App });
     let runs = if replay == Replay::App { planned.pass_count().max(1) } else { 1 };
@@ -72,7 +73,7 @@ pub fn run(args: &Args) -> Result<u8> {
             input_position.map(|position| rustix::fs::seek(std::io::stdin(), SeekFrom::Start(position)));
         }
         let mut plan = library_plan(args, &planned, replay, index);
-        args.sampling.adapt(&mut plan);
+        args.sampling.adapt(&mut plan, &planned);
         let started = recorder.begin_run(index as u32, &mut plan).and_then(|()| launcher.start(&args.command, &plan));
         let running = match started {
             Ok(running) => running,

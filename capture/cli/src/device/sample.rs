@@ -1,0 +1,89 @@
+//! `rcap sample`: device-wide counters with no program. It records a child of its own that only keeps the runtime up.
+
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use hsa_sys::device::{DEVICE, Driver};
+use hsa_sys::{Hsa, kfd};
+use rustix::process::{Signal, set_parent_process_death_signal};
+
+use crate::messages::say;
+use crate::planning::CounterArgs;
+use crate::run::{self, parse_duration, parse_numbers, signals};
+use crate::sampling::{SampleArgs, parse_period};
+
+const EXAMPLES: &str = "\
+With no -m, --set or -i, the `overview` set is collected. Counting the waves of other processes takes the driver's
+profiler lock, and so root or CAP_PERFMON.
+
+Examples:
+  rcap sample -m GPU_UTIL,SQ_WAVES_sum --period 10ms --duration 5s -o busy.rcap
+  ranalyze table busy.rcap --by sample";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// How often to read the counters
+    #[arg(long, default_value = "10ms", value_parser = parse_period)]
+    period: Duration,
+    /// Stop after this long [default: at Ctrl-C]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    duration: Option<Duration>,
+    /// The capture to write: %h host, %p pid, %r rank, %j job [default: rcap-DATE-TIME.rcap]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Replace the output file if it exists
+    #[arg(long)]
+    force: bool,
+    /// Only these GPUs, numbered as `rcap agents` shows them
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = parse_numbers)]
+    gpu: Vec<RangeInclusive<u64>>,
+    /// Do not read engine clock, power and temperature through amd-smi
+    #[arg(long)]
+    no_sensors: bool,
+    #[command(flatten)]
+    counters: CounterArgs,
+}
+
+#[derive(clap::Args)]
+pub struct IdleArgs {
+    milliseconds: Option<u64>,
+}
+
+pub fn run(args: &Args) -> Result<u8> {
+    let has_gpus = kfd::nodes().iter().any(|node| node.gpu.is_some());
+    ensure!(has_gpus, "this host has no AMD GPU to sample; `rcap doctor` says more");
+    Driver::open().with_context(|| format!("cannot open {DEVICE} (`rcap doctor` says more)"))?;
+
+    let mut run =
+        run::Args { output: args.output.clone(), force: args.force, no_preload: true, ..run::Args::default() };
+    (run.counters, run.choice.gpu) = (args.counters.clone(), args.gpu.clone());
+    run.sampling = SampleArgs {
+        period: Some(args.period),
+        no_sensors: args.no_sensors,
+        is_standalone: true,
+        ..SampleArgs::default()
+    };
+    run.command = vec![std::env::current_exe().context("cannot find rcap's own file")?.into(), "idle".into()];
+    run.command.extend(args.duration.map(|time| time.as_millis().min(u32::MAX as u128 * 1000).to_string().into()));
+    let status = run::run(&run)?;
+    Ok(if run.sampling.has_samples.load(Relaxed) { status } else { crate::FAILED })
+}
+
+/// The child: keeps the runtime up until the time is over or it is asked to stop. Its exit takes the last sample.
+pub fn idle(args: &IdleArgs) -> Result<u8> {
+    signals::block();
+    set_parent_process_death_signal(Some(Signal::TERM))?;
+    Hsa::start().context("the GPUs cannot be used (`rcap doctor` says more)")?;
+    if args.milliseconds.is_none() {
+        say("sampling until Ctrl-C");
+    }
+    let (started, limit) = (Instant::now(), Duration::from_millis(args.milliseconds.unwrap_or(u32::MAX as u64 * 1000)));
+    let endings = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
+    // Being stopped and continued ends the wait too, with no signal.
+    while limit.checked_sub(started.elapsed()).is_some_and(|left| signals::take(&endings, left).is_none()) {}
+    Ok(0)
+}

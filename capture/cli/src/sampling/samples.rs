@@ -1,0 +1,157 @@
+//! The samples of one process, from its readouts to the capture.
+
+use std::collections::BTreeMap;
+
+use rcap_format::{AgentId, Interval, Sample, Source, Status, Values};
+use rcap_protocol::record::Record;
+use rcap_protocol::sampling::{Boundary, Elected, Occasion, Readout};
+
+use super::increase::{Increase, Spoiled};
+use super::tags::Tags;
+use super::zeros;
+use crate::recorder::{Context, Names, Sink, split};
+
+/// A batch is written when it has this many rows or values. One of this size is still in the processor's cache.
+const BATCH_ROWS: usize = 1 << 14;
+const BATCH_VALUES: usize = 1 << 16;
+
+#[derive(Default)]
+pub struct Samples {
+    gpus: BTreeMap<AgentId, Open>,
+    batches: BTreeMap<Source, Batch>,
+    tags: Tags,
+}
+
+/// The sample that a GPU's next readouts go into.
+#[derive(Default)]
+struct Open {
+    /// When it began and with which layout, once it has had an interim read.
+    begun: Option<(u64, u32)>,
+    increase: Increase,
+    has_counted: bool,
+}
+
+#[derive(Default)]
+struct Batch {
+    rows: Vec<Sample>,
+    counters: Vec<Values>,
+}
+
+impl Samples {
+    /// Takes a record of a kind that the rest of the recorder does not know. Returns `None` if it makes no sense.
+    pub fn take(&mut self, kind: u32, bytes: &[u8], names: &Names, context: &mut Context) -> Option<()> {
+        match kind {
+            Readout::KIND => {
+                let (readout, output) = split(bytes)?;
+                self.readout(readout, output, names, context)
+            }
+            Elected::KIND => note_lock(split(bytes)?.0, &mut context.sink),
+            Boundary::KIND => {
+                let (Boundary(boundary), name) = split(bytes)?;
+                self.tags.take(boundary, &String::from_utf8_lossy(name))
+            }
+            _ => None,
+        }
+    }
+
+    fn readout(&mut self, readout: Readout, output: &[u8], names: &Names, context: &mut Context) -> Option<()> {
+        let (agent, occasion, sink) =
+            (AgentId(readout.node), Occasion::from_code(readout.occasion)?, &mut context.sink);
+        let (gpu, gap_ns) = (sink.agent(agent)?.gpu?, readout.end_ns.checked_sub(readout.start_ns)?);
+        let buffer = match readout.layout {
+            0 => None,
+            layout => Some(names.layouts.get(&layout).filter(|buffer| buffer.agent == agent)?),
+        };
+        let open = self.gpus.entry(agent).or_default();
+        if open.begun.is_some_and(|(start_ns, layout)| layout != readout.layout || start_ns > readout.start_ns) {
+            *open = Open::default();
+            return None;
+        }
+        match buffer {
+            Some(_) if readout.was_reset != 0 => open.increase.spoil(Spoiled::Reset),
+            Some(buffer) => {
+                let read = buffer.counters(output)?;
+                open.increase.add(&buffer.planned, read, readout.is_from_zero != 0, gap_ns);
+                open.has_counted = open.has_counted || read.buffer.iter().any(|&value| value != 0);
+                if occasion == Occasion::End && !open.has_counted {
+                    zeros::warn(buffer, "throughout the samples", sink);
+                }
+            }
+            None => {}
+        }
+        let (start_ns, _) = *open.begun.get_or_insert((readout.start_ns, readout.layout));
+        // A reset ends the sample at once, so that the rest of a long period is not lost with it.
+        if occasion == Occasion::Interim && readout.was_reset == 0 {
+            return Some(());
+        }
+        open.begun = None;
+
+        let mut sample = Sample::default();
+        sample.id = context.sampled.add(agent, buffer.map(|buffer| buffer.layout));
+        sample.time = Interval::new(start_ns, readout.end_ns);
+        let tag = match occasion {
+            Occasion::Period | Occasion::Interim => None,
+            Occasion::Boundary => self.tags.latest(readout.thread),
+            Occasion::Pause => Some("pause"),
+            Occasion::End => Some("end"),
+        };
+        sample.tag = tag.map(|tag| sink.text(tag));
+        let mut source = Source::new(names.process, agent, buffer.map(|buffer| buffer.layout));
+        let counters = buffer.map_or(&[][..], |buffer| &buffer.planned);
+        if let Err(cause) = open.increase.finish(counters, &mut self.batches.entry(source).or_default().counters) {
+            let reason = match cause {
+                Spoiled::Reset => "the counters were reset or stopped by another profiler, or by power saving",
+                Spoiled::MayHaveWrapped => "the sampler was held up for so long that a 32-bit counter may have wrapped",
+            };
+            sink.warn(format!("GPU {gpu} has samples without values: {reason}"));
+            (sample.status, sample.reason, source.layout) = (Status::Unmeasured, Some(sink.text(reason)), None);
+        }
+        context.report.samples += 1;
+        let batch = self.batches.entry(source).or_default();
+        batch.rows.push(sample);
+        if batch.rows.len() >= BATCH_ROWS || batch.counters.iter().map(Values::len).sum::<usize>() >= BATCH_VALUES {
+            batch.write(source, sink);
+        }
+        Some(())
+    }
+
+    pub fn flush(&mut self, sink: &mut Sink) {
+        self.batches.iter_mut().for_each(|(&source, batch)| batch.write(source, sink));
+    }
+}
+
+impl Batch {
+    fn write(&mut self, source: Source, sink: &mut Sink) {
+        sink.write(|writer| writer.samples(source, &self.rows, &self.counters));
+        self.rows.clear();
+        for column in &mut self.counters {
+            if let Values::Counts(counts) = column {
+                counts.clear();
+            }
+        }
+    }
+}
+
+/// Records whether the driver's profiler lock is held, and says what follows if it is not.
+fn note_lock(Elected { node, lock_error }: Elected, sink: &mut Sink) -> Option<()> {
+    const UNSEEN: &str = "The SQ and SPI counters see only programs that run under `rcap run --sample`";
+    sink.agent(AgentId(node))?.gpu?;
+    let (state, consequence) = match lock_error {
+        0 => ("held".to_owned(), None),
+        libc::EBUSY => (
+            "not held: another profiler has it (EBUSY)".into(),
+            Some("That profiler can change the counters under rcap; stop it and try again".to_owned()),
+        ),
+        libc::EPERM | libc::EACCES => (
+            "not held: it needs the capability CAP_PERFMON (EPERM)".into(),
+            Some(format!("{UNSEEN}; to count every process, run as root or with that capability")),
+        ),
+        libc::EINVAL => ("not held: this driver has none".into(), Some(UNSEEN.into())),
+        other => (format!("not held: {}", std::io::Error::from_raw_os_error(other)), Some(UNSEEN.into())),
+    };
+    if let Some(consequence) = consequence {
+        sink.warn(format!("the driver's profiler lock is {state}. {consequence}"));
+    }
+    sink.update_agent(AgentId(node), |agent| _ = agent.attributes.insert("profiler_lock".into(), state));
+    Some(())
+}

@@ -1,0 +1,127 @@
+//! Engine clock, power and temperature. A thread of the recorder reads them, as amd-smi's calls can be slow.
+
+use std::collections::BTreeMap;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::time::{Duration, Instant};
+
+use hsa_sys::device::{Quantity, Smi, SmiError};
+use hsa_sys::kfd::{self, Node};
+use rcap_format::{AgentId, Note, Reading, Sensor};
+use rcap_protocol::boot_ns;
+use rustix::time::{ClockId, clock_gettime};
+
+use super::SampleArgs;
+use crate::messages::say;
+use crate::recorder::Sink;
+
+const SENSORS: [(Quantity, &str, &str); 3] = [
+    (Quantity::EngineClock, "engine_clock", "MHz"),
+    (Quantity::Power, "power", "W"),
+    (Quantity::Temperature, "temperature", "°C"),
+];
+
+const PERIOD: Duration = Duration::from_millis(100);
+
+/// The pause after a round is at least this many times the processor time that the round took.
+const REST_FACTOR: u32 = 100;
+
+/// The longest wait for amd-smi at the end.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+const FALLBACK: &str = "engine clock, power and temperature are not recorded; clocks are the driver's maximum figures";
+
+enum News {
+    Failed(SmiError),
+    Opened { agent: AgentId, gpu: u32, version: Option<String> },
+    Read { agent: AgentId, sensor: usize, reading: Reading },
+}
+
+/// The GPUs' own sensors, which the recorder reads.
+pub struct Sensors {
+    news: Receiver<News>,
+    /// The thread ends when this is dropped.
+    running: Option<Sender<()>>,
+    /// Whether the user has asked for anything over time, and so wants to hear that there are no sensors.
+    is_expected: bool,
+}
+
+impl Sensors {
+    pub fn start(args: &SampleArgs, sink: &mut Sink) -> Self {
+        let ((tell, news), (running, until)) = (mpsc::channel(), mpsc::channel());
+        let gpus: Vec<_> = kfd::nodes().into_iter().filter(|node| node.gpu.is_some()).collect();
+        if !args.no_sensors && !gpus.is_empty() {
+            let thread = std::thread::Builder::new().name("rcap-sensors".into());
+            if let Err(error) = thread.spawn(move || watch(&gpus, &tell, &until)) {
+                sink.warn(format!("no thread could be started ({error}), so {FALLBACK}"));
+            }
+        }
+        Self { news, running: Some(running), is_expected: args.is_on() }
+    }
+
+    pub fn flush(&mut self, sink: &mut Sink) {
+        self.write(self.news.try_iter(), sink);
+    }
+
+    /// Stops the thread, which must not be inside amd-smi when that library's destructors run.
+    pub fn finish(mut self, sink: &mut Sink) {
+        self.running = None;
+        let deadline = Instant::now() + PATIENCE;
+        let rest = || self.news.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok();
+        self.write(std::iter::from_fn(rest), sink);
+    }
+
+    fn write(&self, news: impl Iterator<Item = News>, sink: &mut Sink) {
+        let mut batches = BTreeMap::<_, Vec<_>>::new();
+        for item in news {
+            match item {
+                News::Read { agent, sensor, reading } => batches.entry((agent, sensor)).or_default().push(reading),
+                News::Opened { agent, version: Some(version), .. } => {
+                    sink.update_agent(agent, |agent| _ = agent.attributes.insert("sensors".into(), version));
+                }
+                News::Opened { gpu, .. } => sink.warn(format!("amd-smi does not list GPU {gpu}, so its {FALLBACK}")),
+                News::Failed(SmiError::Unusable(cause)) => {
+                    sink.warn(format!("amd-smi is not used ({cause}), so {FALLBACK}"))
+                }
+                News::Failed(SmiError::NotInstalled) => {
+                    let text = format!("amd-smi was not found, so {FALLBACK}");
+                    if self.is_expected {
+                        say(&text);
+                    }
+                    sink.facts.notes.push(Note::remark(text));
+                }
+            }
+        }
+        for ((agent, sensor), readings) in batches {
+            let (_, name, unit) = SENSORS[sensor];
+            sink.write(|writer| writer.readings(agent, &Sensor::new(name, unit), &readings));
+        }
+    }
+}
+
+fn watch(nodes: &[Node], tell: &Sender<News>, until: &Receiver<()>) {
+    let smi = match Smi::open() {
+        Ok(smi) => smi,
+        Err(error) => return drop(tell.send(News::Failed(error))),
+    };
+    let mut gpus = Vec::new();
+    for node in nodes {
+        let (agent, found) = (AgentId(node.number), smi.gpu(node));
+        let version = found.map(|_| format!("amd-smi {}", smi.version));
+        let _ = tell.send(News::Opened { agent, gpu: node.gpu.unwrap_or_default(), version });
+        gpus.extend(found.map(|found| (agent, found)));
+    }
+    let used = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
+    loop {
+        let used_before = used();
+        for &(agent, gpu) in &gpus {
+            for (sensor, &(quantity, ..)) in SENSORS.iter().enumerate() {
+                if let Some(value) = smi.read(gpu, quantity) {
+                    let _ = tell.send(News::Read { agent, sensor, reading: Reading { time_ns: boot_ns(), value } });
+                }
+            }
+        }
+        if until.recv_timeout(PERIOD.max((used() - used_before) * REST_FACTOR)) != Err(RecvTimeoutError::Timeout) {
+            return;
+        }
+    }
+}

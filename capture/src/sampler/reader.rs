@@ -1,0 +1,228 @@
+//! The private queue on which one GPU's counters are started, read and stopped. One request is in flight at a time, as
+//! a second read would overwrite the output of the first.
+
+use hsa_sys::abi::SignalHandle;
+use hsa_sys::{CounterRequest, CounterSet, OwnQueue, Packet, Profiler, Signal};
+use rcap_protocol::record::{Message, Shape};
+use rcap_protocol::sampling::{CYCLE_COUNTER, Occasion, Readout};
+use rcap_protocol::{PassPlan, boot_ns};
+
+use crate::gpu::Gpu;
+use crate::process;
+use crate::runtime::Runtime;
+
+const QUEUE_SIZE: u32 = 64;
+const FENCED: u16 = Packet::BARRIER | Packet::SYSTEM_FENCES;
+
+/// Below 1 MHz, a cycle counter has not been running all the time.
+const SLOWEST_CYCLE_NS: u64 = 1000;
+
+pub struct Reader {
+    runtime: &'static Runtime,
+    gpu: &'static Gpu,
+    queue: OwnQueue,
+    /// Stamped just before the counters are latched. Copying them out takes much longer.
+    latching: Signal,
+    done: Signal,
+    passes: Vec<Pass>,
+    turn: usize,
+    /// Absent while the counters are stopped.
+    last: Option<Baseline>,
+    request: Option<Request>,
+    /// Set when the request has been waited for in vain.
+    pub is_overdue: bool,
+    has_seen_cycles: bool,
+}
+
+struct Pass {
+    layout: u32,
+    set: CounterSet,
+    /// The words of the cycle counter, or without it those of its block: 64 bits wide, so they fall only by a reset.
+    witnesses: Vec<u32>,
+    counts_cycles: bool,
+}
+
+/// The start of the counters, or the last read.
+#[derive(Clone, Copy)]
+struct Baseline {
+    time_ns: u64,
+    /// The sum of the witnesses, unless nothing has been read since the start.
+    witnessed: Option<u64>,
+}
+
+#[derive(Clone, Copy)]
+struct Request {
+    submitted_ns: u64,
+    /// Why the counters are read first, if they are, and on which thread.
+    read: Option<(Occasion, u32)>,
+    then: Then,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Then {
+    GoOn,
+    Start(usize),
+    Stop,
+}
+
+impl Reader {
+    pub fn new(runtime: &'static Runtime, gpu: &'static Gpu, plans: &[PassPlan]) -> hsa_sys::Result<Self> {
+        let hsa = &runtime.hsa;
+        let profiler = Profiler::new(hsa, runtime.aqlprofile()?, gpu.agent, &gpu.shape)?;
+        let passes = plans.iter().map(|plan| Pass::new(runtime, gpu, &profiler, plan)).collect::<Result<_, _>>()?;
+        let queue = OwnQueue::new(hsa, gpu.agent, QUEUE_SIZE)?;
+        queue.raise_priority(hsa);
+        Ok(Self {
+            runtime,
+            gpu,
+            queue,
+            latching: Signal::new(hsa, 0)?,
+            done: Signal::new(hsa, 0)?,
+            passes,
+            turn: 0,
+            last: None,
+            request: None,
+            is_overdue: false,
+            has_seen_cycles: false,
+        })
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.request.is_none()
+    }
+
+    pub fn is_counting(&self) -> bool {
+        self.last.is_some() || !self.is_idle()
+    }
+
+    /// Programs the counters and starts them from zero. The reader must be idle.
+    pub fn start(&mut self) {
+        self.submit(None, Then::Start(self.turn));
+    }
+
+    /// Asks for the values, if the counters are running and no request is in flight.
+    pub fn read(&mut self, occasion: Occasion) {
+        let then = match occasion {
+            _ if !self.is_idle() || self.last.is_none() => return,
+            Occasion::Pause | Occasion::End => Then::Stop,
+            Occasion::Period | Occasion::Boundary if self.passes.len() > 1 => {
+                Then::Start((self.turn + 1) % self.passes.len())
+            }
+            _ => Then::GoOn,
+        };
+        self.submit(Some((occasion, process::thread_id())), then);
+    }
+
+    fn submit(&mut self, read: Option<(Occasion, u32)>, then: Then) {
+        let set = &self.passes[self.turn].set;
+        let completing = |flags, signal: &Signal| {
+            signal.arm(1);
+            Packet::barrier(flags, SignalHandle::NONE, signal.handle())
+        };
+        let steps = [
+            read.map(|_| completing(Packet::BARRIER, &self.latching)),
+            read.map(|_| set.read.with_flags(FENCED)),
+            (read.is_some() && then != Then::GoOn).then(|| set.stop.with_flags(FENCED)),
+            if let Then::Start(next) = then { Some(self.passes[next].set.start.with_flags(FENCED)) } else { None },
+            // Without a barrier's fence the host may see stale values.
+            Some(completing(FENCED, &self.done)),
+        ];
+        let (mut packets, mut count) = ([Packet::default(); 5], 0);
+        for packet in steps.into_iter().flatten() {
+            packets[count] = packet;
+            count += 1;
+        }
+        self.request = Some(Request { submitted_ns: boot_ns(), read, then });
+        self.queue.ring.submit(&self.runtime.hsa, &packets[..count]);
+    }
+
+    /// Hands the values to the recorder, if they have come.
+    pub fn collect(&mut self) {
+        let Some(Request { submitted_ns, read, then }) = self.request.take_if(|_| self.done.value() <= 0) else {
+            return;
+        };
+        self.is_overdue = false;
+        let mut was_reset = false;
+        if let Some(((occasion, thread), last)) = read.zip(self.last) {
+            let time_ns = self.time_of(&self.latching, submitted_ns.max(last.time_ns));
+            let pass = &self.passes[self.turn];
+            let output = pass.set.output();
+            let witnessed = pass.witnesses.iter().fold(0u64, |sum, &word| sum.wrapping_add(output[word as usize]));
+            let has_cycles = pass.counts_cycles && witnessed >= (time_ns - last.time_ns) / SLOWEST_CYCLE_NS;
+            was_reset = match last.witnessed {
+                Some(before) => witnessed < before,
+                // Straight after our own start there is nothing to fall below.
+                None => pass.counts_cycles && self.has_seen_cycles && !has_cycles,
+            };
+            self.has_seen_cycles |= has_cycles && witnessed > 0;
+            let readout = Readout {
+                start_ns: last.time_ns,
+                end_ns: time_ns,
+                node: self.gpu.node.number,
+                layout: pass.layout,
+                occasion: occasion as u32,
+                thread,
+                is_from_zero: last.witnessed.is_none().into(),
+                was_reset: was_reset.into(),
+            };
+            self.runtime.link.send(&readout, if was_reset { &[] } else { bytemuck::cast_slice(output) });
+            self.last = Some(Baseline { time_ns, witnessed: Some(witnessed) });
+        }
+        match then {
+            Then::Start(next) => {
+                let not_before_ns = self.last.map_or(submitted_ns, |last| last.time_ns.max(submitted_ns));
+                self.last = Some(Baseline { time_ns: self.time_of(&self.done, not_before_ns), witnessed: None });
+                self.turn = next;
+            }
+            Then::Stop => self.last = None,
+            // Whoever reset them may have chosen other events too.
+            Then::GoOn if was_reset => self.start(),
+            Then::GoOn => {}
+        }
+    }
+
+    /// When the GPU completed `signal`, kept between what the host knows to be before and after that.
+    fn time_of(&self, signal: &Signal, not_before_ns: u64) -> u64 {
+        let (hsa, tick) = (&self.runtime.hsa, signal.gpu_ticks().end);
+        let stamp = (tick != 0).then(|| hsa.system_time(self.gpu.agent, tick)).flatten();
+        stamp.map_or(0, |stamp| hsa.nanoseconds(stamp).min(boot_ns())).max(not_before_ns)
+    }
+
+    /// What the GPU may still be using is leaked.
+    pub fn destroy(self) {
+        if self.is_idle() {
+            let hsa = &self.runtime.hsa;
+            self.queue.destroy(hsa);
+            self.latching.destroy(hsa);
+            self.done.destroy(hsa);
+        }
+    }
+}
+
+impl Pass {
+    fn new(runtime: &Runtime, gpu: &Gpu, profiler: &Profiler, plan: &PassPlan) -> hsa_sys::Result<Self> {
+        let requests = plan.counters.iter().map(|counter| CounterRequest {
+            block: &counter.block,
+            event: counter.event,
+            flags: counter.flags,
+        });
+        let (set, layout) = (profiler.counter_set(&requests.collect::<Vec<_>>())?, runtime.link.next_name());
+        runtime.link.message(&Message::Layout {
+            id: layout,
+            node: gpu.node.number,
+            pass: plan.number,
+            words: set.output().len() as u32,
+            shapes: set
+                .shapes
+                .iter()
+                .map(|shape| Shape { extents: shape.extents, words: shape.words.clone() })
+                .collect(),
+        });
+        let counts_cycles = plan.counters.iter().any(|counter| counter.name == CYCLE_COUNTER);
+        let witnesses = (plan.counters.iter().zip(&set.shapes))
+            .filter(|(counter, _)| if counts_cycles { counter.name == CYCLE_COUNTER } else { counter.block == "GRBM" })
+            .flat_map(|(_, shape)| shape.words.iter().copied())
+            .collect();
+        Ok(Self { layout, set, witnesses, counts_cycles })
+    }
+}
