@@ -4,6 +4,7 @@ use indexmap::IndexSet;
 use polars::prelude::{DataFrame, IntoLazy};
 use polars::sql::SQLContext;
 
+use crate::metrics::counter_key;
 use crate::output::polars_error;
 use crate::text::count;
 use crate::{Dataset, Dims, Error, Relation, table};
@@ -63,7 +64,12 @@ impl Dataset {
 
     fn is_metric(&self, word: &str) -> bool {
         let is_defined = self.classify(&[]).0.iter().any(|(gpu, _)| self.definitions(*gpu).get(word).is_some());
-        is_defined || self.layouts.iter().flat_map(|layout| &layout.counters).any(|counter| counter.name == word)
+        is_defined
+            || self
+                .layouts
+                .iter()
+                .flat_map(|layout| &layout.counters)
+                .any(|counter| counter.name == word || counter_key(counter) == word)
     }
 }
 

@@ -23,9 +23,12 @@ pub(crate) struct Stock<'a> {
     items: IndexMap<String, Item<'a>, foldhash::fast::RandomState>,
 }
 
-/// The name under which formulas find a stored counter.
+/// The name under which formulas and tables find a stored counter. Another tool's total is `X_sum`, as in its files.
 pub(crate) fn counter_key(counter: &Counter) -> String {
     match counter.accumulate {
+        Accumulate::None if counter.kind == CounterKind::Total && !counter.name.ends_with("_sum") => {
+            format!("{}_sum", counter.name)
+        }
         Accumulate::None => counter.name.clone(),
         Accumulate::LowRes => format!("accumulate({},LOW_RES)", counter.name),
         Accumulate::HighRes => format!("accumulate({},HIGH_RES)", counter.name),
@@ -54,6 +57,8 @@ impl<'a> Stock<'a> {
             }
         }
         let offer = |(name, item): (&String, &Item)| match &item.shape {
+            // Another tool's per-channel columns often come from a different pass than its total.
+            Some(shape) if items.contains_key(&format!("{name}_sum")) => Offer::cells(name, shape.clone()),
             Some(shape) => Offer::cells_and_total(name, shape.clone()),
             None => Offer::total(name),
         };
@@ -63,10 +68,8 @@ impl<'a> Stock<'a> {
     /// Where a layout stores what a program's input needs, if it does.
     pub fn find(&self, input: &rcap_expr::Input, layout: LayoutKey) -> Option<(usize, &'a Counter)> {
         let item = &self.items[input.offer];
-        let here = item.places.iter().filter(|place| place.0 == layout).map(|&(_, at, counter)| (at, counter));
-        let suitable = here.filter(|(_, counter)| !input.needs_cells || shape_of(counter) == item.shape);
-        // Another tool's per-channel columns often come from a different pass than its total.
-        suitable.min_by_key(|(_, counter)| counter.cells() > 1)
+        let mut here = item.places.iter().filter(|place| place.0 == layout).map(|&(_, at, counter)| (at, counter));
+        here.find(|(_, counter)| !input.needs_cells || shape_of(counter) == item.shape)
     }
 
     /// The first stored counter of an offer, preferring one with cells.

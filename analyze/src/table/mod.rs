@@ -90,6 +90,7 @@ impl Dataset {
         let mut height = 0;
         let mut counting = |piece: Table| {
             height += piece.height();
+            self.doubt_shares(&piece);
             sink(piece)
         };
         match &query.by {

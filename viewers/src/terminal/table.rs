@@ -5,8 +5,8 @@ use rcap_analyze::{Data, Role, Table, text};
 use super::grid::{self, Column};
 use super::paint::{FAINT, PLAIN, bar};
 
-/// Up to this many rows, a table that is too wide is turned on its side.
-const FEW_ROWS: usize = 6;
+/// Up to this many rows, a table that is too wide, and has more values than rows, is turned on its side.
+const FEW_ROWS: usize = 16;
 
 const BAR_WIDTH: usize = 4;
 
@@ -19,25 +19,30 @@ pub fn table(table: &Table, width: usize) -> String {
         return grid::lines(&keys.iter().chain(&values).collect::<Vec<_>>(), width).concat();
     }
     let values = shown(Role::Value, false);
-    if (1..=FEW_ROWS).contains(&table.height()) && grid::narrowest(keys.iter().chain(&values)) > width {
+    if (1..=FEW_ROWS).contains(&table.height())
+        && values.len() > table.height()
+        && grid::narrowest(keys.iter().chain(&values)) > width
+    {
         let units = with_role(Role::Key).chain(with_role(Role::Value)).map(unit);
-        let turned = turn(keys.iter().chain(&values).zip(units).collect(), table.height());
-        if grid::narrowest(&turned) <= width {
-            return grid::lines(&turned.iter().collect::<Vec<_>>(), width)[1..].concat();
-        }
+        let (names, rows) = turn(keys.iter().chain(&values).zip(units).collect(), table.height());
+        return panels(&[names], &rows, width).map(|lines| lines[1..].concat()).collect::<Vec<_>>().join("\n");
     }
+    panels(&keys, &values, width).map(|lines| lines.concat()).collect::<Vec<_>>().join("\n")
+}
+
+/// The lines of each panel: the keys, and as many of the values as fit beside them.
+fn panels<'a>(keys: &'a [Column], values: &'a [Column], width: usize) -> impl Iterator<Item = Vec<String>> {
     let mut panels: Vec<Vec<&Column>> = vec![keys.iter().collect()];
-    for value in &values {
-        match panels.last_mut() {
-            Some(panel)
-                if panel.len() == keys.len() || grid::narrowest(panel.iter().copied().chain([value])) <= width =>
-            {
-                panel.push(value);
-            }
-            _ => panels.push(keys.iter().chain([value]).collect()),
+    for value in values {
+        let has_room = |panel: &[&Column]| {
+            panel.len() == keys.len() || grid::narrowest(panel.iter().copied().chain([value])) <= width
+        };
+        match panels.last_mut().filter(|panel| has_room(panel)) {
+            Some(panel) => panel.push(value),
+            None => panels.push(keys.iter().chain([value]).collect()),
         }
     }
-    panels.iter().map(|panel| grid::lines(panel, width).concat()).collect::<Vec<_>>().join("\n")
+    panels.into_iter().map(move |panel| grid::lines(&panel, width))
 }
 
 /// The unit, unless each value carries its own.
@@ -45,13 +50,15 @@ fn unit(column: &rcap_analyze::Column) -> &str {
     if matches!(column.unit.as_str(), "ns" | "bytes" | "%") { "" } else { &column.unit }
 }
 
-fn turn(columns: Vec<(&Column, &str)>, rows: usize) -> Vec<Column> {
-    let mut turned = vec![Column::text("", columns.iter().map(|(column, _)| column.heading.clone())).keep_whole()];
-    for row in 0..rows {
-        turned.push(Column::styled("", columns.iter().map(|(column, _)| column.cells[row].clone())).flush_right());
-    }
-    turned.push(Column::styled("", columns.iter().map(|&(_, unit)| (unit.to_owned(), FAINT))));
-    turned
+/// The columns' names with their units, and a column for each row.
+fn turn(columns: Vec<(&Column, &str)>, rows: usize) -> (Column, Vec<Column>) {
+    let name = |(column, unit): &(&Column, &str)| match *unit {
+        "" => column.heading.clone(),
+        unit => format!("{} ({unit})", column.heading),
+    };
+    let row =
+        |row: usize| Column::styled("", columns.iter().map(|(column, _)| column.cells[row].clone())).flush_right();
+    (Column::text("", columns.iter().map(name)).keep_whole(), (0..rows).map(row).collect())
 }
 
 /// A value with its unit, where that scales or is a single sign.

@@ -103,6 +103,29 @@ fn another_tools_totals_answer_only_sums_and_its_shares_are_not_added() {
 }
 
 #[test]
+fn another_tools_total_is_kept_apart_from_its_channels() {
+    let mut total = scalar("TCC_HIT");
+    total.kind = CounterKind::Total;
+    let folder = Folder::with(&Recording::of(vec![per_die("TCC_HIT"), total], &[row(1, "a", 9, &[3, 4, 8])]));
+    assert_eq!(
+        folder.csv("table run.rcap -m TCC_HIT,TCC_HIT_sum,TCC_HIT_max").columns("TCC_HIT,TCC_HIT_sum,TCC_HIT_max"),
+        "8,8,4"
+    );
+    let counters = folder.csv("sql 'select * from counters order by value' run.rcap");
+    assert_eq!(counters.columns("counter,xcc,value"), "TCC_HIT,0,3 TCC_HIT,1,4 TCC_HIT_sum,,8");
+}
+
+#[test]
+fn an_impossible_share_is_shown_as_it_is_and_doubted() {
+    let folder = Folder::with(&Recording::of(
+        vec![scalar("SQ_WAIT_ANY"), scalar("SQ_WAVE_CYCLES")],
+        &[row(1, "a", 9, &[207, 100])],
+    ));
+    let table = folder.csv("table run.rcap -m wave_dependency_wait_pct");
+    assert_eq!(table.warns("outside 0 to 100%").columns("wave_dependency_wait_pct"), "207");
+}
+
+#[test]
 fn samples_take_any_formula_and_come_in_order_when_passes_rotate() {
     let mut recording = Recording::new();
     let (waves, cycles) = (recording.pass(vec![per_die("SQ_WAVES")]), recording.pass(vec![per_die("GRBM_COUNT")]));
