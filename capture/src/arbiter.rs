@@ -11,14 +11,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use rcap_protocol::boot_ns;
 use rcap_protocol::record::{Completion, Outcome};
 
-use crate::flight::{Flight, Stage, Treatment};
+use crate::flight::Flight;
 use crate::gpu::Counting;
 use crate::gpu_lock::Hold;
-use crate::kernels::Kernel;
 use crate::link::Link;
 use crate::program_times::ProgramClock;
 use crate::queue::Queue;
 use crate::replay::Job;
+use crate::survey::Survey;
 use crate::worker::Pace;
 
 /// A dispatch may have found the shared gate open and not yet have said so. This is ample for it to.
@@ -28,56 +28,6 @@ const GATE_SETTLE_NS: u64 = 20_000;
 const COLLECTIVE_PATIENCE_NS: u64 = 100_000_000;
 
 const LONG_TURN_NS: u64 = 1_000_000;
-
-/// What all queues of a GPU are doing.
-#[derive(Default)]
-pub struct Survey {
-    pub pace: Pace,
-    pub progressed: bool,
-    /// The latest end of a kernel, on the system clock.
-    pub busy_until: u64,
-    now_ns: u64,
-    /// The counted dispatches at their gates: since when, and their queues' positions.
-    counted_waiting: Vec<(u64, usize)>,
-    shared_waiting_since: Option<u64>,
-    /// The shared and the free dispatch that have been running longest.
-    shared_running: Option<(u64, &'static Kernel)>,
-    free_running: Option<(u64, &'static Kernel)>,
-    /// Dispatches that have started since the last survey: their queue, the GPU's tick, and the kernel.
-    started: Vec<(u32, u64, &'static Kernel)>,
-}
-
-impl Survey {
-    pub fn begin(&mut self) {
-        (self.pace, self.progressed, self.now_ns) = (Pace::Idle, false, boot_ns());
-        (self.shared_waiting_since, self.shared_running, self.free_running) = (None, None, None);
-        self.counted_waiting.clear();
-        self.started.clear();
-    }
-
-    pub fn observe(&mut self, queue: u32, position: usize, flight: &mut Flight, stage: Stage) {
-        let (kernel, before) = (flight.ticket.kernel, flight.seen.0);
-        if stage != before {
-            flight.seen = (stage, self.now_ns);
-            self.progressed = true;
-            if before != Stage::Running && matches!(stage, Stage::Running | Stage::Finished) {
-                self.started.push((queue, flight.signal.gpu_ticks().start, kernel));
-            }
-        }
-        let since = flight.seen.1;
-        let keep_oldest =
-            |oldest: &mut Option<(u64, _)>| *oldest = oldest.filter(|other| other.0 <= since).or(Some((since, kernel)));
-        match (stage, flight.ticket.treatment) {
-            (Stage::Waiting, Treatment::Counted(_)) => self.counted_waiting.push((since, position)),
-            (Stage::Waiting, _) => {
-                self.shared_waiting_since = Some(self.shared_waiting_since.map_or(since, |other| other.min(since)))
-            }
-            (Stage::Running, Treatment::Shared) => keep_oldest(&mut self.shared_running),
-            (Stage::Running, _) => keep_oldest(&mut self.free_running),
-            _ => {}
-        }
-    }
-}
 
 /// A counted dispatch that has been let through its gate.
 struct Turn {

@@ -12,7 +12,8 @@ use hsa_sys::{CounterRequest, CounterSet, Hsa, Packet, Profiler, Signal};
 use rcap_protocol::record::{Message, Outcome, Shape};
 use rcap_protocol::{GpuPlan, Turns};
 
-use crate::arbiter::{Arbiter, Survey};
+use crate::arbiter::Arbiter;
+use crate::survey::Survey;
 use crate::flight::{Ticket, Treatment};
 use crate::gpu_lock::GpuLock;
 use crate::kernels::Kernel;

@@ -23,6 +23,7 @@ mod roctx;
 mod runtime;
 mod sampler;
 mod selection;
+mod survey;
 mod worker;
 
 use hsa_sys::abi::RootTable;

@@ -15,7 +15,7 @@ use hsa_sys::{Packet, PacketKind, QueueRing, Signal};
 use rcap_protocol::boot_ns;
 use rcap_protocol::record::{Completion, Launch};
 
-use crate::arbiter::Survey;
+use crate::survey::Survey;
 use crate::flight::{self, Flight, Gates, Stage, Ticket, Treatment};
 use crate::gpu::{Counting, Gpu};
 use crate::kernels::KernelCache;
