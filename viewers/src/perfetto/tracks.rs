@@ -53,7 +53,9 @@ pub(super) fn process(pid: i32, name: String) -> TrackDescriptor {
 }
 
 pub(super) fn thread(pid: i32, tid: i32) -> TrackDescriptor {
-    let thread = ThreadDescriptor { pid: Some(pid), tid: Some(tid), ..ThreadDescriptor::new() };
+    // Without a name, the UI's list of arrows says NULL.
+    let thread_name = Some("Thread".into());
+    let thread = ThreadDescriptor { pid: Some(pid), tid: Some(tid), thread_name, ..ThreadDescriptor::new() };
     TrackDescriptor { thread: Some(thread).into(), ..TrackDescriptor::new() }
 }
 

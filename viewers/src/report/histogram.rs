@@ -64,7 +64,7 @@ impl Bins {
                 .max_light_lines(1)
                 .light_line_style(TRANSPARENT)
                 .x_labels(5)
-                .y_labels(4)
+                .y_labels(6)
                 .bold_line_style(GRID)
                 .axis_style(TRANSPARENT)
                 .label_style(chart::lettering(&MUTED))

@@ -26,7 +26,7 @@ pub(super) fn card(kernel: Profile) -> Option<Card> {
     let flops = FLOP_RATES.iter().filter_map(|rate| bar(rate, "compute", "FLOP/s"));
     let integers = INTEGER_RATES.iter().filter_map(|rate| bar(rate, "compute", "OP/s"));
     // A row for each unit that the kernel leaves unused would bury those that it uses.
-    let rates = bandwidths.chain(flops).chain(integers).filter(|bar| bar.percent > 0.0);
+    let rates = bandwidths.chain(flops).chain(integers).filter(|bar| bar.percent >= 0.05);
     let shares = SHARES.iter().filter_map(|&(label, metric, whole)| {
         Some(Bar { label, tone: "", percent: kernel.value(metric)?, detail: whole.into() })
     });

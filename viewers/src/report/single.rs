@@ -25,6 +25,11 @@ const HEADLINES: [(&str, &str); 6] = [
     ("occupancy_estimate_pct", "Occupancy %"),
 ];
 
+/// Percentages line up better with one decimal than with three digits.
+fn show(metric: &str, value: f64) -> String {
+    if metric.ends_with("_pct") { format!("{value:.1}") } else { text::number(value) }
+}
+
 pub(super) fn page(study: &Study, metrics_were_named: bool) -> io::Result<Page> {
     let kernels: Vec<Profile> = study.kernels().collect();
     let has_values = |&(name, _): &(&str, &str)| kernels.iter().any(|kernel| kernel.value(name).is_some());
@@ -56,7 +61,7 @@ pub(super) fn page(study: &Study, metrics_were_named: bool) -> io::Result<Page> 
             Cell::number(Some(group.dispatches as f64), text::number),
         ]);
         cells.extend(TIMES.map(|(.., time)| Cell::number(time(&group.durations), text::duration)));
-        cells.extend(metrics.iter().map(|(name, _)| Cell::number(kernel.value(name), text::number)));
+        cells.extend(metrics.iter().map(|(name, _)| Cell::number(kernel.value(name), |value| show(name, value))));
 
         let launches = text::counted(group.dispatches, "dispatch");
         let weight = match kernel.share().zip(group.durations.total()) {

@@ -20,7 +20,7 @@ fn recordings() -> Option<PathBuf> {
 }
 
 #[test]
-fn every_recording_with_times_gives_a_slice_per_dispatch() {
+fn every_recording_gives_a_report_and_a_slice_per_timed_dispatch() {
     let Some(recordings) = recordings() else { return };
     let out = tempfile::tempdir().unwrap();
     let mut traced = Vec::new();
@@ -29,6 +29,10 @@ fn every_recording_with_times_gives_a_slice_per_dispatch() {
         if !entry.path().is_dir() || set == "counter-inputs" {
             continue;
         }
+        let page = out.path().join("report.html");
+        ranalyze(&recordings, &["report", &set, "-o", page.to_str().unwrap()]);
+        assert!(fs::metadata(page).unwrap().len() < 5_000_000, "{set}");
+
         let trace = out.path().join(&set);
         let export = ["perfetto", &set, "-o", trace.to_str().unwrap()];
         let dispatches = table(&recordings, &[&set, "-e", "one=1"]);

@@ -131,6 +131,15 @@ fn a_diff_shows_both_runs_side_by_side() {
 }
 
 #[test]
+fn a_report_without_kernels_still_shows_the_samples() {
+    let folder = tempfile::tempdir().unwrap();
+    crate::trace::write_activity(&folder.path().join("a.rcap"));
+    ranalyze(folder.path(), &["report", "a.rcap", "--kernel", "absent", "-o", "a.html"]);
+    let waves = "document.querySelector('[data-card=\"Device-wide counters\"] [data-value]').dataset.value";
+    assert_eq!(visit(folder.path().join("a.html"), &[Read(VISIBLE), Read(waves)]), [json!([]), json!("36.5")]);
+}
+
+#[test]
 fn thousands_of_kernels_with_long_names_stay_under_five_megabytes() {
     let folder = tempfile::tempdir().unwrap();
     let mut facts = captures::facts("host", None);

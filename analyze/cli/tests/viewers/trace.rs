@@ -57,7 +57,7 @@ fn overlapping_kernels_of_two_hosts_and_a_cut_file_keep_their_times() {
     assert!((100..400).contains(&slices.len()));
 }
 
-fn write_activity(path: &Path) {
+pub fn write_activity(path: &Path) {
     let mut facts = captures::facts("host", None);
     facts.texts.extend((0..).map(TextId).zip(["hipGraphLaunch", "hipMemcpy", MARKUP].map(String::from)));
     facts.ranges.insert(RangeId(0), RangePath::new(None, "step"));
@@ -209,6 +209,20 @@ fn metrics_are_arguments_and_counter_tracks_with_the_tables_values() {
             assert_eq!(numbers(drawn.collect()), numbers(steps.collect()), "{name}");
         }
     }
+}
+
+#[test]
+fn a_trace_too_big_for_a_browser_is_written_with_a_warning() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut writer = captures::create(&folder.path().join("a.rcap"), &captures::facts("host", None));
+    let mut batch = Dispatches::new(Source::new(PROCESS, GPU, None));
+    (0..10_001).for_each(|id| batch.push(launch(0), dispatch(id, id as u32, Some((id, id + 1)))));
+    writer.dispatches(&batch, &[]).unwrap();
+    let warns = |filter: &[&str]| {
+        let (_, messages) = ranalyze(folder.path(), &[&["perfetto", "a.rcap", "-o", "a.pftrace"], filter].concat());
+        messages.contains("too big for a browser")
+    };
+    assert_eq!([warns(&[]), warns(&["--time", "..5us"])], [true, false]);
 }
 
 #[test]
