@@ -43,11 +43,14 @@ pub fn cached(name: &str, make: impl FnOnce(&Path) -> Result<()>) -> Result<Path
     let cache = profile_folder().with_file_name("bed");
     let (folder, complete) = (cache.join(name), cache.join(name).join(".complete"));
     if !complete.exists() {
-        fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
+        let parent = folder.parent().unwrap_or(&cache);
+        fs::create_dir_all(parent).with_context(|| format!("cannot make {}", parent.display()))?;
         let lock = File::create(cache.join(format!("{name}.lock")))?;
         lock.lock()?;
         if !complete.exists() {
-            fs::remove_dir_all(&folder)?;
+            if folder.exists() {
+                fs::remove_dir_all(&folder)?;
+            }
             fs::create_dir(&folder)?;
             make(&folder)?;
             fs::write(complete, "")?;
