@@ -2,13 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use rcap_expr::Definitions;
 use rcap_format::{Accumulate, Agent, Counter, CounterKind, Dimension, Values};
 
 use crate::readings::{Readings, Value};
 use crate::recording::Names;
 
 const CHANNELS_PER_DIE: u32 = 16;
-const MOST_CHANNELS: u32 = 1024;
+
+/// Beyond these, columns are kept one by one, so that filling in absent channels cannot blow a file up.
+const MOST_CHANNELS: u32 = 512;
+const MOST_GRIDS: usize = 256;
 
 /// The columns that a dispatch has, each with the number of hardware instances that it has a value for.
 pub type Columns = BTreeMap<usize, u32>;
@@ -71,9 +75,11 @@ fn channels(name: &str, last: u32, present: usize, gpu: &Agent) -> Option<Vec<(D
 }
 
 impl Plan {
-    pub fn new(columns: &Columns, names: &Names, gpu: &Agent) -> Self {
+    pub fn new(columns: &Columns, names: &Names, gpu: &Agent, catalogue: &Definitions) -> Self {
         let mut plan = Self { column_count: names.0.len(), ..Self::default() };
         let has = |name: &str| names.0.get_index_of(name).is_some_and(|column| columns.contains_key(&column));
+        // `X_sum` leads to `X` only where `X` is a known counter. Any other must keep the name that the user knows.
+        let is_known = |name: &str| catalogue.get(name).is_some_and(|definition| definition.block().is_some());
         let mut named: Vec<_> =
             columns.iter().map(|(&column, &count)| (names.0[column].as_str(), column, count)).collect();
         // Related counters then lie together, and compress better.
@@ -85,8 +91,8 @@ impl Plan {
                 continue;
             }
             let stored = match (name.strip_suffix("_sum"), name.strip_suffix("_ACCUM")) {
-                (Some(summed), _) if !has(summed) => counter(summed, CounterKind::Total),
-                (_, Some(level)) if level.starts_with("SQ") => {
+                (Some(summed), _) if is_known(summed) && !has(summed) => counter(summed, CounterKind::Total),
+                (_, Some(level)) if is_known(level) => {
                     let mut stored = counter(level, CounterKind::Total);
                     stored.accumulate = Accumulate::HighRes;
                     stored
@@ -107,8 +113,10 @@ impl Plan {
                 }
             }
         }
-        for (name, cells) in grids {
-            match channels(name, cells.keys().last().copied().unwrap_or(0), cells.len(), gpu) {
+        for (place, (name, cells)) in grids.into_iter().enumerate() {
+            match channels(name, cells.keys().last().copied().unwrap_or(0), cells.len(), gpu)
+                .filter(|_| place < MOST_GRIDS)
+            {
                 Some(dims) => {
                     let stored = Counter::new(name, dims);
                     let origin =

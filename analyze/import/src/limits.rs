@@ -13,6 +13,9 @@ pub const COUNTERS: usize = 1 << 16;
 /// Different combinations of counters among the dispatches of one process.
 pub const COUNTER_SETS: usize = 1024;
 
+/// Processes in one file.
+pub const PROCESSES: usize = 1 << 14;
+
 /// CPUs and GPUs of one host.
 pub const AGENTS: usize = 4096;
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 
 use foldhash::HashMap;
+use rcap_expr::Definitions;
 use rcap_format::{self as format, AgentId, Effort, EventKind, KernelId, Layout, LayoutId, Metadata, Note, ProcessId};
 use rcap_format::{Dispatches, End, RangeId, RangePath, Source, TextId, Writer};
 
@@ -24,6 +25,8 @@ struct Store<W> {
     texts: Names,
     ranges: IndexSet<(Option<RangeId>, String)>,
     layouts: IndexSet<Vec<format::Counter>>,
+    /// By architecture.
+    catalogues: BTreeMap<String, Definitions>,
 }
 
 enum Failure {
@@ -49,9 +52,16 @@ impl Failure {
 pub fn write(runs: Vec<Run>, out: impl Write, effort: Effort) -> Result<(), Error> {
     let path = runs.first().map(|run| run.path.clone()).unwrap_or_default();
     let unwritten = |error| Error::new(&path, error);
-    let (facts, kernels, texts, ranges, layouts) = Default::default();
-    let mut store =
-        Store { writer: Writer::new(out, effort).map_err(unwritten)?, facts, kernels, texts, ranges, layouts };
+    let (facts, kernels, texts, ranges, layouts, catalogues) = Default::default();
+    let mut store = Store {
+        writer: Writer::new(out, effort).map_err(unwritten)?,
+        facts,
+        kernels,
+        texts,
+        ranges,
+        layouts,
+        catalogues,
+    };
     store.facts.run = runs.first().map(|first| describe(first, &runs));
     let ids: BTreeSet<&str> = runs.iter().map(|run| run.id.as_str()).collect();
     if runs.len() > 1 {
@@ -162,7 +172,9 @@ impl<W: Write> Store<W> {
         }
         let mut kernels = HashMap::default();
         for ((set, agent), rows) in groups {
-            let plan = Plan::new(&sets[set], &recording.counters, &self.facts.agents[&agent]);
+            let gpu = &self.facts.agents[&agent];
+            let catalogue = self.catalogues.entry(gpu.arch.clone()).or_insert_with(|| Definitions::builtin(&gpu.arch));
+            let plan = Plan::new(&sets[set], &recording.counters, gpu, catalogue);
             let layout = (!plan.counters.is_empty()).then(|| self.layout(&plan)).transpose()?;
             for rows in rows.chunks((BATCH_VALUES / plan.width().max(1)).clamp(1, BATCH_ROWS)) {
                 let mut batch = Dispatches::new(Source::new(process, agent, layout));

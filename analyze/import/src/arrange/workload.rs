@@ -33,6 +33,10 @@ fn is_timing(file: &File) -> bool {
     stem(&file.path).ends_with("timestamps")
 }
 
+fn is_named_as_pass(file: &File) -> bool {
+    ["pmc_perf", "SQ_", "results_"].iter().any(|part| stem(&file.path).contains(part))
+}
+
 pub fn is_workload(files: &[File]) -> bool {
     let has_system = files.iter().any(|file| file.kind == Kind::Csv(Table::System));
     let mut chosen = files.iter().filter(|file| file.is_chosen && file.kind.has_dispatches());
@@ -54,6 +58,10 @@ pub fn read(folder: &Path, files: &[File], failures: &mut Vec<Error>) -> Result<
         }
         None => {
             let mut chosen: Vec<&File> = tables().filter(|file| file.is_chosen).collect();
+            // Other features of the tool leave traces here that are no passes.
+            if chosen.iter().any(|file| is_named_as_pass(file)) {
+                chosen.retain(|file| is_named_as_pass(file) || is_timing(file));
+            }
             chosen.sort_by_key(|file| !is_timing(file));
             let mut passes: Vec<Recording> = chosen.into_iter().filter_map(read_pass).collect();
             for pass in passes.iter_mut().filter(|pass| pass.counters.iter().any(is_accumulator)) {

@@ -8,8 +8,8 @@ use rcap_format::{MemoryCopy, ThreadId};
 use super::header as field;
 use super::sheet::Sheet;
 use super::times::Times;
-use crate::Error;
 use crate::recording::{Recording, Transfer, copy_direction};
+use crate::{Error, limits};
 
 const TOOL: &str = "rocprofv3 CSV";
 
@@ -22,6 +22,7 @@ pub fn read_calls(path: &Path) -> Result<Vec<Recording>, Error> {
             .map(|field| sheet.column(field));
     let mut processes = IndexMap::new();
     while sheet.advance()? {
+        sheet.check_limit(processes.len(), limits::PROCESSES, "processes")?;
         let pid = sheet.whole(pid)?;
         let recording = processes.entry(pid).or_insert_with(|| Recording { pid, ..Recording::new(path, TOOL) });
         let (thread, correlation) = (ThreadId(sheet.whole(thread)?.unwrap_or(0)), sheet.whole(correlation)?);

@@ -168,7 +168,9 @@ pub fn read_dispatches(path: &Path, scope: Scope) -> Result<Vec<Recording>, Erro
         () => "rocprof v2",
     };
     // A merged table has an accumulator from each level's pass, and does not say which is which.
-    let wanted = |name: &str| scope != Scope::Merged || name != ACCUMULATOR;
+    // A trace has no counters, whatever columns a later release adds to it.
+    let is_trace = long.is_none() && sheet.column("kind").is_some();
+    let wanted = |name: &str| !is_trace && (scope != Scope::Merged || name != ACCUMULATOR);
     let (pid_column, guid_column) = (sheet.column(field::PID), sheet.column(field::GUID));
     // Rows that agree in these are of the same execution, and need not be parsed again.
     let telling = [columns.ids[0], columns.ids[1], columns.times.start, pid_column, guid_column, Some(columns.kernel)];
@@ -187,6 +189,7 @@ pub fn read_dispatches(path: &Path, scope: Scope) -> Result<Vec<Recording>, Erro
             };
             let entry = processes.entry(key);
             let index = entry.index();
+            sheet.check_limit(index + 1, limits::PROCESSES, "processes")?;
             let recording = || Recording { pid, is_long: long.is_some(), ..Recording::new(path, tool) };
             let process = entry.or_insert_with(|| Process { recording: recording(), ..Process::default() });
             let mut row = columns.read(&mut sheet, &mut process.recording)?;
@@ -207,9 +210,7 @@ pub fn read_dispatches(path: &Path, scope: Scope) -> Result<Vec<Recording>, Erro
         }
         if wanted(&name) {
             let column = process.recording.counters.place(&name);
-            if column >= limits::COUNTERS {
-                return Err(sheet.error(format!("expected at most {} counters, which is the limit", limits::COUNTERS)));
-            }
+            sheet.check_limit(column + 1, limits::COUNTERS, "counters")?;
             process.recording.rows[row].readings.push(column, value);
         }
     }

@@ -41,7 +41,7 @@ pub const WAVE_SIZE: Field = "wavesize";
 pub const SUBMITTED: Field = "dispatchns";
 pub const START: Field = "starttimestamp beginns";
 pub const END: Field = "endtimestamp endns";
-pub const DURATION: Field = "durationns";
+const DURATION: Field = "durationns";
 pub const COUNTER_NAME: Field = "countername";
 pub const COUNTER_VALUE: Field = "countervalue";
 pub const DOMAIN: Field = "domain";
@@ -118,7 +118,8 @@ fn table_of(names: &[String]) -> Option<Table> {
     // The index that rocprof-compute's `analyze` leaves behind names dispatches too, but says nothing of them.
     let says_something = [START, GRID, GRID_AXES[0], COUNTER_NAME, QUEUE].into_iter().any(has);
     Some(match () {
-        () if has(KERNEL) && says_something => Table::Dispatches,
+        () if has(START) && has("operation") && !has(DIRECTION) && !has(FUNCTION) => Table::OtherTrace,
+        () if says_something && (has(KERNEL) || has(DISPATCH) && (has(GRID) || has(GRID_AXES[0]))) => Table::Dispatches,
         () if has(DOMAIN) && has(FUNCTION) => Table::Calls,
         () if has(DIRECTION) && has(START) => Table::Copies,
         () if has(AGENT_TYPE) && has("nodeid logicalnodeid") => Table::Agents,
@@ -126,7 +127,6 @@ fn table_of(names: &[String]) -> Option<Table> {
         () if has("hbmbw l2bw") && has("device") => Table::Roofline,
         () if has("calls") && has("totaldurationns") => Table::Statistics,
         () if has(KERNEL) && has("count") && has("sumns") => Table::Statistics,
-        () if has(START) && has("operation") => Table::OtherTrace,
         () => return None,
     })
 }

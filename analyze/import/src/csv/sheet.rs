@@ -44,9 +44,7 @@ impl<'a> Sheet<'a> {
             (found.lines_before, found.ends_in_crlf, Numbers::new(found.delimiter));
         let mut sheet = Self { path, names, plain_names, row, numbers, header, reader, lines_before, ends_in_crlf };
         sheet.read()?;
-        if sheet.row.len() > limits::COUNTERS {
-            return Err(sheet.error(format!("expected at most {} columns, which is the limit", limits::COUNTERS)));
-        }
+        sheet.check_limit(sheet.row.len(), limits::COUNTERS, "columns")?;
         sheet.header = sheet.row.clone();
         let name = |name| String::from_utf8_lossy(name).trim().trim_matches('"').to_owned();
         sheet.names = sheet.header.iter().map(name).collect();
@@ -87,6 +85,14 @@ impl<'a> Sheet<'a> {
 
     pub fn error(&self, cause: impl ToString) -> Error {
         Error::at(self.path, self.line(), cause)
+    }
+
+    pub fn check_limit(&self, count: usize, limit: usize, things: &str) -> Result<(), Error> {
+        if count > limit {
+            Err(self.error(format!("expected at most {limit} {things}, which is the limit")))
+        } else {
+            Ok(())
+        }
     }
 
     /// Says what a cell should have held.

@@ -70,9 +70,7 @@ pub fn read_agents(path: &Path) -> Result<Vec<Listed>, Error> {
         if !agents.iter().any(|known: &Listed| known.agent.node == listed.agent.node) {
             agents.push(listed);
         }
-        if agents.len() > limits::AGENTS {
-            return Err(sheet.error(format!("expected at most {} agents, which is the limit", limits::AGENTS)));
-        }
+        sheet.check_limit(agents.len(), limits::AGENTS, "agents")?;
     }
     Ok(number_gpus(agents))
 }

@@ -66,7 +66,7 @@ impl Times {
         let parse = |text: Vec<u8>| {
             let real = fast_float2::parse::<f64, _>(&text).ok().filter(|real| (0.0..u64::MAX as f64).contains(real))?;
             if text.iter().any(|byte| b"eE".contains(byte)) {
-                return Some(((real as u64, 0.0), Some(text)));
+                return Some(((real as u64, real.fract()), Some(text)));
             }
             let (whole, fraction) = text.split_at(text.iter().position(|&byte| byte == b'.')?);
             Some(((plain_whole(whole)?, fast_float2::parse(fraction).ok()?), None))

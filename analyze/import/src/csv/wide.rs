@@ -41,8 +41,12 @@ impl CounterColumns {
             }
         }
         warnings.truncate(1);
-        if names.0.len() > 1 && !names.iter().any(|name| name.contains(char::is_uppercase)) {
-            warnings.push("the counters' names are in lower case, so no metric will find them".to_owned());
+        let is_retyped = |name: &&str| {
+            let blocks = ["sq_", "sqc_", "ta_", "td_", "tcp_", "tcc_", "grbm_", "gl2c_", "spi_"];
+            name.ends_with("_SUM") || blocks.iter().any(|block| name.starts_with(block))
+        };
+        if let Some(name) = names.iter().find(is_retyped) {
+            warnings.push(format!("the header seems retyped: metrics will not find `{name}`, since case matters"));
         }
         Self { places, names, scratch: Readings::default(), warnings }
     }

@@ -1,0 +1,63 @@
+//! AMD's files as inputs, and `ranalyze import`, on the importer's made-up fixtures.
+
+use crate::harness::Folder;
+
+const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../import/tests/fixtures");
+
+#[test]
+fn passes_are_joined_by_identity_and_not_by_position() {
+    let table = Folder::new().csv(&format!("table '{FIXTURES}/two-passes' -m l2_hit_pct,TCC_MISS_sum"));
+    assert_eq!(
+        table.columns("dispatch_id,gpu,duration_ns,TCC_MISS_sum,l2_hit_pct"),
+        "1,1,1001,1000,75 2,1,2001,300,25 3,1,3001,1000,90"
+    );
+}
+
+#[test]
+fn a_latency_comes_from_its_own_file_and_a_few_channels_do_not_pass_for_all() {
+    let metrics = "-m vmem_latency_cycles,SQ_INSTS_VMEM,TCC_HIT,TCC_HIT[1] -e most=reduce(TCC_MISS,max)";
+    let table = Folder::new().csv(&format!("table '{FIXTURES}/workload' {metrics}"));
+    assert_eq!(
+        table.columns("vmem_latency_cycles,SQ_INSTS_VMEM,TCC_HIT,TCC_HIT[1],most"),
+        "500,2048,3000,92, 200,100,100,4,"
+    );
+}
+
+#[test]
+fn counters_answer_to_the_files_names_without_an_agent_file() {
+    let folder = Folder::new();
+    std::fs::write(folder.path("a.csv"), "Index,KernelName,grd,TCC_HIT_sum,TCC_MISS_sum,NEW_sum\n0,k,64,3,1,7\n")
+        .unwrap();
+    let table = folder.csv("table a.csv -m TCC_HIT_sum,NEW_sum,l2_hit_pct");
+    assert_eq!(table.columns("TCC_HIT_sum,NEW_sum,l2_hit_pct"), "3,7,75");
+}
+
+#[test]
+fn instances_without_coordinates_still_have_a_largest() {
+    let table =
+        Folder::new().csv(&format!("table '{FIXTURES}/77_results.json' -m SQ_WAVES -e most=reduce(SQ_WAVES,max)"));
+    assert_eq!(table.columns("range,SQ_WAVES,most"), "step,1024,1000");
+}
+
+#[test]
+fn an_imported_capture_gives_the_same_tables() {
+    for input in ["two-passes", "workload", "trace", "77_results.json"] {
+        let (folder, input) = (Folder::new(), format!("'{FIXTURES}/{input}'"));
+        folder.run(&format!("import {input} -o run.rcap")).warns("to run.rcap");
+        for command in ["table", "sql 'select * from counters'", "sql 'select * from ranges'"] {
+            assert_eq!(folder.csv(&format!("{command} run.rcap")).out, folder.csv(&format!("{command} {input}")).out);
+        }
+    }
+}
+
+#[test]
+fn a_failed_import_leaves_the_old_output_and_never_replaces_an_input() {
+    let folder = Folder::new();
+    let table = "Index,KernelName,grd\n0,k,64\n1,k,many\n";
+    std::fs::write(folder.path("a.csv"), table).unwrap();
+    std::fs::write(folder.path("run.rcap"), "old").unwrap();
+    folder.refuses("import a.csv -o run.rcap", "a.csv: line 3: expected a whole number of 64 bits in column `grd`");
+    folder.refuses("import a.csv -o a.csv", "would overwrite the input");
+    assert_eq!(["a.csv", "run.rcap"].map(|name| std::fs::read_to_string(folder.path(name)).unwrap()), [table, "old"]);
+    assert_eq!(folder.path("").read_dir().unwrap().count(), 2);
+}

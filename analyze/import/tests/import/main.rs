@@ -1,0 +1,9 @@
+//! The importer on small made-up files. What analysis makes of them, and of real recordings, is tested with `ranalyze`.
+
+mod bad_input;
+mod database;
+mod passes;
+mod resaved;
+mod support;
+mod tools;
+mod workloads;

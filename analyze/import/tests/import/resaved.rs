@@ -1,0 +1,82 @@
+//! Files as spreadsheets, editors and pandas save them again.
+
+use crate::support::*;
+use crate::workloads::WORKLOAD;
+
+fn with_table(table: impl AsRef<[u8]>) -> Imported {
+    Folder::copy_of("workload").with("pmc_perf.csv", table).run()
+}
+
+fn rewritten(delimiter: u8, cell: impl Fn(&str) -> String) -> Vec<u8> {
+    let mut writer = csv::WriterBuilder::new().delimiter(delimiter).from_writer(Vec::new());
+    for row in
+        csv::ReaderBuilder::new().has_headers(false).from_path(fixture("workload/pmc_perf.csv")).unwrap().records()
+    {
+        writer.write_record(row.unwrap().iter().rev().map(&cell)).unwrap();
+    }
+    writer.into_inner().unwrap()
+}
+
+#[test]
+fn harmless_changes_give_the_same_result() {
+    let table = text("workload/pmc_perf.csv");
+    let forms = [
+        format!("\u{feff}{}", table.replace('\n', "\r\n").trim_end()).into_bytes(),
+        table.replace('\n', "\r").into_bytes(),
+        format!("sep=,\nMy run,,\n\n{}\n,,,\n  \n", table.replace('\n', ",\n")).into_bytes(),
+        format!("\u{feff}{table}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        rewritten(b'\t', |cell| format!(" {cell} ")),
+        rewritten(b';', |cell| if cell == "3000" { "3000,00".into() } else { cell.replace("1.5", "1,5") }),
+        table.replace(",3000,", ",3.0e+03,").replace("1234567890123451.5", "1.2345678901234515e+15").into_bytes(),
+        table
+            .lines()
+            .zip(["", "0", "1"])
+            .map(|(line, index)| format!("{index},{line}\n"))
+            .collect::<String>()
+            .into_bytes(),
+    ];
+    for (at, form) in forms.iter().enumerate() {
+        let run = with_table(form);
+        assert_eq!(run.dispatches(), WORKLOAD, "form {at}");
+        assert_eq!(run.warnings(), "", "form {at}");
+    }
+}
+
+#[test]
+fn rounding_is_named() {
+    let stamps = |stamp: &dyn Fn(&str) -> String| {
+        with_table(rewritten(b',', |cell| if cell.starts_with("12345") { stamp(cell) } else { cell.into() }))
+    };
+    let ruined = stamps(&|_| "1.23457E+15".into());
+    assert!(ruined.dispatches()[0].starts_with("0/0 scale NaN "));
+    assert_says(&ruined.warnings(), "line 2: timestamps are rounded to a few digits, as in `1.23457E+15`");
+
+    let blurred = stamps(&|cell| format!("1.{}E+015", &cell[1..15]));
+    assert!(blurred.dispatches()[0].starts_with("0/0 scale 2000 "));
+    assert_says(&blurred.warnings(), "rounded to 15 digits");
+
+    let counts = with_table(text("workload/pmc_perf.csv").replace(",3000,", ",1.23457E+11,"));
+    assert_says(&counts.warnings(), "large values are rounded");
+}
+
+#[test]
+fn edits_are_named() {
+    let table = text("workload/pmc_perf.csv");
+    let annotated: String =
+        table.lines().zip(["Notes", "slow", ""]).map(|(line, note)| format!("{line},{note}\n")).collect();
+    assert_eq!(with_table(&annotated).dispatches(), WORKLOAD);
+    assert_says(&with_table(annotated).warnings(), "column `Notes` is no counter");
+    assert_says(&with_table(table.to_uppercase()).warnings(), "metrics will not find `TCC_HIT_SUM`");
+    assert_says(&with_table(table.replace(",3000,", ",,")).dispatches()[0], "TCC_HIT=NaN TCC_MISS=1000");
+}
+
+#[test]
+fn grouped_digits_are_refused_and_never_misread() {
+    let table = text("workload/pmc_perf.csv");
+    assert_says(
+        &refusal("a.csv", table.replace(",3000,", ",\"3,000\",")),
+        "found `3,000`; if a spreadsheet formatted it",
+    );
+    let both_marks = rewritten(b';', |cell| cell.replace("1.5", "1,5").replace("2048", "2.048"));
+    assert_says(&refusal("a.csv", both_marks), "found `2.048`; if a spreadsheet formatted it");
+}
