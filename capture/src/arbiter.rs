@@ -11,8 +11,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use rcap_protocol::boot_ns;
 use rcap_protocol::record::{Completion, Outcome};
 
+use crate::counting::Counting;
 use crate::flight::Flight;
-use crate::gpu::Counting;
 use crate::gpu_lock::Hold;
 use crate::link::Link;
 use crate::program_times::ProgramClock;

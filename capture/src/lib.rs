@@ -8,6 +8,7 @@
 
 mod arbiter;
 mod copies;
+mod counting;
 mod doorbell;
 mod flight;
 mod gpu;

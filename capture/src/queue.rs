@@ -15,12 +15,13 @@ use hsa_sys::{Packet, PacketKind, QueueRing, Signal};
 use rcap_protocol::boot_ns;
 use rcap_protocol::record::{Completion, Launch};
 
-use crate::survey::Survey;
+use crate::counting::Counting;
 use crate::flight::{self, Flight, Gates, Stage, Ticket, Treatment};
-use crate::gpu::{Counting, Gpu};
+use crate::gpu::Gpu;
 use crate::kernels::KernelCache;
 use crate::process::{self, lock};
 use crate::runtime::Runtime;
+use crate::survey::Survey;
 use crate::worker::Pace;
 
 /// Bounds the signals in use, however far ahead the host runs.

@@ -19,8 +19,8 @@ use hsa_sys::abi::{SignalHandle, Times};
 use rcap_protocol::Turns;
 use rcap_protocol::record::{Message, Obstacle};
 
+use crate::counting::Counting;
 use crate::flight::Ticket;
-use crate::gpu::Counting;
 use crate::process::{self, lock, shield};
 use crate::queue::Queue;
 use backup::Backup;

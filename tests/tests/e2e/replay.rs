@@ -117,3 +117,25 @@ fn each_job_of_an_input_file_keeps_its_own_filters() {
         |name| table.rows().filter(|row| !row.is_null(name)).map(|row| row.int("dispatch_id")).collect::<Vec<_>>();
     assert_eq!((having("SQ_WAVES"), having("SPI_CSN_WAVE")), (vec![3], vec![4, 5]));
 }
+
+#[test]
+fn other_peoples_input_files_are_collected() {
+    let folder = rcap_tests::workspace::root().with_file_name("shared").join("data/real/counter-inputs");
+    let Ok(expected) = std::fs::read(folder.join("expected.json")) else {
+        return rcap_tests::skip("the real counter input files are not beside the repository");
+    };
+    let expected: serde_json::Value = serde_json::from_slice(&expected).unwrap();
+    let mut checked = 0;
+    for (file, facts) in expected["files"].as_object().unwrap() {
+        let Some(groups) = facts["passes"].as_array().or(facts["rotating_groups"].as_array()) else { continue };
+        let (bed, input) = (Bed::new().gpus([rcap_tests::Model::Mi210]), folder.join(file));
+        let passes = format!("counting in {} pass", groups.len());
+        bed.record(["-i", input.to_str().unwrap(), "--replay", "kernel"], "puppet", ["run:3", "sync"]).says(&passes);
+        let table = bed.table(["run.rcap"]);
+        for name in groups.iter().flat_map(|group| group.as_array().unwrap()) {
+            assert!(table.columns().any(|column| column == name), "{file} gives no {name}");
+        }
+        checked += 1;
+    }
+    assert!(checked >= 7, "only {checked} files");
+}
