@@ -31,7 +31,8 @@ pub struct Reader {
     request: Option<Request>,
     /// Set when the request has been waited for in vain.
     pub is_overdue: bool,
-    has_seen_cycles: bool,
+    /// Whether the cycle counter ran in the first interval, before the program had any work for the GPU.
+    cycles_when_idle: Option<bool>,
 }
 
 struct Pass {
@@ -83,7 +84,7 @@ impl Reader {
             last: None,
             request: None,
             is_overdue: false,
-            has_seen_cycles: false,
+            cycles_when_idle: None,
         })
     }
 
@@ -152,9 +153,9 @@ impl Reader {
             was_reset = match last.witnessed {
                 Some(before) => witnessed < before,
                 // Straight after our own start there is nothing to fall below.
-                None => pass.counts_cycles && self.has_seen_cycles && !has_cycles,
+                None => pass.counts_cycles && self.cycles_when_idle == Some(true) && !has_cycles,
             };
-            self.has_seen_cycles |= has_cycles && witnessed > 0;
+            self.cycles_when_idle.get_or_insert(has_cycles && witnessed > 0);
             let readout = Readout {
                 start_ns: last.time_ns,
                 end_ns: time_ns,

@@ -1,6 +1,8 @@
 //! Engine clock, power and temperature. A thread of the recorder reads them, as amd-smi's calls can be slow.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::os::fd::AsRawFd;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
@@ -51,7 +53,7 @@ impl Sensors {
         let gpus: Vec<_> = kfd::nodes().into_iter().filter(|node| node.gpu.is_some()).collect();
         if !args.no_sensors && !gpus.is_empty() {
             let thread = std::thread::Builder::new().name("rcap-sensors".into());
-            if let Err(error) = thread.spawn(move || watch(&gpus, &tell, &until)) {
+            if let Err(error) = thread.spawn(move || silently(|| watch(&gpus, &tell, &until))) {
                 sink.warn(format!("no thread could be started ({error}), so {FALLBACK}"));
             }
         }
@@ -96,6 +98,22 @@ impl Sensors {
             sink.write(|writer| writer.readings(agent, &Sensor::new(name, unit), &readings));
         }
     }
+}
+
+/// amd-smi prints to the standard streams, which belong to the program. So this thread gets descriptors of its own,
+/// with those two leading nowhere. That needs Linux 5.9.
+fn silently(work: impl FnOnce()) {
+    // SAFETY: the first call closes only this thread's copies of the descriptors, none of which it uses.
+    let is_apart = unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_UNSHARE) } == 0;
+    if is_apart && let Ok(nowhere) = File::options().write(true).open("/dev/null") {
+        for stream in [libc::STDOUT_FILENO, libc::STDERR_FILENO] {
+            // SAFETY: the descriptor is open, and the one that it replaces is this thread's own.
+            unsafe { libc::dup2(nowhere.as_raw_fd(), stream) };
+        }
+    }
+    work();
+    // SAFETY: this writes out C's buffers, which would otherwise reach the real streams at exit.
+    unsafe { libc::fflush(std::ptr::null_mut()) };
 }
 
 fn watch(nodes: &[Node], tell: &Sender<News>, until: &Receiver<()>) {
