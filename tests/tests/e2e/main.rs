@@ -4,6 +4,7 @@
 mod bindings;
 mod context;
 mod coordinates;
+mod device;
 mod expect;
 mod flight_recorder;
 mod kernel_replay;
