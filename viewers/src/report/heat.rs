@@ -6,13 +6,15 @@ use rcap_format::{Accumulate, Dimension, DispatchId};
 use serde::Serialize;
 
 /// The counters that say most about balance. They are shown first, and kept where not all fit.
-const TELLING: [&str; 9] = [
+const TELLING: [&str; 11] = [
     "SQ_WAVES",
     "SQ_BUSY_CYCLES",
     "SQ_WAVE_CYCLES",
     "TCC_REQ",
     "TCC_MISS",
     "TCC_HIT",
+    "TCC_EA0_RDREQ",
+    "TCC_EA_RDREQ",
     "GL2C_MISS",
     "GL2C_HIT",
     "GRBM_GUI_ACTIVE",

@@ -37,10 +37,13 @@ const LEAST_SHARE: f64 = 0.02;
 pub(super) fn card(kernel: Profile) -> io::Result<Option<Card>> {
     let positive = |name| kernel.value(name).filter(|&value| value > 0.0);
     let Some(gflops) = positive("gflops") else {
-        let is_zero = kernel.value("gflops").is_some();
-        return Ok(
-            is_zero.then(|| Card::new("Roofline", "none: the kernel does no floating-point work", Body::Nothing))
-        );
+        let (dataset, group) = (kernel.study.dataset, kernel.group);
+        let can_count = group.counted_dispatches > 0 && dataset.definitions(group.first.gpu).get("gflops").is_some();
+        let why = match kernel.value("gflops") {
+            Some(_) => Some("none: the kernel does no floating-point work"),
+            None => can_count.then_some("not known: it takes times, and the counters of `rcap run --set roofline`"),
+        };
+        return Ok(why.map(|why| Card::new("Roofline", why, Body::Nothing)));
     };
     let levels = LEVELS.map(|(name, intensity, peak)| Level {
         name,
