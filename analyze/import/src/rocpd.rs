@@ -116,7 +116,10 @@ impl Tables<'_> {
     /// A table by its first column.
     fn map<T>(&self, table: &str, columns: &str, mut value: impl FnMut(&Fields) -> Sql<T>) -> Sql<HashMap<i64, T>> {
         let mut map = HashMap::default();
-        self.each(table, columns, |row| Ok(map.extend([(row.get(0)?, value(row)?)])))?;
+        self.each(table, columns, |row| {
+            map.insert(row.get(0)?, value(row)?);
+            Ok(())
+        })?;
         Ok(map)
     }
 

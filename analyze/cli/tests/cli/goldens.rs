@@ -112,9 +112,7 @@ fn check_dispatches(file: &Path, facts: &Value) {
     let rows = rows.as_array().unwrap();
     let total = |name: &str| Value::from(rows.iter().filter_map(|row| row[name].as_f64()).sum::<f64>());
     assert_eq!(rows.len(), facts["dispatches"], "{}", what("dispatches"));
-    // The separate reader took vcopy-mi350's fractional timestamps as floats.
-    let tolerance = if total("duration_ns").as_f64().unwrap().fract() == 0.0 { 0.0 } else { 1e-4 };
-    assert_close(&total("duration_ns"), facts.get("total_duration_ns").unwrap_or(&0.into()), tolerance, &what("time"));
+    assert_close(&total("duration_ns"), facts.get("total_duration_ns").unwrap_or(&0.into()), 0.0, &what("time"));
     entries(&facts["counter_totals"]).for_each(|(name, sum)| assert_close(&total(name), sum, 1e-9, &what(name)));
     for (fact, column) in
         [("gpus_used", "gpu"), ("queues_used", "queue")].into_iter().filter(|it| facts.get(it.0).is_some())
@@ -130,7 +128,7 @@ fn check_dispatches(file: &Path, facts: &Value) {
         let (ours, prefix) = (kernels[0]["kernel"].as_str().unwrap(), prefix.split(" [").next().unwrap());
         assert!(ours.starts_with(prefix), "{}: {ours}", what(prefix));
         assert_eq!(kernels[0]["dispatches"], top["calls"], "{}", what("calls"));
-        assert_close(&kernels[0]["total_duration_ns"], &top["total_duration_ns"], tolerance, &what("top time"));
+        assert_close(&kernels[0]["total_duration_ns"], &top["total_duration_ns"], 0.0, &what("top time"));
     }
 }
 

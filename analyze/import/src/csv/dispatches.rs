@@ -110,27 +110,34 @@ impl Columns {
     }
 }
 
+/// One pass's run of a dispatch.
+struct Execution {
+    start_ns: Option<u64>,
+    duration_ns: Option<f64>,
+    values: u32,
+}
+
 /// A process while its rows arrive.
 #[derive(Default)]
 struct Process {
     recording: Recording,
     /// The row of each dispatch of a long table.
     rows: HashMap<(Option<u32>, DispatchId, AgentNumber, Launch), usize>,
-    /// For each row of a long table, each execution's start, duration and number of values.
-    executions: Vec<Vec<(Option<u64>, Option<f64>, u32)>>,
+    /// For each row of a long table, its executions.
+    executions: Vec<Vec<Execution>>,
 }
 
 impl Process {
     /// Finds or adds the row of a long table's dispatch. Other times under the same id are another pass.
     fn place(&mut self, pid: Option<u32>, row: Row) -> usize {
-        let (start, duration) = (row.dispatch.time.map(|time| time.start_ns), row.dispatch.duration_ns());
+        let (start_ns, duration_ns) = (row.dispatch.time.map(|time| time.start_ns), row.dispatch.duration_ns());
         let at = *self.rows.entry((pid, row.dispatch.id, row.agent, row.launch)).or_insert_with(|| {
             self.recording.rows.push(row);
             self.executions.push(Vec::with_capacity(1));
             self.executions.len() - 1
         });
-        if self.executions[at].last().is_none_or(|last| last.0 != start) {
-            self.executions[at].push((start, duration, 0));
+        if self.executions[at].last().is_none_or(|last| last.start_ns != start_ns) {
+            self.executions[at].push(Execution { start_ns, duration_ns, values: 0 });
             self.recording.rows[at].readings.begin_pass();
         }
         at
@@ -138,7 +145,7 @@ impl Process {
 
     fn finish(mut self) -> Recording {
         for (row, executions) in self.recording.rows.iter_mut().zip(self.executions).filter(|(_, all)| all.len() > 1) {
-            let mut durations: Vec<_> = executions.iter().filter_map(|&(_, ns, values)| Some((ns?, values))).collect();
+            let mut durations: Vec<_> = executions.iter().filter_map(|it| Some((it.duration_ns?, it.values))).collect();
             state_duration(&mut row.dispatch, median(&mut durations));
         }
         self.recording.rows.sort_by_key(|row| row.dispatch.id);
@@ -203,7 +210,7 @@ pub fn read_dispatches(path: &Path, scope: Scope) -> Result<Vec<Recording>, Erro
         }
         let (Some((name_column, value_column)), Some((process, row))) = (long, current) else { continue };
         let (process, value) = (&mut processes[process], sheet.value(value_column)?);
-        process.executions[row].last_mut().into_iter().for_each(|last| last.2 = last.2.saturating_add(1));
+        process.executions[row].last_mut().into_iter().for_each(|last| last.values = last.values.saturating_add(1));
         let name = sheet.text(Some(name_column));
         if name.is_empty() {
             return Err(sheet.unexpected(name_column, "a counter's name"));

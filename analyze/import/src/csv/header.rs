@@ -117,10 +117,11 @@ fn table_of(names: &[String]) -> Option<Table> {
     let has = |field: Field| names.iter().any(|name| spells(field, name));
     // The index that rocprof-compute's `analyze` leaves behind names dispatches too, but says nothing of them.
     let says_something = [START, GRID, GRID_AXES[0], COUNTER_NAME, QUEUE].into_iter().any(has);
+    // In this order, since rocprof v2's traces of calls and of operations have a column of kernel names too.
     Some(match () {
-        () if has(START) && has("operation") && !has(DIRECTION) && !has(FUNCTION) => Table::OtherTrace,
-        () if says_something && (has(KERNEL) || has(DISPATCH) && (has(GRID) || has(GRID_AXES[0]))) => Table::Dispatches,
         () if has(DOMAIN) && has(FUNCTION) => Table::Calls,
+        () if has(START) && has("operation") && !has(DIRECTION) => Table::OtherTrace,
+        () if says_something && (has(KERNEL) || has(DISPATCH) && (has(GRID) || has(GRID_AXES[0]))) => Table::Dispatches,
         () if has(DIRECTION) && has(START) => Table::Copies,
         () if has(AGENT_TYPE) && has("nodeid logicalnodeid") => Table::Agents,
         () if has(ARCH) && has("workloadname cupergpu numcu") => Table::System,

@@ -41,7 +41,12 @@ impl Numbers {
     /// A trimmed cell with a point as its decimal mark. A file that has both marks uses one to group digits.
     pub fn with_point(&mut self, text: &[u8]) -> Option<Vec<u8>> {
         if let Some(&mark) = text.iter().find(|byte| b".,".contains(byte)) {
-            let fits = mark == b'.' || self.allows_decimal_comma;
+            // Where commas may be decimal marks, `2.048` is two numbers, until another cell has shown which.
+            let is_ambiguous = matches!(text, [b'1'..=b'9', .., b'.', _, _, _] if text.len() <= 7);
+            let fits = match self.allows_decimal_comma {
+                true => !is_ambiguous || self.decimal_mark.is_some(),
+                false => mark == b'.',
+            };
             (fits && *self.decimal_mark.get_or_insert(mark) == mark).then_some(())?;
         }
         Some(text.iter().map(|&byte| if byte == b',' { b'.' } else { byte }).collect())
@@ -50,7 +55,8 @@ impl Numbers {
     /// `None` if the cell holds neither a number nor a sign of absence.
     #[inline]
     pub fn value(&mut self, text: &[u8]) -> Option<Value> {
-        plain_whole(text).map(Value::Whole).or_else(|| self.unusual_value(text.trim_ascii()))
+        let whole = plain_whole(text).filter(|_| !(self.allows_decimal_comma && text.contains(&b'.')));
+        whole.map(Value::Whole).or_else(|| self.unusual_value(text.trim_ascii()))
     }
 
     fn unusual_value(&mut self, text: &[u8]) -> Option<Value> {

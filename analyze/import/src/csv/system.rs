@@ -28,7 +28,7 @@ const PROPERTIES: [(&str, Field); 20] = [
     ("sqc_per_gpu", "sqcpergpu numsqc"),
     ("pipes_per_gpu", "pipespergpu numpipes"),
     ("num_xcd", "numxcd"),
-    ("num_hbm_channels", "numhbmchannels"),
+    ("num_hbm_channels", "numhbmchannels nummemorychannels"),
     ("hbm_bw", "hbmbw"),
     ("gpu_l1", "gpul1 l1"),
     ("gpu_l2", "gpul2 l2"),
@@ -49,7 +49,8 @@ pub struct System {
 
 pub fn read_agents(path: &Path) -> Result<Vec<Listed>, Error> {
     let mut sheet = Sheet::open(path)?;
-    let [kind, name, product] = [field::AGENT_TYPE, "name", "productname"].map(|field| sheet.column(field));
+    let kind = sheet.required(field::AGENT_TYPE, "Agent_Type")?;
+    let [name, product] = ["name", "productname"].map(|field| sheet.column(field));
     let words = ["agenttype", "name", "productname", "vendorname", "modelname", "guid", "hiveid"];
     let mut agents = Vec::new();
     while sheet.advance()? {
@@ -64,7 +65,10 @@ pub fn read_agents(path: &Path) -> Result<Vec<Listed>, Error> {
                 Err(_) => {}
             }
         }
-        let is_gpu = sheet.text(kind).eq_ignore_ascii_case("gpu");
+        let is_gpu = match sheet.text(Some(kind)).to_ascii_lowercase().as_str() {
+            known @ ("gpu" | "cpu" | "unk") => known == "gpu",
+            _ => return Err(sheet.unexpected(kind, "CPU or GPU")),
+        };
         let listed = Listed::new(is_gpu, &sheet.text(name), &sheet.text(product), numbers);
         // A list that was exported from several processes has each agent several times.
         if !agents.iter().any(|known: &Listed| known.agent.node == listed.agent.node) {
@@ -87,6 +91,11 @@ fn first_row(path: &Path) -> Result<Sheet<'_>, Error> {
 pub fn read_system(path: &Path) -> Result<System, Error> {
     let mut sheet = first_row(path)?;
     let mut gpu = Agent::default();
+    let arch = sheet.required(field::ARCH, "gpu_arch")?;
+    gpu.arch = sheet.text(Some(arch)).to_ascii_lowercase();
+    if !gpu.arch.starts_with("gfx") {
+        return Err(sheet.unexpected(arch, "an architecture such as gfx942"));
+    }
     for (name, field) in PROPERTIES {
         let Some(column) = sheet.column(field) else { continue };
         // The tool passes on whatever its own sources printed, such as `Not supported`.
@@ -98,7 +107,6 @@ pub fn read_system(path: &Path) -> Result<System, Error> {
     let is_known = |value: &str| !super::number::is_missing(value.as_bytes());
     let attributes = ATTRIBUTES.into_iter().map(|(name, field)| (name.to_owned(), text(field)));
     gpu.attributes = attributes.filter(|(_, value)| is_known(value)).collect();
-    gpu.arch = text(field::ARCH).to_ascii_lowercase();
     gpu.product = Some(text("gpumodel name").to_ascii_uppercase()).filter(|name| is_known(name)).unwrap_or_default();
     gpu.gpu = Some(0);
     Ok(System { host: text("hostname"), command: text("command").split_whitespace().map(str::to_owned).collect(), gpu })

@@ -69,7 +69,9 @@ impl Times {
                 return Some(((real as u64, real.fract()), Some(text)));
             }
             let (whole, fraction) = text.split_at(text.iter().position(|&byte| byte == b'.')?);
-            Some(((plain_whole(whole)?, fast_float2::parse(fraction).ok()?), None))
+            // A fraction is the shortest print of a float, in which `.2` may stand for a quarter.
+            let (whole, fraction) = (plain_whole(whole)?, fast_float2::parse(fraction).ok()?);
+            Some(((whole, if real as u64 == whole && real.fract() > 0.0 { real.fract() } else { fraction }), None))
         };
         let parsed = sheet.numbers.with_point(text).and_then(parse);
         let (stamp, abbreviated) = parsed.ok_or_else(|| sheet.unexpected(column, "a time in nanoseconds"))?;

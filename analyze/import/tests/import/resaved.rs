@@ -77,6 +77,7 @@ fn grouped_digits_are_refused_and_never_misread() {
         &refusal("a.csv", table.replace(",3000,", ",\"3,000\",")),
         "found `3,000`; if a spreadsheet formatted it",
     );
+    assert_says(&refusal("a.csv", "Index;KernelName;grd;A\n0;k;64;2.000\n"), "found `2.000`; if a spreadsheet");
     let both_marks = rewritten(b';', |cell| cell.replace("1.5", "1,5").replace("2048", "2.048"));
     assert_says(&refusal("a.csv", both_marks), "found `2.048`; if a spreadsheet formatted it");
 }

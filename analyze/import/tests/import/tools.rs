@@ -70,6 +70,14 @@ fn old_and_new_generations_of_columns_are_read() {
 }
 
 #[test]
+fn rocprof_v2s_calls_are_not_taken_for_dispatches() {
+    let calls =
+        "Domain,Function,Kernel_Name,Start_Timestamp,End_Timestamp,Correlation_ID\nHIP_API_DOMAIN,hipFree,,5,9,1\n";
+    let run = Folder::new().with("hip_api_trace.csv", calls).run();
+    assert_eq!((run.dispatches(), run.activity()), (vec![], vec!["5 call hipFree".to_owned()]));
+}
+
+#[test]
 fn a_grid_of_more_than_32_bits_keeps_its_size() {
     let run = Folder::new().with("a.csv", "Index,KernelName,grd,wgr\n0,k,12884901888,256\n").run();
     let grid = run.0.dispatches(&run.0.dispatch_chunks()[0]).unwrap().launches[0].grid;
