@@ -34,7 +34,8 @@ impl CounterColumns {
             }
             let is_name = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_[]".contains(&byte));
             let is_hardware = name.split_once('_').is_some_and(|(block, _)| !block.contains(char::is_lowercase));
-            if !is_name || !is_hardware && sheet.numbers.value(&sheet.row[place]).is_none() {
+            let is_words = sheet.bytes(Some(place)).first().is_some_and(u8::is_ascii_alphabetic);
+            if !is_name || !is_hardware && is_words && sheet.numbers.value(&sheet.row[place]).is_none() {
                 warnings.push(format!("column {} is no counter, and is left out", excerpt(name.as_bytes())));
             } else if names.0.insert(name.clone()) {
                 places.push(place);
