@@ -9,7 +9,7 @@ use crate::output::polars_error;
 use crate::text::count;
 use crate::{Dataset, Dims, Error, Relation, table};
 
-/// The tables are held in memory, at about 150 bytes for a row of `counters`.
+/// The tables are held in memory, at up to 150 bytes for a row of `counters`.
 const MOST_ROWS: usize = 20_000_000;
 
 impl Dataset {
@@ -37,10 +37,21 @@ impl Dataset {
         self.spot_check(&prepared);
 
         let mut context = SQLContext::new();
+        // For `show tables`.
+        Relation::ALL.iter().for_each(|relation| context.register(relation.name(), DataFrame::empty().lazy()));
         for relation in relations {
+            if relation == Relation::Counters && self.counter_rows(metrics.map(|_| &prepared)) > MOST_ROWS {
+                return Err(too_long(relation));
+            }
+            // These tables are long, so they keep only the columns that the query can select.
+            let is_pruned =
+                matches!(relation, Relation::Counters | Relation::SampleCounters) && !selects_all_columns(query);
             let mut rows = 0;
             let frame = table::collect(|sink| {
-                self.relation(relation, &prepared, metrics.is_some(), &mut |piece| {
+                self.relation(relation, &prepared, metrics.is_some(), &mut |mut piece| {
+                    piece
+                        .columns
+                        .retain(|column| !is_pruned || column.name == "value" || words.contains(column.name.as_str()));
                     rows += piece.height();
                     if rows > MOST_ROWS { Err(too_long(relation)) } else { sink(piece) }
                 })
@@ -75,7 +86,8 @@ impl Dataset {
 
 /// Errs towards yes: any `*` but that of `count(*)` may be a wildcard.
 fn selects_all_columns(query: &str) -> bool {
-    query.replace("(*)", "").contains('*') || query.to_lowercase().contains("columns")
+    query.replace("(*)", "").contains('*')
+        || ["columns", "natural"].iter().any(|word| query.to_lowercase().contains(word))
 }
 
 fn too_long(relation: Relation) -> Error {

@@ -43,14 +43,21 @@ fn from_polars(column: &pl::Column) -> pl::PolarsResult<Column> {
         let values: Vec<Option<f64>> = column.cast(&pl::DataType::Float64)?.f64()?.iter().collect();
         Column::reals(name, &values, |&value| value)
     } else {
-        let spell = |row| {
-            column.get(row).map(|value| match value.get_str() {
-                Some(text) => Some(text.to_owned()),
-                None => (!value.is_null()).then(|| value.to_string()),
-            })
-        };
-        let texts = (0..column.len()).map(spell).collect::<Result<Vec<_>, _>>()?;
+        let texts = (0..column.len()).map(|row| column.get(row).map(spell)).collect::<Result<Vec<_>, _>>()?;
         Column::words(name, &texts, Option::as_deref)
     };
     Ok(converted.value())
+}
+
+/// polars' own text for a value rounds numbers and cuts lists short.
+fn spell(value: pl::AnyValue) -> Option<String> {
+    match value {
+        pl::AnyValue::Null => None,
+        pl::AnyValue::Float64(number) => Some(number.to_string()),
+        pl::AnyValue::List(items) => {
+            let item = |at| items.get(at).ok().and_then(spell).unwrap_or("null".to_owned());
+            Some(format!("[{}]", (0..items.len()).map(item).collect::<Vec<_>>().join(", ")))
+        }
+        other => Some(other.get_str().map_or_else(|| other.to_string(), str::to_owned)),
+    }
 }

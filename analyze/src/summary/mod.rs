@@ -113,15 +113,12 @@ impl Dataset {
         pooled.retain(|(key, _)| key.is_some());
 
         let total_duration_ns = shapes.iter().filter_map(|shape| shape.durations.total()).reduce(|a, b| a + b);
-        let members = |key: (Name, Variant)| {
-            let is_it =
-                |(variant, shapes): &&(Variant, Vec<&Group>)| (self.identity(&shapes[0].first).0, *variant) == key;
-            rows.iter().find(is_it).map_or(&[][..], |(_, shapes)| shapes)
-        };
+        // Registers and grid are those of the shape that took the most time.
+        let typical: HashMap<(Name, Variant), &Dispatch> = (rows.iter().take(most_kernels))
+            .map(|(variant, shapes)| ((self.identity(&shapes[0].first).0, *variant), &shapes[0].first))
+            .collect();
         let kernel = |(key, mut group): (Option<(Name, Variant)>, Group)| {
-            // Registers and grid are those of the shape that took the most time.
-            let typical = members(key?).first()?.first;
-            let (verdict, findings) = judge.judge(&group, &typical, &alive);
+            let (verdict, findings) = judge.judge(&group, typical.get(&key?)?, &alive);
             group.metrics.clear();
             let share_pct = group.durations.total().zip(total_duration_ns.filter(|&total| total > 0.0));
             let share_pct = share_pct.map(|(own, total)| 100.0 * own / total);

@@ -67,7 +67,36 @@ impl Piece<'_> {
     }
 }
 
+/// Whether `metrics` read a counter. With none given, all counters are wanted.
+fn read_by(metrics: Option<&Metrics>) -> impl Fn(&Counter) -> bool {
+    let names: Option<HashSet<String>> = metrics.map(|metrics| {
+        let plans = metrics.classes.iter().flat_map(|class| &class.plans).flatten();
+        plans.flat_map(|plan| &plan.counters).map(counter_key).collect()
+    });
+    move |counter| names.as_ref().is_none_or(|names| names.contains(&counter_key(counter)))
+}
+
 impl Dataset {
+    /// The length of the table of dispatches' counters, found without reading any counter.
+    pub(crate) fn counter_rows(&self, wanted: Option<&Metrics>) -> usize {
+        let is_wanted = read_by(wanted);
+        let width = |layout: &rcap_format::Layout| {
+            layout
+                .counters
+                .iter()
+                .filter(|counter| is_wanted(counter))
+                .map(Counter::cells)
+                .fold(0, usize::saturating_add)
+        };
+        let widths: Vec<usize> = self.layouts.iter().map(width).collect();
+        let passes = self.units.iter().flat_map(|unit| self.dispatch_batch(unit).passes);
+        let rows = passes.map(|pass| {
+            let counted = pass.links.iter().filter(|&&link| link != Link::NONE).count();
+            counted.saturating_mul(widths[pass.layout.0 as usize])
+        });
+        rows.fold(0, usize::saturating_add)
+    }
+
     pub(super) fn counter_table(&self, wanted: Option<&Metrics>, sink: Sink) -> Result<(), Error> {
         let keys = |rows: &[Dispatch]| {
             let mut keys = process_columns(self, rows, |row| row.process);
@@ -96,10 +125,7 @@ impl Dataset {
         wanted: Option<&Metrics>,
         sink: Sink,
     ) -> Result<(), Error> {
-        let wanted: Option<HashSet<String>> = wanted.map(|metrics| {
-            let plans = metrics.classes.iter().flat_map(|class| &class.plans).flatten();
-            plans.flat_map(|plan| &plan.counters).map(counter_key).collect()
-        });
+        let is_wanted = read_by(wanted);
         let piece =
             |rows: &[R]| Piece { keys: keys(rows), counters: Vec::new(), entries: Vec::new(), values: Vec::new() };
         sink(piece(&[]).take())?;
@@ -112,8 +138,7 @@ impl Dataset {
                 links.sort_by_key(|(_, link)| link.chunk);
                 for links in links.chunk_by(|a, b| a.1.chunk == b.1.chunk) {
                     let mut reader = batch.input.capture.counters(&batch.chunks[links[0].1.chunk as usize]);
-                    let is_wanted =
-                        |counter| wanted.as_ref().is_none_or(|wanted| wanted.contains(&counter_key(counter)));
+
                     let mut counters: Vec<_> =
                         layout.counters.iter().enumerate().filter(|(_, counter)| is_wanted(counter)).collect();
                     // In the order of storage, which is the quickest to read.

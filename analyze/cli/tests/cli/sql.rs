@@ -43,6 +43,26 @@ fn the_other_tables_hold_what_was_recorded() {
 }
 
 #[test]
+fn a_table_too_long_for_memory_is_refused_with_the_way_out() {
+    let mut recording = Recording::new();
+    let source = recording.pass(vec![Counter::new("TCC_HIT", vec![(Dimension::Wgp, 64), (Dimension::Instance, 64)])]);
+    recording.add(source, &(1..=1000).map(|id| row(id, "a", 9, &[0; 4096])).collect::<Vec<_>>());
+    recording.batches = vec![recording.batches[0].clone(); 5];
+    let folder = Folder::with(&recording);
+    folder.refuses("sql 'select count(*) from counters' run.rcap", "ranalyze export");
+    assert_eq!(folder.csv("sql 'select count(*) as n from counters' run.rcap --launches 1").columns("n"), "4096");
+}
+
+#[test]
+fn lists_are_spelled_in_full_and_tables_can_be_listed() {
+    let folder = Folder::with(&Recording::of(Vec::new(), &[1, 2, 3, 4, 5].map(|id| row(id, "a", 9, &[]))));
+    folder
+        .csv("sql 'select kernel, array_agg(dispatch_id) from dispatches group by kernel' run.rcap")
+        .says("[1, 2, 3, 4, 5]");
+    folder.run("sql 'show tables' run.rcap").says("sample_counters");
+}
+
+#[test]
 fn a_faulty_query_names_its_cause() {
     let folder = Folder::with(&hits());
     folder.refuses("sql 'select * from kernels' run.rcap", "the tables are dispatches, counters");
