@@ -10,7 +10,8 @@ fn summary(set: &str, flags: &str) -> Option<Outcome> {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data/real").join(set);
     if !path.is_dir() {
         assert!(std::env::var_os("CI").is_none(), "{} is missing", path.display());
-        writeln!(std::io::stderr(), "SKIPPED: the recording {set} is not here").unwrap();
+        // Written past the test harness, which would hide `eprintln!`.
+        std::io::stderr().write_all(format!("SKIPPED: the recording {set} is not here\n").as_bytes()).unwrap();
         return None;
     }
     let outcome = Outcome::of(Folder::new().command(flags).arg(path));
