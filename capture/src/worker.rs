@@ -40,6 +40,8 @@ pub fn run(runtime: &'static Runtime) {
         }
         std::thread::park_timeout(match pace {
             Pace::Idle => IDLE_PAUSE,
+            // Beside a sampler, whose wake-ups cannot be spared, a long kernel is looked at seldom.
+            Pace::Watching if !progressed && runtime.link.plan.sampling.is_some() => IDLE_PAUSE,
             Pace::Watching => WATCHING_PAUSE,
             // The longer a kernel has run, the less a late answer matters.
             Pace::Urgent => ((now - last_progress) / 8).clamp(SHORTEST_PAUSE, WATCHING_PAUSE),

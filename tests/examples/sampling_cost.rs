@@ -10,7 +10,7 @@ const STRETCH: Duration = Duration::from_secs(4);
 const GPUS: usize = 8;
 const BASIC: &str = "GRBM_COUNT,GPU_UTIL,SQ_WAVES_sum";
 
-/// The processor time so far of a process's threads whose names begin with `rcap`.
+/// The processor time so far of a process's threads whose names begin with `rcap`, as the recorder's file's must.
 fn used_ns(pid: u32) -> u64 {
     let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap().map(|entry| entry.unwrap().path());
     let ours =
@@ -51,7 +51,7 @@ fn measure(model: Model, options: &[&str]) {
 
 fn main() {
     println!("Percent of one core, with {GPUS} simulated GPUs. The target is 5 at 1000 samples/s for each GPU.");
-    println!("A lower rate means that the simulator or a busy host did not keep up, and the share is then too low.");
+    println!("A lower rate means that the simulator or a busy host did not keep up, and the shares are then too low.");
     println!("{:8} {:52} values samples/s  library  recorder  total", "GPU", "options");
     measure(Model::Mi300x, &["--set", "timing"]);
     for model in [Model::Mi210, Model::Mi300x] {

@@ -17,6 +17,8 @@ use crate::recorder::Recorder;
 
 /// The rings hold several times what a program can produce in this time.
 const POLL_PERIOD: Duration = Duration::from_millis(2);
+/// Sampling goes on for long, and waking up is much of what it costs.
+const SAMPLING_POLL_PERIOD: Duration = Duration::from_millis(10);
 
 /// The program could not be run.
 #[derive(Debug)]
@@ -43,6 +45,7 @@ pub struct Launcher {
     keeper: Keeper,
     inherited: Inherited,
     preload: bool,
+    is_sampling: bool,
     /// Kept open, so that a stray child of one run does not find the next run's plan under the same path.
     plans: Vec<File>,
     /// The last signal that asked for the run to end.
@@ -53,7 +56,14 @@ impl Launcher {
     /// Call this before any thread is started.
     pub fn new(preload: bool) -> Result<Self> {
         let inherited = signals::block();
-        Ok(Self { keeper: Keeper::start()?, inherited, preload, plans: Vec::new(), interrupted_by: None })
+        Ok(Self {
+            keeper: Keeper::start()?,
+            inherited,
+            preload,
+            is_sampling: false,
+            plans: Vec::new(),
+            interrupted_by: None,
+        })
     }
 
     pub fn start(&mut self, command: &[OsString], plan: &Plan) -> Result<Child> {
@@ -83,14 +93,16 @@ impl Launcher {
         };
         let child = process.spawn().map_err(|cause| NotStarted { program: command[0].clone(), cause })?;
         self.plans.push(plan_file);
+        self.is_sampling = plan.sampling.is_some();
         Ok(child)
     }
 
     /// Records until the program ends, passing on the signals that were meant for it.
     pub fn follow(&mut self, mut child: Child, recorder: &mut Recorder) -> Result<ExitStatus> {
         let awaited = [&signals::PASSED_ON[..], &[libc::SIGCHLD]].concat();
+        let period = if self.is_sampling { SAMPLING_POLL_PERIOD } else { POLL_PERIOD };
         loop {
-            let pause = if recorder.poll() { Duration::ZERO } else { POLL_PERIOD };
+            let pause = if recorder.poll() { Duration::ZERO } else { period };
             match signals::take(&awaited, pause) {
                 None => {}
                 Some(libc::SIGCHLD) => {

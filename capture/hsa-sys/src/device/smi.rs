@@ -120,7 +120,9 @@ impl Smi {
             match init(INIT_AMD_GPUS) {
                 0 => {}
                 status => {
-                    return Err(SmiError::Unusable(format!("version {major}.{minor} fails to start (status {status})")));
+                    return Err(SmiError::Unusable(format!(
+                        "version {major}.{minor} fails to start (status {status})"
+                    )));
                 }
             }
             Ok(Self {
