@@ -13,7 +13,7 @@ fn sets() -> Option<Vec<(PathBuf, Value)>> {
     let Ok(entries) = root.read_dir() else {
         assert!(std::env::var_os("CI").is_none(), "{} is missing", root.display());
         // Written past the harness's capture, so that the skip is seen.
-        writeln!(std::io::stderr(), "SKIPPED: no {}", root.display()).unwrap();
+        std::io::stderr().write_all(format!("SKIPPED: no {}\n", root.display()).as_bytes()).unwrap();
         return None;
     };
     let load = |set: PathBuf| {
