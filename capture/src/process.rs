@@ -68,9 +68,22 @@ pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> std::io::Resul
     }
 }
 
+thread_local! {
+    static INSIDE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether this thread is in the middle of our own code. For a call from the program, that means that it comes from a
+/// signal handler, and that the thread may hold any of our locks.
+pub fn is_interrupted() -> bool {
+    INSIDE.get()
+}
+
 /// Runs our own code. A fault in it ends the recording, and does not reach the runtime.
 pub fn shield<T>(work: impl FnOnce() -> T) -> Option<T> {
-    catch_unwind(AssertUnwindSafe(work))
+    let was_inside = INSIDE.replace(true);
+    let result = catch_unwind(AssertUnwindSafe(work));
+    INSIDE.set(was_inside);
+    result
         .map_err(|panic| {
             let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
             if let Some(link) = Link::existing() {

@@ -168,6 +168,11 @@ impl Runtime {
         crate::sampler::finish(self);
     }
 
+    /// Turns all hooks off without taking a lock, for an exit that cannot wait.
+    pub fn walk_away(&self) {
+        self.closed.store(true, Relaxed);
+    }
+
     /// Lets go of everything of the runtime's, which is about to free it.
     pub fn close(&self) {
         if self.is_closed() {

@@ -15,7 +15,7 @@ use hsa_sys::abi::{RootTable, Status};
 use hsa_sys::api::{Api, slot};
 
 use crate::link::Link;
-use crate::process::shield;
+use crate::process::{self, shield};
 use crate::roctx;
 use crate::runtime::Runtime;
 
@@ -67,7 +67,8 @@ pub unsafe fn install(table: &RootTable) {
     crate::sampler::start(runtime);
 
     extern "C" fn at_exit() {
-        with_runtime(Runtime::drain);
+        let finish = if process::is_interrupted() { Runtime::walk_away } else { Runtime::drain };
+        with_runtime(finish);
     }
     static REGISTERED: Once = Once::new();
     // SAFETY: this library is never unloaded. Many programs exit without shutting the runtime down.

@@ -7,6 +7,7 @@ mod coordinates;
 mod device;
 mod expect;
 mod flight_recorder;
+mod interrupted;
 mod kernel_replay;
 mod launcher;
 mod main_job;
