@@ -1,4 +1,5 @@
-// replayed CASE [VALUE]: programs for replay and snapshots. Each prints a digest of the memory that its kernels changed.
+// replayed CASE [VALUE]: programs for replay and snapshots. Each prints a digest of the memory that its kernels
+// changed.
 #include <fstream>
 #include <map>
 #include <string>

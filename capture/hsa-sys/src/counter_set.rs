@@ -131,10 +131,8 @@ impl<'a> Profiler<'a> {
         let mut capacity = 0u32;
         let profile = Profile { agent: self.handle, events: &Event { block, ..Event::default() }, count: 1 };
         // SAFETY: this attribute reads one event, and fills in a u32.
-        unsafe {
-            (self.library.get_pmc_info)(&profile, aqlprofile::INFO_BLOCK_COUNTERS, (&raw mut capacity).cast())
-        }
-        .check("asking for a block's capacity")?;
+        unsafe { (self.library.get_pmc_info)(&profile, aqlprofile::INFO_BLOCK_COUNTERS, (&raw mut capacity).cast()) }
+            .check("asking for a block's capacity")?;
         if name == "SQ" {
             capacity = capacity.min(SQ_CAPACITY);
         }
