@@ -15,6 +15,7 @@ mod processes;
 mod prototype;
 mod queues;
 mod ranks;
+mod released;
 mod replay;
 mod serialisation;
 mod simulator;
