@@ -49,7 +49,12 @@ fn the_program_inherits_the_signal_settings_that_it_would_have_alone() {
     let show = r#"trap '' HUP; exec "$@" grep -E '^Sig(Blk|Ign)' /proc/self/status"#;
     let alone = bed.run("sh", ["-c", show, "sh"]).success();
     let profiled = bed.run("sh", ["-c", show, "sh", &bed.tool("rcap"), "run", "-o", "run.rcap"]).success();
-    assert_eq!(profiled.stdout, alone.stdout);
+    // Signals from 32 on include glibc's own, which its posix_spawn leaves ignored.
+    let masks = |text: &str| -> Vec<u64> {
+        text.lines().map(|line| u64::from_str_radix(line[7..].trim(), 16).unwrap() & 0x7fff_ffff).collect()
+    };
+    assert_eq!(masks(&profiled.stdout), masks(&alone.stdout));
+    assert!(masks(&alone.stdout)[1] & 1 << (SIGHUP - 1) != 0);
 }
 
 /// The program handles the signal once, does more work, and chooses its own exit status.

@@ -127,16 +127,25 @@ impl AqlQueue {
     }
 
     fn start(&mut self, bus: &mut Bus, packet: Packet, at: u64) {
+        // Hardware completes a barrier as soon as it sees its signals. This thread may have been away since it looked.
+        let gate = packet.gate(bus.space);
+        self.unblocked_ns = None;
+        if gate == Some(false) {
+            return;
+        }
         bus.space.atomic_u16(self.slot()).store(INVALID, SeqCst);
         self.next_index += 1;
         bus.space.atomic_u64(self.ring.read_pointer).store(self.next_index, SeqCst);
-        self.unblocked_ns = None;
         let completion = packet.completion;
         let start_ns = match packet.action {
             Action::Dispatch(dispatch) => self.start_kernel(bus, dispatch, completion, at),
             Action::Commands { address, dwords } => {
                 let stream = Some(Stream::new(bus.space, address, dwords));
                 self.run_control(bus, Control { stream, completion, start_ns: at }, at)
+            }
+            Action::Barrier { .. } | Action::BarrierValue { .. } if gate.is_some() => {
+                self.complete(bus, completion, at, at);
+                at
             }
             Action::Barrier { .. } | Action::BarrierValue { .. } => {
                 self.run_control(bus, Control { stream: None, completion, start_ns: at }, at)
