@@ -12,7 +12,11 @@ pub fn root() -> &'static Path {
 /// The folder with this build's programs, such as `target/debug`.
 pub fn profile_folder() -> PathBuf {
     let exe = std::env::current_exe().expect("a running program has a path");
-    exe.ancestors().skip(1).find(|folder| !folder.ends_with("deps")).expect("a program is in a folder").to_owned()
+    exe.ancestors()
+        .skip(1)
+        .find(|folder| !folder.ends_with("deps") && !folder.ends_with("examples"))
+        .expect("a program is in a folder")
+        .to_owned()
 }
 
 /// A file that cargo builds, such as `rcap` or `libsimgpu.so`. It is built if missing; `cargo xtask test` also brings
