@@ -1,6 +1,6 @@
 //! Grows a rocprof-compute workload, and times `ranalyze` on it beside a pass that only splits its CSV into fields.
 //!
-//!     cargo build -p ranalyze --bins --examples && target/debug/examples/import_benchmark WORKLOAD [DISPATCHES]
+//!     cargo xtask bench import -- WORKLOAD [DISPATCHES]
 //!
 //! Each new dispatch copies one of the workload's, with its counters and duration multiplied by a number from 1 to 8.
 //! The result serves to measure speed and memory, and says nothing of hardware.
@@ -21,7 +21,10 @@ const BLOCKS: [&str; 11] = ["SQ", "SQC", "TA", "TD", "TCP", "TCC", "TCA", "SPI",
 
 fn main() -> Result<()> {
     let args: Vec<String> = std::env::args().skip(1).collect();
-    let source = Path::new(args.first().context("usage: import_benchmark WORKLOAD [DISPATCHES]")?);
+    let Some(source) = args.first().map(Path::new) else {
+        println!("SKIPPED: this needs a rocprof-compute workload: cargo xtask bench import -- WORKLOAD [DISPATCHES]");
+        return Ok(());
+    };
     if let [flag, folder] = &args[..]
         && flag == "--split"
     {
