@@ -1,6 +1,7 @@
 //! This process's tie to the recorder. It outlasts shutdowns of the runtime, and a forked child makes its own.
 
 use std::os::fd::AsFd;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering::*};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
@@ -28,6 +29,7 @@ pub struct Link {
     pub spans: Spans,
     /// Set while the program has paused profiling.
     pub paused: AtomicBool,
+    plan_file: PathBuf,
     producer: Mutex<Producer>,
     memory: Arc<Memory>,
     stopped: AtomicBool,
@@ -69,7 +71,8 @@ impl Link {
     }
 
     fn connect() -> Option<Self> {
-        let plan = Plan::from_bytes(&std::fs::read(std::env::var_os(PLAN_VARIABLE)?).ok()?)?;
+        let plan_file = PathBuf::from(std::env::var_os(PLAN_VARIABLE)?);
+        let plan = Plan::from_bytes(&std::fs::read(&plan_file).ok()?)?;
         let rank = Rank::of_this_process().map(|rank| rank.number);
         let selection = Selection::new(&plan, rank)?;
         let (mut producer, file) = Producer::create(RING_BYTES).ok()?;
@@ -79,6 +82,7 @@ impl Link {
         handover::send(&plan.socket, file.as_fd()).ok()?;
         Some(Self {
             plan,
+            plan_file,
             selection,
             kernels: Kernels::default(),
             locks: GpuLocks::default(),
@@ -171,8 +175,8 @@ impl Link {
     }
 
     fn recorder_listens(&self) -> bool {
-        // SAFETY: signal 0 only asks whether the process exists.
-        self.header().closed.load(Relaxed) == 0 && unsafe { libc::kill(self.plan.recorder_pid, 0) } == 0
+        // The plan is one of the recorder's open files, so it goes at once when that dies, reaped or not.
+        self.header().closed.load(Relaxed) == 0 && self.plan_file.exists()
     }
 
     fn stop(&self) {
