@@ -7,7 +7,10 @@ use rcap_tests::{Bed, Process, boot_ns, wait_until};
 use std::time::Duration;
 
 fn start_puppet(bed: &Bed, mode: Mode, steps: &str) -> (Process, u32) {
-    let process = Process::spawn(&mut bed.record_command(mode.options(), "puppet", steps.split(' ')), true);
+    let process = Process::spawn(
+        &mut bed.record_command(mode.options().into_iter().chain(["--hold-timeout", "1h"]), "puppet", steps.split(' ')),
+        true,
+    );
     let pid = process.line("ready ").parse().unwrap();
     (process, pid)
 }
@@ -77,7 +80,7 @@ fn the_data_reach_the_disk_while_the_program_idles() {
 fn when_rcap_is_killed_the_program_runs_on_and_the_file_opens() {
     in_every_mode(|bed, mode| {
         // The program launches on, through a gate that a counting profiler has shut, once its input is closed.
-        let steps = "run:50 sync gate stream:1 run:5 say:ready wait run:3000:2000 open sync";
+        let steps = "run:50 sync gate stream:1 run:5 say:ready wait run:3000:2000 drain open sync";
         let (mut rcap, _) = start_puppet(&bed, mode, steps);
         wait_until("the file has the dispatches", || dispatches_on_disk(&bed) >= 50);
         rcap.signal(rcap.pid(), SIGKILL);

@@ -107,8 +107,8 @@ fn another_hsa_tool_is_loaded_beside_ours() {
     in_every_mode(|bed, mode| {
         let tool = bed.program("other_tool.so");
         let bed = bed.env("HSA_TOOLS_LIB", tool);
-        bed.record(mode.options(), "launches", []).prints("other tool loaded");
-        expect::complete(&bed, "run.rcap", mode);
+        let output = bed.record(mode.options(), "launches", []).prints("other tool loaded");
+        assert_eq!(output.values("other tool saw a dispatch").count(), expect::complete(&bed, "run.rcap", mode).len());
     });
 }
 

@@ -39,13 +39,16 @@ fn unmeasured(bed: &Bed, table: &Table) -> Vec<String> {
 #[test]
 fn concurrent_streams_each_get_their_true_counts() {
     let steps: Vec<_> = (0..4).map(|stream| format!("stream:{stream} run:10:2000000")).collect();
-    puppet_is_recorded(&Bed::new(), Mode::Counting, &format!("{} sync", steps.join(" ")));
+    let streams = "stream:0 empty stream:1 empty stream:2 empty stream:3 empty";
+    puppet_is_recorded(&Bed::new(), Mode::Counting, &format!("{streams} {} sync", steps.join(" ")));
 }
 
 #[test]
 fn uncounted_kernels_do_not_leak_into_counted_ones() {
     let bed = Bed::new();
-    let steps = "stream:0 run:10:3000000 stream:1 run:10:3000000 stream:2 run:10:3000000 sync";
+    // The streams are made first, as that takes longer than their kernels run.
+    let steps = "stream:0 empty stream:1 empty stream:2 empty sync \
+        stream:0 run:10:3000000 stream:1 run:10:3000000 stream:2 run:10:3000000 sync";
     bed.record(["-m", "SQ_WAVES,TCC_REQ", "--launches", "5,15,25"], "puppet", steps.split(' '));
     let (table, truth) = (Mode::Counting.table(&bed, "run.rcap"), bed.truth().dispatches);
     let counted: Vec<_> =
