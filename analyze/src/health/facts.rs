@@ -18,7 +18,7 @@ fn dies_by_model(arch: &str, cus: f64) -> Option<f64> {
         "gfx950" => &[32.0],
         _ => &[],
     };
-    per_die.iter().map(|per_die| cus / per_die).find(|dies| dies.fract() == 0.0 && *dies <= 8.0)
+    per_die.iter().map(|per_die| cus / per_die).find(|dies| [1.0, 2.0, 3.0, 4.0, 6.0, 8.0].contains(dies))
 }
 
 impl Dataset {

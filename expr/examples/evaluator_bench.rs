@@ -1,6 +1,6 @@
 //! The evaluator against a plain loop over the same values, and the costs of starting up.
 //!
-//! `cargo run -p rcap-expr --example bench [CASES.jsonl] [DEFINITIONS]`
+//! `cargo run -p rcap-expr --example evaluator_bench [CASES.jsonl] [DEFINITIONS]`
 //!
 //! With no arguments it evaluates the catalogue's gfx942 metrics on MI300X shapes. Given a file of conformance cases,
 //! it also evaluates the first case's metrics on that case's values. Given a definition file, it times loading it.
