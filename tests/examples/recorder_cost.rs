@@ -37,7 +37,8 @@ fn main() {
     }
 }
 
-fn cpu_seconds(pid: i32) -> f64 {
+fn recorder_cpu_seconds() -> f64 {
+    let pid = std::os::unix::process::parent_id();
     let statistics = std::fs::read_to_string(format!("/proc/{pid}/schedstat")).unwrap();
     statistics.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e9
 }
@@ -54,12 +55,12 @@ fn play_library(dispatches: u64) {
     println!("baseline {emptying}");
 
     let (mut producer, file) = Producer::create(8 << 20).unwrap();
-    let before = cpu_seconds(plan.recorder_pid);
+    let before = recorder_cpu_seconds();
     handover::send(&plan.socket, file.as_fd()).unwrap();
     produce(&plan, dispatches, &mut producer, &mut || std::thread::sleep(Duration::from_micros(200)));
     // Long enough for the last batch to be written.
     std::thread::sleep(Duration::from_secs(1));
-    println!("recorder {}", cpu_seconds(plan.recorder_pid) - before);
+    println!("recorder {}", recorder_cpu_seconds() - before);
 }
 
 fn thread_cpu_seconds() -> f64 {

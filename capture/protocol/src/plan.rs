@@ -10,7 +10,6 @@ pub const PLAN_VARIABLE: &str = "RCAP_PLAN";
 pub struct Plan {
     /// The abstract socket on which the recorder takes rings.
     pub socket: String,
-    pub recorder_pid: i32,
     pub gpus: Vec<GpuPlan>,
     /// Chooses what is counted. A pass may narrow the choice with a filter of its own.
     pub filter: Filter,

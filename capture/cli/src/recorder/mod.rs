@@ -97,7 +97,6 @@ impl Recorder {
     /// that a stray child of one is not taken for a part of the next.
     pub fn begin_run(&mut self, replay: u32, plan: &mut Plan) -> Result<()> {
         plan.socket = format!("rcap-{}", uuid::Uuid::new_v4().simple());
-        plan.recorder_pid = std::process::id() as i32;
         self.listener = Some(Listener::bind(&plan.socket).context("cannot open a socket for the program")?);
         (self.replay, self.context.window_ns) = (replay, plan.window_ns);
         self.context.report.runs += 1;
