@@ -42,6 +42,10 @@ records! {
         events: u64,
         /// The memory copies.
         copies: u64,
+        /// The calls that allocated or freed memory.
+        allocations: u64,
+        /// The rows of AMD's tables of statistics.
+        statistics: u64,
         /// The derived metrics that the counters can give.
         computable: Vec<String>,
         /// Those of them whose inputs no single pass has.
@@ -137,6 +141,8 @@ impl Dataset {
             samples: stored(Capture::sample_chunks),
             events,
             copies,
+            allocations: self.allocations().count() as u64,
+            statistics: self.statistics().count() as u64,
             cross_pass: probed
                 .list()
                 .iter()

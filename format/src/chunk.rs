@@ -18,7 +18,7 @@ const MAX_ROW_COLUMNS: usize = 64;
 pub struct Source {
     /// The process; without meaning for samples and readings.
     pub process: ProcessId,
-    /// The GPU; without meaning for events and copies.
+    /// The GPU; without meaning for events, copies and allocations.
     pub agent: AgentId,
     /// The counters that every row has, if any.
     #[serde(skip_serializing_if = "is_default")]

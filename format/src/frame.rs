@@ -14,6 +14,7 @@ pub(crate) const DISPATCHES: Kind = *b"DISP";
 pub(crate) const IN_FLIGHT: Kind = *b"PEND";
 pub(crate) const EVENTS: Kind = *b"EVNT";
 pub(crate) const COPIES: Kind = *b"COPY";
+pub(crate) const ALLOCATIONS: Kind = *b"ALOC";
 pub(crate) const SAMPLES: Kind = *b"SAMP";
 pub(crate) const READINGS: Kind = *b"SENS";
 

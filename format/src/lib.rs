@@ -33,6 +33,7 @@
 #![deny(missing_docs)]
 
 mod activity;
+mod allocation;
 mod blob;
 mod chunk;
 mod column;
@@ -48,6 +49,7 @@ pub mod snapshot;
 mod writer;
 
 pub use activity::{CopyDirection, Event, EventKind, MemoryCopy, Reading, Sample, Sensor};
+pub use allocation::Allocation;
 pub use blob::Effort;
 pub use chunk::{Chunk, Source};
 pub use counters::{CounterReader, Values};
@@ -55,7 +57,9 @@ pub use dispatch::{Dispatch, Dispatches, Interval, Launch, Status};
 pub use error::{Error, Problem};
 pub use ids::{AgentId, DispatchId, KernelId, LayoutId, ProcessId, QueueId, RangeId, TextId, ThreadId};
 pub use layout::{Accumulate, Counter, CounterKind, Dimension, Layout};
-pub use metadata::{Agent, ClockPair, Definition, End, Kernel, Metadata, Note, Process, RangePath, Run};
+pub use metadata::{
+    Agent, ClockPair, Definition, End, Kernel, Metadata, Note, Process, RangePath, Run, Statistics, Total,
+};
 pub use reader::Capture;
 pub use writer::Writer;
 

@@ -38,6 +38,8 @@ records! {
         ranges: BTreeMap<RangeId, RangePath>,
         /// Definitions that were used and did not come from the built-in catalogue.
         definitions: Vec<Definition>,
+        /// Totals that another tool worked out.
+        statistics: Vec<Statistics>,
         /// Readings that tie boot time to real time.
         clocks: Vec<ClockPair>,
         /// What the recorder or importer wants the reader to know.
@@ -112,6 +114,8 @@ records! {
         role: String,
         /// The ROCm libraries in use: their files and versions.
         libraries: BTreeMap<String, String>,
+        /// How many kernel symbols it loaded, launched or not.
+        kernel_symbols: Option<u64>,
     }
 
     /// A kernel and the resources that it was compiled to use.
@@ -158,6 +162,32 @@ records! {
         overrides: bool,
     }
 
+    /// One of another tool's tables of totals per name.
+    struct Statistics {
+        /// The name of the file that it came from.
+        file: String,
+        /// What the names are of, such as `kernel`, `hip_api` or `domain`; absent if the file does not tell.
+        subject: Option<String>,
+        /// Its rows.
+        totals: Vec<Total>,
+    }
+
+    /// The calls of one name, added up.
+    struct Total {
+        /// The kernel, function or kind of activity.
+        name: String,
+        /// How often it ran.
+        calls: u64,
+        /// How long that took in all.
+        total_ns: Option<f64>,
+        /// The shortest call.
+        min_ns: Option<f64>,
+        /// The longest call.
+        max_ns: Option<f64>,
+        /// The sample standard deviation of the calls' durations.
+        deviation_ns: Option<f64>,
+    }
+
     /// Boot time and real time, read together.
     struct ClockPair {
         /// The boot-time clock.
@@ -198,6 +228,7 @@ impl Metadata {
         self.texts.extend(later.texts);
         self.ranges.extend(later.ranges);
         self.definitions.extend(later.definitions);
+        self.statistics.extend(later.statistics);
         self.clocks.extend(later.clocks);
         self.notes.extend(later.notes);
         self.end = later.end.or(self.end.take());
@@ -231,6 +262,16 @@ impl Kernel {
         mangled
             .and_then(|mangled| cpp_demangle::Symbol::new(mangled).ok()?.demangle().ok())
             .unwrap_or_else(|| name.to_owned())
+    }
+}
+
+impl Statistics {
+    /// The [`subject`](Self::subject) of a table of kernels.
+    pub const KERNELS: &str = "kernel";
+
+    /// Whether its names are those of kernels.
+    pub fn is_of_kernels(&self) -> bool {
+        self.subject.as_deref() == Some(Self::KERNELS)
     }
 }
 

@@ -11,7 +11,9 @@ use crate::activity::Row;
 use crate::blob::{self, ReadAt, TailReader};
 use crate::column::Columns;
 use crate::frame::{self, FILE_HEADER_LEN, FRAME_LEN, Frame};
-use crate::{Chunk, CounterReader, Dispatches, Error, Event, MemoryCopy, Metadata, Problem, Reading, Sample};
+use crate::{
+    Allocation, Chunk, CounterReader, Dispatches, Error, Event, MemoryCopy, Metadata, Problem, Reading, Sample,
+};
 
 /// The most that a chunk's head may expand to.
 pub(crate) const MAX_HEAD_LEN: usize = 64 << 20;
@@ -76,6 +78,11 @@ impl Capture {
         self.chunks_of(frame::COPIES)
     }
 
+    /// The batches of allocations.
+    pub fn allocation_chunks(&self) -> &[Chunk] {
+        self.chunks_of(frame::ALLOCATIONS)
+    }
+
     /// The batches of device-wide samples.
     pub fn sample_chunks(&self) -> &[Chunk] {
         self.chunks_of(frame::SAMPLES)
@@ -102,6 +109,11 @@ impl Capture {
 
     /// Decodes one of [`copy_chunks`](Self::copy_chunks).
     pub fn copies(&self, chunk: &Chunk) -> Result<Vec<MemoryCopy>, Error> {
+        self.rows(chunk)
+    }
+
+    /// Decodes one of [`allocation_chunks`](Self::allocation_chunks).
+    pub fn allocations(&self, chunk: &Chunk) -> Result<Vec<Allocation>, Error> {
         self.rows(chunk)
     }
 
@@ -188,7 +200,13 @@ impl Capture {
     fn take_chunk(&mut self, frame: &Frame, bytes: Range<u64>, budget: &mut u64) -> Result<(), Error> {
         match frame.kind {
             frame::METADATA => self.metadata.merge(read_head(&*self.file, frame, bytes.start, budget)?),
-            frame::DISPATCHES | frame::IN_FLIGHT | frame::EVENTS | frame::COPIES | frame::SAMPLES | frame::READINGS => {
+            frame::DISPATCHES
+            | frame::IN_FLIGHT
+            | frame::EVENTS
+            | frame::COPIES
+            | frame::ALLOCATIONS
+            | frame::SAMPLES
+            | frame::READINGS => {
                 let chunk = Chunk::new(read_head(&*self.file, frame, bytes.start, budget)?, bytes, frame.tail_len)?;
                 self.chunks.entry(frame.kind).or_default().push(chunk);
             }

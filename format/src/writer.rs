@@ -10,8 +10,8 @@ use crate::column::{self, Columns};
 use crate::frame::{self, Frame};
 use crate::reader::MAX_HEAD_LEN;
 use crate::{
-    AgentId, Dispatches, Effort, End, Error, Event, Interval, Layout, LayoutId, MAX_ROWS, MemoryCopy, Metadata,
-    ProcessId, Reading, Sample, Sensor, Source, Values, counters,
+    AgentId, Allocation, Dispatches, Effort, End, Error, Event, Interval, Layout, LayoutId, MAX_ROWS, MemoryCopy,
+    Metadata, ProcessId, Reading, Sample, Sensor, Source, Values, counters,
 };
 
 /// Writes a capture. Each call writes one whole chunk, so the file can be opened at any moment.
@@ -58,6 +58,11 @@ impl<W: Write> Writer<W> {
     /// Stores memory copies of one process.
     pub fn copies(&mut self, process: ProcessId, copies: &[MemoryCopy]) -> Result<(), Error> {
         self.rows(frame::COPIES, Source { process, ..Source::default() }, None, copies, &[])
+    }
+
+    /// Stores allocations of one process.
+    pub fn allocations(&mut self, process: ProcessId, allocations: &[Allocation]) -> Result<(), Error> {
+        self.rows(frame::ALLOCATIONS, Source { process, ..Source::default() }, None, allocations, &[])
     }
 
     /// Stores device-wide samples, with one entry in `counters` for each counter of the source's layout.

@@ -7,7 +7,7 @@ use crate::opened::Opened;
 use crate::output::OutputFlags;
 
 const EXAMPLES: &str = "\
-Tables: dispatches, counters, samples, sample_counters, ranges, copies, readings, agents.
+Tables: dispatches, counters, samples, sample_counters, ranges, copies, readings, agents, allocations, statistics.
 Any metric is a column of dispatches and samples.
 
 Examples:

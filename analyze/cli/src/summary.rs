@@ -64,11 +64,14 @@ fn to_json(dataset: &Dataset, summary: &Summary) -> Value {
         let (agent, idle_ns) = (&dataset[time.gpu].agent, (!summary.serialised).then(|| time.idle_ns()));
         json!({"host": agent.host, "gpu": agent.gpu, "span_ns": time.span_ns, "busy_ns": time.busy_ns, "idle_ns": idle_ns})
     });
+    let totals = (summary.totals.iter())
+        .map(|total| json!({"kernel": total.name, "dispatches": total.calls, "total_duration_ns": total.total_ns}));
     json!({
         "dispatches": summary.dispatches,
         "total_duration_ns": summary.total_duration_ns,
         "serialised": summary.serialised,
         "kernels": summary.kernels.iter().map(kernel).collect::<Value>(),
+        "totals": totals.collect::<Value>(),
         "other_kernels": summary.other_kernels,
         "gpus": gpus.collect::<Value>(),
         "messages": ([dataset.messages(), summary.warnings.clone()].concat()),

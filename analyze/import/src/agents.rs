@@ -27,6 +27,8 @@ pub struct Listed {
 const NOT_PROPERTIES: [&str; 8] =
     ["size", "type", "node_id", "logical_node_id", "logical_node_type_id", "gpu_index", "hive_id", "unique_id"];
 
+const LOGICAL_NODE: &str = "logical_node";
+
 impl Listed {
     /// From the fields of rocprofiler-sdk's agent, whose numeric names are the driver's.
     pub fn new(is_gpu: bool, name: &str, product: &str, numbers: impl IntoIterator<Item = (String, u64)>) -> Self {
@@ -39,6 +41,8 @@ impl Listed {
         agent.gpu = is_gpu.then_some(0);
         agent.arch = if is_gpu { name.to_ascii_lowercase() } else { String::new() };
         agent.product = if matches!(product, "unknown" | "ip discovery") { "" } else { product }.to_owned();
+        // Most of AMD's files name agents by it.
+        agent.attributes.extend(logical.map(|logical| (LOGICAL_NODE.to_owned(), logical.to_string())));
         Self { logical: logical.unwrap_or(agent.node), agent }
     }
 
@@ -117,6 +121,7 @@ impl<'a> Directory<'a> {
             let (AgentNumber::Any(number) | AgentNumber::Gpu(number) | AgentNumber::Cpu(number)) = number;
             let mut agent = model.cloned().unwrap_or_default();
             (agent.node, agent.gpu) = (number, Some(number));
+            agent.attributes.remove(LOGICAL_NODE);
             agent
         })
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use rcap_format::Note;
+use rcap_format::{Note, Statistics};
 
 use crate::csv::Table;
 use crate::kind::Kind;
@@ -12,7 +12,27 @@ use crate::{Error, limits};
 
 /// How rocprofv3 and rocprof end the names of one process's files. The longer of two that end alike comes first.
 const ENDINGS: &str = "counter_collection kernel_trace agent_info hip_api_trace hsa_api_trace marker_api_trace \
-    rccl_api_trace regions_trace memory_copy_trace results sysinfo";
+    rccl_api_trace regions_trace memory_copy_trace memory_allocation_trace results sysinfo";
+
+/// How the name of a table of statistics ends, and what it is about. Those with a point are rocprof's.
+const STATISTICS: [(&str, &str); 16] = [
+    ("kernel_stats", Statistics::KERNELS),
+    ("domain_stats", "domain"),
+    ("hip_api_stats", "hip_api"),
+    ("hsa_api_stats", "hsa_api"),
+    ("marker_api_stats", "marker_api"),
+    ("rccl_api_stats", "rccl_api"),
+    ("memory_copy_stats", "memory_copy"),
+    ("memory_allocation_stats", "memory_allocation"),
+    ("scratch_memory_stats", "scratch_memory"),
+    (".stats", Statistics::KERNELS),
+    (".hip_stats", "hip_api"),
+    (".hsa_stats", "hsa_api"),
+    (".copy_stats", "memory_copy"),
+    ("hip_stats", "hip_api"),
+    ("hsa_stats", "hsa_api"),
+    ("marker_stats", "marker_api"),
+];
 
 #[derive(Clone, Debug)]
 pub struct File {
@@ -45,8 +65,17 @@ pub fn stem(path: &Path) -> String {
 /// What the names of one process's files begin with.
 pub fn prefix(path: &Path) -> String {
     let stem = stem(path);
-    let prefix = ENDINGS.split(' ').find_map(|ending| stem.strip_suffix(ending));
-    prefix.map_or(&*stem, |prefix| prefix.trim_end_matches(['_', '.'])).to_owned()
+    let (of_rocprof, others): (Vec<_>, Vec<_>) =
+        STATISTICS.iter().map(|&(ending, _)| ending).partition(|ending| ending.starts_with('.'));
+    // rocprof adds to the whole name of its trace.
+    let stem = of_rocprof.into_iter().find_map(|ending| stem.strip_suffix(ending)).unwrap_or(&stem);
+    let prefix = ENDINGS.split(' ').chain(others).find_map(|ending| stem.strip_suffix(ending));
+    prefix.map_or(stem, |prefix| prefix.trim_end_matches(['_', '.'])).to_owned()
+}
+
+pub fn subject_of_statistics(path: &Path) -> Option<&'static str> {
+    let stem = stem(path);
+    STATISTICS.iter().find(|(ending, _)| stem.ends_with(ending)).map(|&(_, subject)| subject)
 }
 
 /// Orders `pmc_2` before `pmc_10`.

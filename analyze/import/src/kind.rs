@@ -59,7 +59,7 @@ impl Kind {
 
     /// Whether it records what a process did, rather than what it ran on.
     pub fn has_activity(self) -> bool {
-        self.has_dispatches() || matches!(self, Self::Csv(Table::Calls | Table::Copies))
+        self.has_dispatches() || matches!(self, Self::Csv(Table::Calls | Table::Copies | Table::Allocations))
     }
 
     pub fn describes_agents(self) -> bool {

@@ -17,6 +17,7 @@
 #![deny(missing_docs)]
 
 mod agents;
+mod allocations;
 mod arrange;
 mod csv;
 mod discover;
@@ -36,7 +37,7 @@ mod store;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use rcap_format::{Capture, Effort, Note};
+use rcap_format::{Capture, Effort, Note, Statistics};
 
 pub use error::Error;
 use recording::Recording;
@@ -48,6 +49,7 @@ pub struct Run {
     id: String,
     /// For each time that the program ran, its processes. Tables show the first; the others lend their counters.
     passes: Vec<Vec<Recording>>,
+    statistics: Vec<Statistics>,
     notes: Vec<Note>,
 }
 

@@ -16,6 +16,9 @@ pub const COUNTER_SETS: usize = 1024;
 /// Processes in one file.
 pub const PROCESSES: usize = 1 << 14;
 
+/// Rows of a table of statistics.
+pub const STATISTICS: usize = 1 << 18;
+
 /// CPUs and GPUs of one host.
 pub const AGENTS: usize = 4096;
 

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use rcap_format::{Dispatch, Event, EventKind, Interval, KernelId, Launch, MemoryCopy, Note, TextId, ThreadId};
 
 use crate::agents::{AgentNumber, Listed};
+use crate::allocations::Allocated;
 use crate::readings::Readings;
 
 pub type IndexSet<T> = indexmap::IndexSet<T, foldhash::fast::RandomState>;
@@ -69,6 +70,7 @@ pub struct Recording {
     pub pid: Option<u32>,
     pub command: Vec<String>,
     pub agents: Vec<Listed>,
+    pub kernel_symbols: Option<u64>,
     /// The names of kernels, calls and markers.
     pub texts: Names,
     pub kernels: IndexSet<(TextId, Resources)>,
@@ -81,6 +83,7 @@ pub struct Recording {
     pub calls: Vec<Event>,
     pub markers: Vec<Marker>,
     pub copies: Vec<Transfer>,
+    pub allocations: Vec<Allocated>,
     pub notes: Vec<Note>,
 }
 

@@ -3,10 +3,11 @@
 use std::path::Path;
 
 use foldhash::HashMap;
-use rcap_format::{Dispatch, DispatchId, Launch, MemoryCopy, QueueId, ThreadId};
+use rcap_format::{Allocation, Dispatch, DispatchId, Launch, MemoryCopy, QueueId, ThreadId};
 use rusqlite::{Connection, OpenFlags, Row as Fields};
 
 use crate::agents::{AgentNumber, Listed, number_gpus};
+use crate::allocations::{self, Allocated};
 use crate::readings::{Readings, Value};
 use crate::recording::{Recording, Resources, Row, Transfer, copy_direction, interval};
 use crate::source::Source;
@@ -148,6 +149,7 @@ impl Tables<'_> {
         };
         self.read_dispatches(&links, &mut recording)?;
         self.read_activity(&links, &mut recording)?;
+        self.read_allocations(&links, &mut recording)?;
         Ok(recording)
     }
 
@@ -157,6 +159,7 @@ impl Tables<'_> {
             let name = Some(text(row, 1)?).filter(|name| !name.is_empty()).map_or_else(|| text(row, 2), Ok)?;
             Ok((name, Resources { vgprs: row.get(3)?, accum_vgprs: row.get(4)?, sgprs: row.get(5)?, wave_size: None }))
         })?;
+        recording.kernel_symbols = Some(symbols.len() as u64);
         let (mut kernels, mut places) = (HashMap::default(), HashMap::default());
         let columns = "dispatch_id, kernel_id, agent_id, queue_id, tid, event_id, start, end, group_segment_size, \
             private_segment_size, grid_size_x, grid_size_y, grid_size_z, workgroup_size_x, workgroup_size_y, workgroup_size_z";
@@ -223,6 +226,21 @@ impl Tables<'_> {
             copy.correlation = links.event(row.get(1)?).and_then(|event| event.correlation);
             let agent = |id: Option<i64>| links.agents.get(&id?).copied();
             recording.copies.push(Transfer { copy, from: agent(row.get(6)?), to: agent(row.get(7)?) });
+            Ok(())
+        })
+    }
+
+    fn read_allocations(&self, links: &Links, recording: &mut Recording) -> Sql<()> {
+        self.each("memory_allocate", "type, level, start, end, address, size, agent_id, tid, event_id", |row| {
+            // The runtime's scratch memory is a trace of its own in the other formats.
+            let is_scratch = text(row, 1)? == "SCRATCH";
+            let Some(time) = time(row, 2)?.filter(|_| !is_scratch) else { return Ok(()) };
+            let mut call = Allocation::default();
+            (call.time, call.frees) = (time, allocations::frees(&text(row, 0)?));
+            (call.address, call.bytes, call.thread) = (unsigned(row, 4)?, unsigned(row, 5)?, links.thread(row.get(7)?));
+            call.correlation = links.event(row.get(8)?).and_then(|event| event.correlation);
+            let owner = row.get::<_, Option<i64>>(6)?.and_then(|id| links.agents.get(&id).copied());
+            recording.allocations.push(Allocated { call, owner });
             Ok(())
         })
     }

@@ -9,6 +9,7 @@ use rcap_format::{self as format, AgentId, Effort, EventKind, KernelId, Layout, 
 use rcap_format::{Dispatches, End, RangeId, RangePath, Source, TextId, Writer};
 
 use crate::agents::{AgentNumber, Directory};
+use crate::allocations::{self, Allocated};
 use crate::layouts::{Columns, Plan, columns_of};
 use crate::recording::{IndexSet, Names, Recording, Resources, Row, file_name};
 use crate::{Error, Run, limits, ranges};
@@ -72,11 +73,13 @@ pub fn write(runs: Vec<Run>, out: impl Write, effort: Effort) -> Result<(), Erro
     }
     for (index, mut run) in runs.into_iter().enumerate() {
         store.facts.notes.append(&mut run.notes);
+        store.facts.statistics.append(&mut run.statistics);
         for (replay, pass) in (0..).zip(run.passes) {
             for (role, recording) in pass.into_iter().enumerate() {
                 let mut process = format::Process::default();
                 (process.host, process.pid) = (recording.host.clone(), recording.pid);
                 process.name = recording.command.first().map(|program| file_name(program.as_ref())).unwrap_or_default();
+                process.kernel_symbols = recording.kernel_symbols;
                 (process.replay, process.role) = (replay, format!("{index}.{role}"));
                 let path = recording.path.clone();
                 store.add(process, recording).map_err(|failure| failure.naming(&path))?;
@@ -107,6 +110,7 @@ impl<W: Write> Store<W> {
             ranges::resolve(&mut recording, |parent, name| {
                 RangeId(ranges.insert_full((parent, name.to_owned())).0 as u32)
             });
+            allocations::match_frees(&mut recording.allocations);
         }
         if recording.agents.is_empty() && !recording.counters.0.is_empty() {
             let text = "no agent or system file lies beside the counters, so the GPU is unknown; metrics that need its \
@@ -215,13 +219,21 @@ impl<W: Write> Store<W> {
             self.writer.events(process, &events)?;
         }
         let mut owners = HashMap::default();
-        for number in recording.copies.iter().flat_map(|transfer| [transfer.from, transfer.to]).flatten() {
+        let of_copies = recording.copies.iter().flat_map(|transfer| [transfer.from, transfer.to]);
+        for number in of_copies.chain(recording.allocations.iter().map(|allocated| allocated.owner)).flatten() {
             if let Some(agent) = agents.find(number).filter(|_| !owners.contains_key(&number)) {
                 owners.insert(number, self.agent(agent.clone(), &recording.host)?);
             }
         }
+        let owner = |number: Option<AgentNumber>| owners.get(&number?).copied();
+        for calls in recording.allocations.chunks(BATCH_ROWS) {
+            let call = |&Allocated { mut call, owner: number }: &Allocated| {
+                call.owner = owner(number);
+                call
+            };
+            self.writer.allocations(process, &calls.iter().map(call).collect::<Vec<_>>())?;
+        }
         for transfers in recording.copies.chunks(BATCH_ROWS) {
-            let owner = |number: Option<AgentNumber>| owners.get(&number?).copied();
             let copy = |transfer: &crate::recording::Transfer| {
                 let mut copy = transfer.copy;
                 (copy.from, copy.to) = (owner(transfer.from), owner(transfer.to));

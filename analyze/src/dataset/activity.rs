@@ -1,6 +1,6 @@
-//! Ranges, marks, calls, copies and sensor readings: filtered, on the run's axis, and of the first run only.
+//! Ranges, marks, calls, copies, allocations and sensor readings: filtered, on the run's axis, and of the first run only.
 
-use rcap_format::{AgentId, Capture, Chunk, CopyDirection, EventKind, Interval, Sensor, Status, ThreadId};
+use rcap_format::{AgentId, Allocation, Capture, Chunk, CopyDirection, EventKind, Interval, Sensor, Status, ThreadId};
 
 use super::{Dataset, GpuKey, Input, ProcessKey, RangeKey, TextKey};
 
@@ -58,6 +58,13 @@ pub struct Transfer {
     pub correlation: Option<u64>,
     /// `Unmeasured` if it completed but its times are not known.
     pub status: Status,
+}
+
+/// A call that allocated or freed memory. With an owner and no GPU, that memory is the host's.
+pub(crate) struct Allocated {
+    pub process: ProcessKey,
+    pub gpu: Option<GpuKey>,
+    pub call: Allocation,
 }
 
 /// One value that a GPU reported about itself.
@@ -118,6 +125,20 @@ impl Dataset {
                 (on_chosen_gpu || self.options.filter.gpus.is_none())
                     && self.keeps_range(copy.range)
                     && self.keeps_time(input.run, Some(copy.time))
+            })
+        })
+    }
+
+    /// Calls that allocated or freed memory. The filters on ranks, GPUs and time apply.
+    pub(crate) fn allocations(&self) -> impl Iterator<Item = Allocated> {
+        self.process_chunks(Capture::allocation_chunks).flat_map(move |(input, process, chunk)| {
+            let calls = self.or_warn(input, "a batch of allocations is left out", input.capture.allocations(chunk));
+            calls.into_iter().flatten().filter_map(move |mut call| {
+                call.time = input.interval(call.time);
+                let gpu = call.owner.and_then(|owner| input.gpus.get(&owner).copied());
+                let kept = gpu.map_or(self.options.filter.gpus.is_none(), |gpu| self.keeps_gpu(gpu))
+                    && self.keeps_time(input.run, Some(call.time));
+                kept.then_some(Allocated { process, gpu, call })
             })
         })
     }

@@ -147,7 +147,8 @@ impl Loader {
     fn processes(&mut self, capture: &Capture, run: RunKey, host: &str) -> HashMap<format::ProcessId, ProcessKey> {
         let mut processes = capture.metadata().processes.clone();
         let replayed = processes.values().any(|process| process.replay > 0);
-        let chunks = [capture.dispatch_chunks(), capture.event_chunks(), capture.copy_chunks()];
+        let chunks =
+            [capture.dispatch_chunks(), capture.event_chunks(), capture.copy_chunks(), capture.allocation_chunks()];
         // In a replayed capture, a process whose record was lost could be of any run, and would double its rows.
         for source in chunks.into_iter().flatten().map(Chunk::source).filter(|_| !replayed) {
             processes.entry(source.process).or_default();

@@ -8,6 +8,7 @@ mod join;
 mod load;
 mod rows;
 mod selection;
+mod statistics;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -16,11 +17,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use indexmap::IndexSet;
 use rcap_format::{Capture, Layout};
 
+pub(crate) use activity::Allocated;
 pub use activity::{EventName, HostEvent, SensorReading, Transfer};
 pub(crate) use entities::LayoutKey;
 pub use entities::{Gpu, GpuKey, Input, Kernel, KernelKey, Process, ProcessKey, Range, RangeKey, Run, RunKey, TextKey};
 pub(crate) use rows::{Batch, Link, Pass, Unit};
 pub use rows::{Dispatch, Sample};
+pub(crate) use statistics::Statistic;
 
 use crate::message::Log;
 use crate::metrics::model::Models;

@@ -4,7 +4,7 @@ use rcap_format::{Chunk, Interval};
 use regex::Regex;
 
 use super::{Dataset, GpuKey, Input, KernelKey, ProcessKey, RangeKey, RunKey};
-use crate::Error;
+use crate::{Error, Filter};
 
 #[derive(Default)]
 pub(super) struct Selection {
@@ -18,11 +18,7 @@ impl Selection {
         if filter.launches.as_ref().is_some_and(|launches| launches.contains(0)) {
             return Err(Error::Request("launches are counted from 1".into()));
         }
-        let keeps = |kernel: &super::Kernel| {
-            let finds = |regex: &Regex| regex.is_match(&dataset[kernel.name]) || regex.is_match(&kernel.facts.symbol);
-            (filter.kernels.is_empty() || filter.kernels.iter().any(finds))
-                && !filter.excluded_kernels.iter().any(finds)
-        };
+        let keeps = |kernel: &super::Kernel| filter.keeps_kernel(&dataset[kernel.name], &kernel.facts.symbol);
         let mut ranges: Vec<bool> = Vec::new();
         for (key, range) in (0..).map(RangeKey).zip(&dataset.ranges) {
             let name = &dataset[range.name];
@@ -30,6 +26,13 @@ impl Selection {
             ranges.push(range.parent.is_some_and(|parent| ranges[parent.index()]) || filter.ranges.iter().any(is));
         }
         Ok(Self { kernels: dataset.kernels.iter().map(keeps).collect(), ranges })
+    }
+}
+
+impl Filter {
+    pub(super) fn keeps_kernel(&self, name: &str, symbol: &str) -> bool {
+        let finds = |regex: &Regex| regex.is_match(name) || regex.is_match(symbol);
+        (self.kernels.is_empty() || self.kernels.iter().any(finds)) && !self.excluded_kernels.iter().any(finds)
     }
 }
 

@@ -25,7 +25,9 @@ const MUCH: f64 = 2.0;
 pub struct Summary {
     /// The kernels that took the most time, largest first.
     pub kernels: Vec<KernelSummary>,
-    /// How many more there are.
+    /// Where the inputs have no dispatches, the largest of the totals per kernel that AMD's statistics give.
+    pub totals: Vec<rcap_format::Total>,
+    /// How many more kernels there are.
     pub other_kernels: u64,
     /// All chosen dispatches.
     pub dispatches: u64,
@@ -133,8 +135,9 @@ impl Dataset {
             warnings.push(Message::warning(self.why_empty(false)));
         }
         let hidden = rows.iter().skip(most_kernels).map(|(_, shapes)| self.identity(&shapes[0].first).0);
-        Summary {
+        let summary = Summary {
             kernels,
+            totals: Vec::new(),
             other_kernels: hidden.collect::<HashSet<_>>().len() as u64,
             dispatches: shapes.iter().map(|shape| shape.dispatches).sum(),
             total_duration_ns,
@@ -142,7 +145,18 @@ impl Dataset {
             serialised: self.is_serialised(),
             sampled,
             warnings,
-        }
+        };
+        let has_dispatches = self.inputs.iter().any(|input| !input.capture.dispatch_chunks().is_empty());
+        if has_dispatches { summary } else { self.with_totals(summary, most_kernels) }
+    }
+
+    fn with_totals(&self, summary: Summary, most_kernels: usize) -> Summary {
+        let mut totals = self.kernel_totals();
+        let dispatches = totals.iter().fold(0, |calls: u64, total| calls.saturating_add(total.calls));
+        let total_duration_ns = totals.iter().filter_map(|total| total.total_ns).reduce(|a, b| a + b);
+        let other_kernels = totals.len().saturating_sub(most_kernels) as u64;
+        totals.truncate(most_kernels);
+        Summary { totals, other_kernels, dispatches, total_duration_ns, ..summary }
     }
 
     fn identity(&self, row: &Dispatch) -> (Name, Shape) {

@@ -4,6 +4,7 @@ use rcap_format::Status;
 
 use super::rows::{gpu_columns, process_columns};
 use super::{Column, Sink, Table};
+use crate::dataset::{Allocated, Statistic};
 use crate::{Dataset, Error, EventName, GpuKey, HostEvent, Metrics, SensorReading, Transfer};
 
 const PIECE_ROWS: usize = 1 << 16;
@@ -21,7 +22,7 @@ const PROPERTIES: [&str; 9] = [
     "max_mclk",
 ];
 
-/// One of the tables of [`Dataset::sql`] and [`Dataset::export`]. `docs/tables.md` lists their columns.
+/// One of the tables of [`Dataset::sql`] and [`Dataset::export`]. `docs/sql.md` lists their columns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Relation {
@@ -41,6 +42,10 @@ pub enum Relation {
     Readings,
     /// One row per GPU.
     Agents,
+    /// One row per call that allocated or freed memory, in AMD's traces.
+    Allocations,
+    /// One row per name in each of AMD's tables of statistics.
+    Statistics,
 }
 
 impl Relation {
@@ -54,12 +59,24 @@ impl Relation {
         Self::Copies,
         Self::Readings,
         Self::Agents,
+        Self::Allocations,
+        Self::Statistics,
     ];
 
     /// Its name in queries, and that of its folder in an export.
     pub fn name(self) -> &'static str {
-        ["dispatches", "counters", "samples", "sample_counters", "ranges", "copies", "readings", "agents"]
-            [self as usize]
+        [
+            "dispatches",
+            "counters",
+            "samples",
+            "sample_counters",
+            "ranges",
+            "copies",
+            "readings",
+            "agents",
+            "allocations",
+            "statistics",
+        ][self as usize]
     }
 }
 
@@ -96,6 +113,8 @@ impl Dataset {
             Relation::Ranges => in_pieces(self.events(), |rows| self.event_columns(rows), sink),
             Relation::Copies => in_pieces(self.copies(), |rows| self.copy_columns(rows), sink),
             Relation::Readings => in_pieces(self.readings(), |rows| self.reading_columns(rows), sink),
+            Relation::Allocations => in_pieces(self.allocations(), |rows| self.allocation_columns(rows), sink),
+            Relation::Statistics => in_pieces(self.statistics(), |rows| self.statistic_columns(rows), sink),
             Relation::Agents => {
                 in_pieces(self.chosen_gpus().map(|(gpu, _)| gpu), |rows| self.agent_columns(rows), sink)
             }
@@ -139,6 +158,40 @@ impl Dataset {
             Column::reals("duration_ns", rows, |row| Some(time(row)?.duration_ns()? as f64)),
         ]);
         columns
+    }
+
+    fn allocation_columns(&self, rows: &[Allocated]) -> Vec<Column> {
+        let memory = |row: &Allocated| row.call.owner.map(|_| if row.gpu.is_some() { "device" } else { "host" });
+        let mut columns = process_columns(self, rows, |row| row.process);
+        columns.extend([
+            Column::integers("thread", rows, |row| row.call.thread.map(|thread| thread.0)),
+            Column::words("operation", rows, |row| Some(if row.call.frees { "free" } else { "allocate" })),
+            Column::words("memory", rows, memory),
+            Column::integers("gpu", rows, |row| self[row.gpu?].agent.gpu),
+            Column::integers("address", rows, |row| row.call.address),
+            Column::integers("bytes", rows, |row| row.call.bytes),
+            Column::integers("start_ns", rows, |row| Some(row.call.time.start_ns)),
+            Column::integers("end_ns", rows, |row| Some(row.call.time.end_ns)),
+            Column::reals("duration_ns", rows, |row| Some(row.call.time.duration_ns()? as f64)),
+        ]);
+        columns
+    }
+
+    fn statistic_columns(&self, rows: &[Statistic]) -> Vec<Column> {
+        let mean = |row: &Statistic| Some(row.total.total_ns? / row.total.calls as f64);
+        vec![
+            Column::words("run_id", rows, |row| Some(&self[row.run].facts.id)),
+            Column::words("host", rows, |row| Some(&self[row.run].facts.host)),
+            Column::words("file", rows, |row| Some(&row.table.file)),
+            Column::words("subject", rows, |row| row.table.subject.as_deref()),
+            Column::words("name", rows, |row| Some(&row.name)),
+            Column::integers("calls", rows, |row| Some(row.total.calls)),
+            Column::reals("total_duration_ns", rows, |row| row.total.total_ns),
+            Column::reals("mean_duration_ns", rows, mean),
+            Column::reals("min_duration_ns", rows, |row| row.total.min_ns),
+            Column::reals("max_duration_ns", rows, |row| row.total.max_ns),
+            Column::reals("stddev_duration_ns", rows, |row| row.total.deviation_ns),
+        ]
     }
 
     fn reading_columns(&self, rows: &[SensorReading]) -> Vec<Column> {

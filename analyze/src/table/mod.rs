@@ -120,9 +120,14 @@ impl Dataset {
         let captures = || self.inputs.iter().map(|input| &input.capture);
         let has_dispatches = captures().any(|capture| !capture.dispatch_chunks().is_empty());
         let has_samples = captures().any(|capture| !capture.sample_chunks().is_empty());
+        let has_statistics = captures().any(|capture| !capture.metadata().statistics.is_empty());
         match (of_samples, has_dispatches, has_samples) {
             (true, _, false) => "no samples were recorded; `rcap run --sample 10ms` and `rcap sample` take them",
             (false, false, true) => "no dispatches were recorded, only samples: see `ranalyze table --by sample`",
+            (false, false, false) if has_statistics => {
+                "the input has totals per name and no dispatches, so there are no verdicts, metrics or timeline; \
+                 `ranalyze sql 'select * from statistics'` has every total"
+            }
             (false, false, false) => "no dispatches were recorded",
             _ if self.options.filter.is_empty() => "no row could be read",
             _ => "the filters match nothing",

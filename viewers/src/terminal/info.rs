@@ -38,6 +38,7 @@ pub fn info(info: &Info, width: usize) -> String {
             Some(process.name.clone()).filter(|name| !name.is_empty()),
             process.pid.map(|pid| format!("pid {pid}")),
             process.rank.map(|rank| format!("rank {rank}")),
+            process.kernel_symbols.map(|symbols| format!("with {}", counted(symbols, "kernel symbol"))),
             (process.replay > 0).then(|| format!("(run {})", process.replay.saturating_add(1))),
         ];
         facts.into_iter().flatten().collect::<Vec<_>>().join(" ")
@@ -50,8 +51,14 @@ pub fn info(info: &Info, width: usize) -> String {
     for agent in &info.agents {
         field(STRONG, &agent.gpu.map_or("GPU".to_owned(), |gpu| format!("GPU {gpu}")), &describe(agent, several_hosts));
     }
-    let amounts =
-        [(info.kernels, "kernel"), (info.samples, "sample"), (info.events, "host event"), (info.copies, "transfer")];
+    let amounts = [
+        (info.kernels, "kernel"),
+        (info.samples, "sample"),
+        (info.events, "host event"),
+        (info.copies, "transfer"),
+        (info.allocations, "allocation record"),
+        (info.statistics, "total"),
+    ];
     let amounts = amounts.into_iter().filter(|&(amount, _)| amount > 0).map(|(amount, noun)| counted(amount, noun));
     let dispatches = format!("{} ({} counted)", counted(info.dispatches, "dispatch"), count(info.counted_dispatches));
     field(STRONG, "holds", &std::iter::once(dispatches).chain(amounts).collect::<Vec<_>>().join(", "));

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use rcap_analyze::text::{count, counted, duration, percent, short_names};
 use rcap_analyze::{Bound, Dataset, GpuKey, KernelSummary, Summary, Variant};
+use rcap_format::Total;
 
 use super::grid::{self, Column};
 use super::paint::{ACCENT, DOUBT, FAINT, PLAIN, STRONG, bar, fit, inert, paint, paragraph};
@@ -24,6 +25,7 @@ pub fn summary(dataset: &Dataset, summary: &Summary, width: usize) -> String {
     let sections = [
         heading(dataset, summary, width),
         ranking(summary, &names, width),
+        totals(summary, width),
         verdicts(summary, &names, width),
         samples(dataset, summary, width),
         warnings.collect(),
@@ -123,18 +125,42 @@ fn ranking(summary: &Summary, names: &[String], width: usize) -> String {
             columns.remove(spare);
         }
     }
-    let mut out = grid::render(&columns, width);
-    if summary.other_kernels > 0 {
-        let rest = 100.0 - kernels.iter().filter_map(|kernel| kernel.share_pct).sum::<f64>();
-        let share = summary
-            .total_duration_ns
-            .filter(|&ns| ns > 0.0)
-            .map(|_| format!(" with {} of the time", percent(rest.max(0.0))));
-        let text =
-            format!("and {}{}; see --top", counted(summary.other_kernels, "more kernel"), share.unwrap_or_default());
-        out += &format!("   {}\n", paint(FAINT, &text));
+    grid::render(&columns, width) + &others(summary, kernels.iter().filter_map(|kernel| kernel.share_pct).sum())
+}
+
+/// The ranking, as far as AMD's statistics alone give it.
+fn totals(summary: &Summary, width: usize) -> String {
+    let totals = &summary.totals;
+    if totals.is_empty() {
+        return String::new();
     }
-    out
+    let each = |cell: &dyn Fn(&Total) -> Option<String>| -> Vec<String> {
+        totals.iter().map(|total| cell(total).unwrap_or("-".to_owned())).collect()
+    };
+    let share = |total: &Total| Some(100.0 * total.total_ns? / summary.total_duration_ns.filter(|&ns| ns > 0.0)?);
+    let mean = |total: &Total| Some(total.total_ns? / total.calls as f64).filter(|ns| ns.is_finite());
+    let columns = [
+        Column::numbers("#", (1..=totals.len()).map(|rank| rank.to_string())),
+        Column::text("kernel", short_names(&totals.iter().map(|total| &total.name).collect::<Vec<_>>())),
+        Column::numbers("time", each(&|total| total.total_ns.map(duration))),
+        Column::numbers("share", each(&|total| share(total).map(percent))),
+        Column::numbers("calls", each(&|total| Some(count(total.calls)))),
+        Column::numbers("mean", each(&|total| mean(total).map(duration))),
+    ];
+    grid::render(&columns, width) + &others(summary, totals.iter().filter_map(share).sum())
+}
+
+/// A line for the kernels that are not shown.
+fn others(summary: &Summary, shown_pct: f64) -> String {
+    if summary.other_kernels == 0 {
+        return String::new();
+    }
+    let share = summary
+        .total_duration_ns
+        .filter(|&ns| ns > 0.0)
+        .map(|_| format!(" with {} of the time", percent((100.0 - shown_pct).max(0.0))));
+    let text = format!("and {}{}; see --top", counted(summary.other_kernels, "more kernel"), share.unwrap_or_default());
+    format!("   {}\n", paint(FAINT, &text))
 }
 
 /// Each kernel's evidence, and each next step once. Kernels of which nothing is known share one line.

@@ -44,7 +44,9 @@ fn an_imported_capture_gives_the_same_tables() {
     for input in ["two-passes", "workload", "trace", "77_results.json"] {
         let (folder, input) = (Folder::new(), format!("'{FIXTURES}/{input}'"));
         folder.run(&format!("import {input} -o run.rcap")).warns("to run.rcap");
-        for command in ["table", "sql 'select * from counters'", "sql 'select * from ranges'"] {
+        let queries =
+            ["counters", "ranges", "allocations", "statistics"].map(|table| format!("sql 'select * from {table}'"));
+        for command in queries.iter().map(String::as_str).chain(["table"]) {
             assert_eq!(folder.csv(&format!("{command} run.rcap")).out, folder.csv(&format!("{command} {input}")).out);
         }
     }
@@ -60,4 +62,35 @@ fn a_failed_import_leaves_the_old_output_and_never_replaces_an_input() {
     folder.refuses("import a.csv -o a.csv", "would overwrite the input");
     assert_eq!(["a.csv", "run.rcap"].map(|name| std::fs::read_to_string(folder.path(name)).unwrap()), [table, "old"]);
     assert_eq!(folder.path("").read_dir().unwrap().count(), 2);
+}
+
+#[test]
+fn a_free_has_the_size_and_owner_of_its_allocation_or_none() {
+    let table = Folder::new().csv(&format!("sql 'select * from allocations' '{FIXTURES}/trace'"));
+    assert_eq!(table.columns("operation,memory,gpu,bytes"), "allocate,device,0,4096 free,device,0,4096 free,,,");
+}
+
+#[test]
+fn statistics_alone_rank_the_kernels_and_claim_no_more() {
+    let folder = Folder::new();
+    for rank in ["1", "2"] {
+        std::fs::copy(format!("{FIXTURES}/trace/77_kernel_stats.csv"), folder.path(format!("{rank}_kernel_stats.csv")))
+            .unwrap();
+    }
+    std::fs::write(folder.path("1_hip_api_stats.csv"), "Name,Calls,TotalDurationNs\nhipMalloc,9,90000\n").unwrap();
+    folder.run(".").says("4 dispatches").says("1  scale").says("71%").says("no verdicts").omits("hipMalloc");
+    assert_eq!(folder.run(". --kernel reduce --format json").json()["totals"][0]["total_duration_ns"], 800.0);
+    assert_eq!(folder.run(". --gpu 0 --format json").json()["dispatches"], 0);
+    let table = folder.csv("sql 'select * from statistics' 1_hip_api_stats.csv 1_kernel_stats.csv");
+    assert_eq!(
+        table.columns("subject,calls,mean_duration_ns,max_duration_ns,stddev_duration_ns"),
+        "hip_api,9,10000,, kernel,1,400,400, kernel,1,1000,1000,"
+    );
+    folder.csv("table . --by kernel").warns("totals per name and no dispatches");
+}
+
+#[test]
+fn statistics_beside_their_trace_add_nothing_to_it() {
+    let summary = Folder::new().run(&format!("'{FIXTURES}/trace' --format json")).json();
+    assert_eq!((&summary["dispatches"], &summary["totals"]), (&2.into(), &serde_json::json!([])));
 }

@@ -4,6 +4,7 @@ mod bad_input;
 mod diff;
 mod explain;
 mod export;
+mod facts;
 mod filters;
 mod fixture;
 mod goldens;

@@ -2,6 +2,7 @@
 
 mod passes;
 mod processes;
+mod statistics;
 mod workload;
 
 use std::path::{Path, PathBuf};
@@ -34,6 +35,7 @@ pub fn runs(found: Found) -> Result<Vec<Run>, Error> {
         }
     }
     runs.extend(passes::group(processes::read(&loose, &mut failures)));
+    statistics::attach(&loose, &mut runs, &mut failures);
 
     let has_dispatches = runs.iter().any(|run| run.dispatches() > 0);
     if let Some(error) = failures.first().filter(|_| !has_dispatches) {
@@ -53,6 +55,7 @@ fn read_file(file: &File, scope: Scope) -> Result<Vec<Recording>, Error> {
         Kind::Json => json::read(&file.path),
         Kind::Csv(Table::Calls) => csv::read_calls(&file.path),
         Kind::Csv(Table::Copies) => csv::read_copies(&file.path),
+        Kind::Csv(Table::Allocations) => csv::read_allocations(&file.path),
         _ => csv::read_dispatches(&file.path, scope),
     }
 }
@@ -68,7 +71,6 @@ fn agents_alone<'a>(files: impl Iterator<Item = &'a File>, input: &Path) -> Resu
             return Ok(Run::new(vec![vec![recording]]));
         }
         Some((_, Kind::Csv(Table::System | Table::Roofline))) => "only a description of the system: give pmc_perf.csv",
-        Some((_, Kind::Csv(Table::Statistics))) => "only totals per name: give the trace that they were made from",
         Some((_, Kind::Csv(Table::OtherTrace))) => "a trace of something else: give the kernel trace or its folder",
         _ => "none",
     };
@@ -93,6 +95,6 @@ impl Run {
         let paths = passes.iter().flatten().map(|process| process.path.clone());
         let shared = |a: PathBuf, b: PathBuf| a.iter().zip(&b).take_while(|(a, b)| a == b).map(|(a, _)| a).collect();
         let path = paths.reduce(shared).filter(|path| !path.as_os_str().is_empty()).unwrap_or_else(|| ".".into());
-        Self { path, id: format!("{:016x}", hash.digest()), passes, notes: Vec::new() }
+        Self { path, id: format!("{:016x}", hash.digest()), passes, statistics: Vec::new(), notes: Vec::new() }
     }
 }

@@ -19,7 +19,7 @@ type Bundle = (PathBuf, String);
 struct Process {
     recording: Recording,
     bundles: Vec<Bundle>,
-    /// Which files gave the calls and copies. Those of any other would be the same again.
+    /// Which files gave the calls, copies and allocations. Those of any other would be the same again.
     activity_from: Option<(Bundle, &'static str)>,
 }
 
@@ -63,7 +63,7 @@ fn agent_list<'a>(folder: &'a [File], own_prefix: &str) -> Option<&'a File> {
 }
 
 fn has_activity(recording: &Recording) -> bool {
-    !(recording.calls.is_empty() && recording.markers.is_empty() && recording.copies.is_empty())
+    recording.calls.len() + recording.markers.len() + recording.copies.len() + recording.allocations.len() > 0
 }
 
 fn with_id<'a>(rows: &'a [Row], row: &Row) -> Option<(usize, &'a Row)> {
@@ -130,8 +130,10 @@ impl Process {
             own.calls.append(&mut part.calls);
             own.markers.append(&mut part.markers);
             own.copies.append(&mut part.copies);
+            own.allocations.append(&mut part.allocations);
         }
         own.pid = own.pid.or(part.pid);
+        own.kernel_symbols = own.kernel_symbols.or(part.kernel_symbols);
         own.notes.append(&mut part.notes);
         if own.agents.is_empty() {
             own.agents = part.agents;

@@ -1,13 +1,14 @@
-//! rocprofv3's traces of calls, markers and memory copies.
+//! rocprofv3's traces of calls, markers, memory copies and allocations.
 
 use std::path::Path;
 
 use indexmap::IndexMap;
-use rcap_format::{MemoryCopy, ThreadId};
+use rcap_format::{Allocation, MemoryCopy, ThreadId};
 
 use super::header as field;
 use super::sheet::Sheet;
 use super::times::Times;
+use crate::allocations::{self, Allocated};
 use crate::recording::{Recording, Transfer, copy_direction};
 use crate::{Error, limits};
 
@@ -47,6 +48,31 @@ pub fn read_copies(path: &Path) -> Result<Vec<Recording>, Error> {
         (copy.time, copy.direction) = (time, copy_direction(&sheet.text(direction)));
         (copy.bytes, copy.correlation) = (sheet.whole(bytes)?, sheet.whole(correlation)?);
         recording.copies.push(Transfer { copy, from: sheet.agent(from)?, to: sheet.agent(to)? });
+    }
+    times.review(&mut recording);
+    Ok(vec![recording])
+}
+
+pub fn read_allocations(path: &Path) -> Result<Vec<Recording>, Error> {
+    let mut sheet = Sheet::open(path)?;
+    let mut times = Times::new(&sheet)?;
+    let (operation, address) =
+        (sheet.required(field::OPERATION, "Operation")?, sheet.required(field::ADDRESS, "Address")?);
+    let [owner, bytes, thread, correlation] =
+        [field::AGENT, field::ALLOCATION_SIZE, field::THREAD, field::CORRELATION].map(|field| sheet.column(field));
+    let mut recording = Recording::new(path, TOOL);
+    while sheet.advance()? {
+        let Some((time, _)) = times.read(&mut sheet)? else { continue };
+        let mut call = Allocation::default();
+        (call.time, call.frees) = (time, allocations::frees(&sheet.text(Some(operation))));
+        call.address = match allocations::address(&sheet.text(Some(address))) {
+            None => sheet.whole(Some(address))?,
+            hexadecimal => hexadecimal,
+        };
+        (call.bytes, call.correlation) = (sheet.whole(bytes)?, sheet.whole(correlation)?);
+        call.thread = sheet.whole(thread)?.map(ThreadId);
+        let owner = if call.frees { None } else { sheet.agent(owner)? };
+        recording.allocations.push(Allocated { call, owner });
     }
     times.review(&mut recording);
     Ok(vec![recording])

@@ -227,9 +227,7 @@ pub fn read_dispatches(path: &Path, scope: Scope) -> Result<Vec<Recording>, Erro
         wide.iter().for_each(|wide| wide.describe(&mut recording));
         columns.times.review(&mut recording);
         if sheet.numbers.saw_rounding {
-            recording.warn(
-                "large values are rounded to a few digits, as in 1.23457E+11, which a spreadsheet does on saving",
-            );
+            recording.warn(super::number::ROUNDED);
         }
         recording
     };

@@ -8,12 +8,13 @@ pub enum Table {
     Dispatches,
     Calls,
     Copies,
+    Allocations,
     Agents,
     System,
     Roofline,
-    /// Totals per name, which another table has in full.
+    /// Totals per name.
     Statistics,
-    /// Allocations, scratch memory and other traces that no record of ours holds.
+    /// Scratch memory and other traces that no record of ours holds.
     OtherTrace,
 }
 
@@ -47,6 +48,11 @@ pub const COUNTER_VALUE: Field = "countervalue";
 pub const DOMAIN: Field = "domain";
 pub const FUNCTION: Field = "function";
 pub const DIRECTION: Field = "direction";
+pub const OPERATION: Field = "operation";
+pub const ALLOCATION_SIZE: Field = "allocationsize";
+pub const ADDRESS: Field = "address";
+pub const CALLS: Field = "calls count";
+pub const TOTAL: Field = "totaldurationns sumns";
 pub const AGENT_TYPE: Field = "agenttype";
 pub const ARCH: Field = "gpuarch gpusoc";
 
@@ -120,14 +126,14 @@ fn table_of(names: &[String]) -> Option<Table> {
     // In this order, since rocprof v2's traces of calls and of operations have a column of kernel names too.
     Some(match () {
         () if has(DOMAIN) && has(FUNCTION) => Table::Calls,
-        () if has(START) && has("operation") && !has(DIRECTION) => Table::OtherTrace,
+        () if has(START) && has(ALLOCATION_SIZE) && has(ADDRESS) => Table::Allocations,
+        () if has(START) && has(OPERATION) && !has(DIRECTION) => Table::OtherTrace,
         () if says_something && (has(KERNEL) || has(DISPATCH) && (has(GRID) || has(GRID_AXES[0]))) => Table::Dispatches,
         () if has(DIRECTION) && has(START) => Table::Copies,
         () if has(AGENT_TYPE) && has("nodeid logicalnodeid") => Table::Agents,
         () if has(ARCH) && has("workloadname cupergpu numcu") => Table::System,
         () if has("hbmbw l2bw") && has("device") => Table::Roofline,
-        () if has("calls") && has("totaldurationns") => Table::Statistics,
-        () if has(KERNEL) && has("count") && has("sumns") => Table::Statistics,
+        () if has(CALLS) && has(TOTAL) => Table::Statistics,
         () => return None,
     })
 }

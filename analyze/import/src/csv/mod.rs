@@ -5,11 +5,13 @@ mod dispatches;
 mod header;
 mod number;
 mod sheet;
+mod statistics;
 mod system;
 mod times;
 mod wide;
 
-pub use activity::{read_calls, read_copies};
+pub use activity::{read_allocations, read_calls, read_copies};
 pub use dispatches::{Scope, read_dispatches};
 pub use header::{Table, find_header};
+pub use statistics::read_statistics;
 pub use system::{read_agents, read_ceilings, read_system};

@@ -23,6 +23,10 @@ pub fn is_missing(text: &[u8]) -> bool {
         .any(|word| text.eq_ignore_ascii_case(word.as_bytes()))
 }
 
+/// What to say of a file in which [`Numbers::saw_rounding`].
+pub const ROUNDED: &str =
+    "large values are rounded to a few digits, as in 1.23457E+11, which a spreadsheet does on saving";
+
 /// Reads the cells of one file, and remembers what they show of its history.
 #[derive(Default)]
 pub struct Numbers {

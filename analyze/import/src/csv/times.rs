@@ -92,7 +92,7 @@ impl Times {
             for dispatch in recording.rows.iter_mut().map(|row| &mut row.dispatch) {
                 (dispatch.time, dispatch.stated_duration_ns, dispatch.submit_ns) = (None, None, None);
             }
-            (recording.calls, recording.markers, recording.copies) = Default::default();
+            (recording.calls, recording.markers, recording.copies, recording.allocations) = Default::default();
             return;
         }
         let is_abbreviated = self.abbreviated.is_some() && self.most_digits <= SPREADSHEET_DIGITS;

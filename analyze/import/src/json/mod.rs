@@ -4,11 +4,12 @@ use std::io::BufReader;
 use std::path::Path;
 
 use foldhash::HashMap;
-use rcap_format::{Dispatch, DispatchId, Launch, MemoryCopy, QueueId, ThreadId};
+use rcap_format::{Allocation, Dispatch, DispatchId, Launch, MemoryCopy, QueueId, ThreadId};
 use serde::de::{DeserializeOwned, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use crate::agents::{AgentNumber, Listed, number_gpus};
+use crate::allocations::{self, Allocated};
 use crate::readings::{Readings, Value};
 use crate::recording::{IndexSet, Recording, Resources, Row, Transfer, copy_direction, copy_readings, interval};
 use crate::source::{BUFFER_BYTES, Rationed, Source};
@@ -79,6 +80,7 @@ fn convert(path: &Path, process: Process) -> Result<Recording, Error> {
     recording.agents = number_gpus(listed);
 
     let symbols: HashMap<u64, _> = kernel_symbols.iter().map(|symbol| (symbol.kernel_id, symbol)).collect();
+    recording.kernel_symbols = Some(symbols.len() as u64);
     let mut kernels = HashMap::default();
     let mut to_row = |execution: &Execution, thread: Option<u32>, recording: &mut Recording| {
         let info = &execution.dispatch_info;
@@ -137,7 +139,8 @@ fn convert(path: &Path, process: Process) -> Result<Recording, Error> {
     };
     let messages: HashMap<u64, &str> =
         strings.marker_api.iter().map(|entry| (entry.key, entry.value.as_str())).collect();
-    let schema::BufferRecords { hip_api, hsa_api, rccl_api, marker_api, memory_copy, .. } = buffer_records;
+    let schema::BufferRecords { hip_api, hsa_api, rccl_api, marker_api, memory_copy, memory_allocation, .. } =
+        buffer_records;
     for call in [hip_api, hsa_api, rccl_api, marker_api].into_iter().flatten() {
         let Some(time) = interval(call.start_timestamp, call.end_timestamp) else { continue };
         let ((domain, name), correlation) = (operation(call.kind, call.operation), call.correlation_id.internal);
@@ -152,6 +155,15 @@ fn convert(path: &Path, process: Process) -> Result<Recording, Error> {
         copy.correlation = record.correlation_id.internal;
         let (from, to) = (record.src_agent_id.and_then(agent), record.dst_agent_id.and_then(agent));
         recording.copies.push(Transfer { copy, from, to });
+    }
+    for record in memory_allocation {
+        let Some(time) = interval(record.start_timestamp, record.end_timestamp) else { continue };
+        let mut call = Allocation::default();
+        (call.time, call.frees) = (time, allocations::frees(operation(record.kind, record.operation).1));
+        call.address = record.address.as_str().map_or(record.address.as_u64(), allocations::address);
+        (call.bytes, call.thread) = (record.allocation_size, record.thread_id.map(ThreadId));
+        call.correlation = record.correlation_id.internal;
+        recording.allocations.push(Allocated { call, owner: record.agent_id.and_then(agent) });
     }
     Ok(recording)
 }

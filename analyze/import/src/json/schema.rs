@@ -116,6 +116,7 @@ pub struct BufferRecords {
     pub rccl_api: Vec<Call>,
     pub marker_api: Vec<Call>,
     pub memory_copy: Vec<MemoryCopy>,
+    pub memory_allocation: Vec<Allocation>,
 }
 
 #[derive(Default, Deserialize)]
@@ -183,4 +184,20 @@ pub struct MemoryCopy {
     pub src_agent_id: Option<Handle>,
     pub dst_agent_id: Option<Handle>,
     pub bytes: Option<u64>,
+}
+
+#[derive(Deserialize)]
+pub struct Allocation {
+    pub kind: usize,
+    pub operation: usize,
+    pub thread_id: Option<u32>,
+    #[serde(default)]
+    pub correlation_id: Correlation,
+    pub start_timestamp: u64,
+    pub end_timestamp: u64,
+    pub agent_id: Option<Handle>,
+    /// Hexadecimal text or a number, by release.
+    #[serde(default)]
+    pub address: serde_json::Value,
+    pub allocation_size: Option<u64>,
 }

@@ -20,7 +20,7 @@ fn each_fault_has_its_own_message() {
         ("a,b\x1b[2J\n1,2\n".into(), "and Dispatch_Id; found `a,b\u{fffd}[2J`"),
         ("{\"traceEvents\":[]}".into(), "found JSON without the key"),
         (b"PK\x03\x04".into(), "save it as CSV"),
-        ("Name,Calls,TotalDurationNs\nk,1,2\n".into(), "only totals per name"),
+        ("Name,Calls,TotalDurationNs\nk,1,-2\n".into(), "line 2: expected a duration in column `TotalDurationNs`"),
         (table.lines().next().unwrap().into(), "line 2: expected a dispatch after the header"),
         (
             table[..table.len() - 40].into(),
@@ -72,6 +72,7 @@ fn cut_and_altered_files_never_panic() {
     let workload =
         ["pmc_perf", "sysinfo", "roofline", "SQ_INST_LEVEL_VMEM"].map(|name| ("workload", format!("{name}.csv")));
     let kinds = ["kernel_trace", "counter_collection", "agent_info", "marker_api_trace", "memory_copy_trace"];
+    let kinds = kinds.into_iter().chain(["memory_allocation_trace", "kernel_stats"]);
     let trace = kinds.map(|kind| ("trace", format!("77_{kind}.csv")));
     let (mut accepted, mut refused) = (0, 0);
     for (set, name) in workload.into_iter().chain(trace).chain([("trace", "../77_results.json".to_owned())]) {

@@ -19,6 +19,9 @@ CREATE TABLE rocpd_region@ (guid, name_id, event_id, start, end, tid);
 INSERT INTO rocpd_region@ VALUES ('g', 2, 1, 1000, 3000, 1), ('g', 4, 2, 2100, 2200, 1);
 CREATE TABLE rocpd_memory_copy@ AS SELECT 'g' guid, 5 name_id, NULL event_id, 1200 start, 1800 "end", 1 tid, 4096 size,
     0 src_agent_id, 9 dst_agent_id;
+CREATE TABLE rocpd_memory_allocate@ (guid, type, level, start, end, address, size, agent_id, tid, event_id);
+INSERT INTO rocpd_memory_allocate@ VALUES ('g', 'ALLOC', 'REAL', 900, 950, 0x7f0000001000, 4096, 9, 1, NULL),
+    ('g', 'ALLOC', 'SCRATCH', 960, 970, 0, 64, 9, 1, NULL), ('g', 'FREE', 'REAL', 6600, 6700, 0x7f0000001000, 0, NULL, 1, NULL);
 CREATE TABLE rocpd_info_kernel_symbol@ AS SELECT 'g' guid, 5 id, 'scale(float*, float)' display_name, '' kernel_name,
     16 arch_vgpr_count, 0 accum_vgpr_count, 32 sgpr_count;
 CREATE TABLE rocpd_kernel_dispatch@ AS SELECT 'g' guid, 1 dispatch_id, 5 kernel_id, 9 agent_id, 1 queue_id, 1 tid, 3 event_id,

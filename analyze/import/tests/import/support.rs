@@ -101,7 +101,7 @@ impl Imported {
         lines
     }
 
-    /// Each range, mark, call and copy with its start.
+    /// Each range, mark, call, copy and allocation with its start.
     pub fn activity(&self) -> Vec<String> {
         let facts = self.0.metadata();
         let events = self.0.event_chunks().iter().flat_map(|chunk| self.0.events(chunk).unwrap());
@@ -115,7 +115,18 @@ impl Imported {
             let to = facts.agents[&copy.to.unwrap()].node;
             format!("{} {} to node {to}, {:?} bytes", copy.time.start_ns, copy.direction.name(), copy.bytes)
         });
-        events.chain(copies).collect()
+        let allocations = self.0.allocation_chunks().iter().flat_map(|chunk| self.0.allocations(chunk).unwrap());
+        let allocations = allocations.map(|call| {
+            let (verb, node) =
+                (if call.frees { "free" } else { "allocate" }, call.owner.map(|id| facts.agents[&id].node));
+            format!(
+                "{} {verb} {:x} on node {node:?}, {:?} bytes",
+                call.time.start_ns,
+                call.address.unwrap(),
+                call.bytes
+            )
+        });
+        events.chain(copies).chain(allocations).collect()
     }
 
     /// The GPU of the first batch.

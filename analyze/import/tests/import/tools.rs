@@ -15,6 +15,9 @@ fn one_processs_traces_and_counters_become_one_row_per_dispatch() {
         "2600 call hipLaunchKernel",
         "7000 mark done",
         "1200 host_to_device to node 6, None bytes",
+        "900 allocate 7f0000001000 on node Some(6), Some(4096) bytes",
+        "6600 free 7f0000001000 on node Some(6), Some(4096) bytes",
+        "6800 free 7f0000009000 on node None, None bytes",
     ];
     assert_eq!(run.activity(), activity);
     let first = run.0.dispatches(&run.0.dispatch_chunks()[0]).unwrap();
@@ -96,8 +99,13 @@ fn rocprof_v1_takes_its_gpu_from_the_rocminfo_dump() {
 
 pub const COUNTED: &str =
     "0/1 scale 1000 in step L2CacheHit=62.5 SQ_WAVES=1024 SQ_WAVES_min=24 SQ_WAVES_max=1000 SQ_WAVES_avr=512";
-pub const ACTIVITY: [&str; 3] =
-    ["1000 range step", "2100 call hipLaunchKernel", "1200 host_to_device to node 6, Some(4096) bytes"];
+pub const ACTIVITY: [&str; 5] = [
+    "1000 range step",
+    "2100 call hipLaunchKernel",
+    "1200 host_to_device to node 6, Some(4096) bytes",
+    "900 allocate 7f0000001000 on node Some(6), Some(4096) bytes",
+    "6600 free 7f0000001000 on node Some(6), Some(4096) bytes",
+];
 
 #[test]
 fn json_is_read_with_its_counters_and_without_its_environment() {
@@ -121,4 +129,18 @@ fn a_process_in_two_formats_or_two_places_counts_once() {
     let run = folder.run();
     assert_eq!(run.dispatches(), [COUNTED]);
     assert_eq!(run.activity(), ACTIVITY);
+}
+
+#[test]
+fn statistics_that_disagree_with_their_trace_are_named() {
+    let cut = text("trace/77_kernel_trace.csv").lines().take(2).collect::<Vec<_>>().join("\n");
+    let folder = Folder::new().with("77_kernel_trace.csv", cut);
+    let folder = folder.with("77_kernel_stats.csv", text("trace/77_kernel_stats.csv"));
+    assert_says(&folder.run().warnings(), "77_kernel_stats.csv counts 2 dispatches, but 77_kernel_trace.csv has 1");
+
+    let statistics = "Name,Calls,TotalDurationNs\nk,5,50\n";
+    let rocprof = Folder::new().with("results.csv", "Index,KernelName,grd\n0,k,64\n");
+    let rocprof = rocprof.with("results.hip_stats.csv", statistics).with("other.stats.csv", statistics);
+    assert_eq!(rocprof.run().warnings(), "", "these are not of its kernels");
+    assert_says(&rocprof.with("results.stats.csv", statistics).run().warnings(), "counts 5 dispatches");
 }
