@@ -35,6 +35,8 @@ pub struct Recipe<'a> {
     pub dispatches: usize,
     pub kernels: u32,
     pub ranks: u32,
+    /// Runs of the program, which share the counters out.
+    pub passes: u32,
 }
 
 impl Recipe<'_> {
@@ -57,23 +59,36 @@ impl Recipe<'_> {
         let properties = [("cu_per_gpu", 304), ("se_per_gpu", 32), ("num_xcc", 8), ("max_waves_per_cu", 32)];
         let memory = [("max_sclk", 2100), ("max_mclk", 1300), ("num_hbm_channels", 128)];
         agent.properties.extend(properties.into_iter().chain(memory).map(|(name, value)| (name.to_owned(), value)));
-        facts.processes.entry(ProcessId(0)).or_default().rank = Some(rank);
+        for pass in 0..self.passes {
+            let process = facts.processes.entry(ProcessId(pass)).or_default();
+            (process.rank, process.replay) = (Some(rank), pass);
+            facts.layouts.insert(LayoutId(pass), Layout::new(pass, self.counters_of_pass(pass).cloned().collect()));
+        }
         facts
             .kernels
             .extend((0..self.kernels).map(|id| (KernelId(id), Kernel::new(format!("kernel_{id}(float*, int)")))));
-        facts.layouts.insert(LayoutId(0), Layout::new(0, self.counters.to_vec()));
         facts
+    }
+
+    fn counters_of_pass(&self, pass: u32) -> impl Iterator<Item = &Counter> {
+        self.counters.iter().skip(pass as usize).step_by(self.passes as usize)
     }
 
     fn write_rank(&self, rank: u32, path: &Path) -> anyhow::Result<u64> {
         let mut writer = Writer::new(File::create(path)?, Effort::Fast)?;
         writer.metadata(&self.facts(rank))?;
-        let (mut random, mut now) = (fastrand::Rng::with_seed(rank.into()), 0);
-        let step = BATCH_VALUES / (self.values_per_dispatch() + ROW_VALUES);
+        (0..self.passes).try_for_each(|pass| self.write_pass(rank, pass, &mut writer))?;
+        Ok(writer.finish(End::default())?.metadata()?.len())
+    }
+
+    fn write_pass(&self, rank: u32, pass: u32, writer: &mut Writer<File>) -> anyhow::Result<()> {
+        let mut program = fastrand::Rng::with_seed(rank.into());
+        let (mut random, mut now) = (fastrand::Rng::with_seed(program.u64(..) + u64::from(pass)), 0);
+        let step = BATCH_VALUES / (self.counters_of_pass(pass).map(Counter::cells).sum::<usize>() + ROW_VALUES);
         for first in (0..self.dispatches).step_by(step) {
-            let mut batch = Dispatches::new(Source::new(ProcessId(0), AgentId(0), Some(LayoutId(0))));
+            let mut batch = Dispatches::new(Source::new(ProcessId(pass), AgentId(0), Some(LayoutId(pass))));
             for id in first..self.dispatches.min(first + step) {
-                let kernel = random.u32(..self.kernels);
+                let kernel = program.u32(..self.kernels);
                 let start = now + random.u64(2_000..9_000);
                 // The GPU's timestamps count in steps of 10 ns.
                 now = start + 20_000 + 1_000 * u64::from(kernel % 64) + 10 * random.u64(..400);
@@ -91,8 +106,8 @@ impl Recipe<'_> {
                 }
                 Values::Counts(counts)
             };
-            writer.dispatches(&batch, &self.counters.iter().map(column).collect::<Vec<_>>())?;
+            writer.dispatches(&batch, &self.counters_of_pass(pass).map(column).collect::<Vec<_>>())?;
         }
-        Ok(writer.finish(End::default())?.metadata()?.len())
+        Ok(())
     }
 }

@@ -37,7 +37,7 @@ fn show(label: &str, cost: Cost) -> Cost {
 
 fn ten_metrics(folder: &Path, dispatches: usize) -> anyhow::Result<()> {
     let counters = data::counters_of(&TEN_METRICS)?;
-    let recipe = Recipe { counters: &counters, dispatches, kernels: 50, ranks: 1 };
+    let recipe = Recipe { counters: &counters, dispatches, kernels: 50, ranks: 1, passes: 1 };
     let (bytes, width, names) = (recipe.write(folder)?, recipe.values_per_dispatch(), TEN_METRICS.join(","));
     let bits = 8.0 * bytes as f64 / (dispatches * width) as f64;
     println!("Ten metrics over {dispatches} dispatches of {width} values, stored in {bits:.1} bits each");
@@ -60,7 +60,7 @@ fn ten_metrics(folder: &Path, dispatches: usize) -> anyhow::Result<()> {
 fn one_in_a_hundred(folder: &Path, dispatches: usize) -> anyhow::Result<()> {
     let counters: Vec<_> =
         (0..100).map(|at| Counter::new(format!("C{at}"), vec![(Dimension::Xcc, 8), (Dimension::Se, 4)])).collect();
-    Recipe { counters: &counters, dispatches, kernels: 50, ranks: 1 }.write(folder)?;
+    Recipe { counters: &counters, dispatches, kernels: 50, ranks: 1, passes: 1 }.write(folder)?;
     println!("One counter in a hundred, by kernel, over {dispatches} dispatches of 3200 values");
     for (what, spell) in [("every cell", "reduce(C#,max)"), ("totals only", "C#")] {
         let names =
@@ -75,21 +75,25 @@ fn one_in_a_hundred(folder: &Path, dispatches: usize) -> anyhow::Result<()> {
 
 fn scaling(folder: &Path, dispatches: usize) -> anyhow::Result<()> {
     let counters = data::counters_of(&["gpu_active_cycles"])?;
-    let base = Recipe { counters: &counters, dispatches, kernels: 100, ranks: 1 };
-    let larger = [
-        ("dispatches", Recipe { dispatches: 10 * dispatches, ..base }),
-        ("kernels", Recipe { kernels: 1_000, ..base }),
-        ("ranks", Recipe { ranks: 10, ..base }),
+    let base = Recipe { counters: &counters, dispatches, kernels: 100, ranks: 1, passes: 1 };
+    let more = data::counters_of(&["gpu_active_cycles", "GRBM_COUNT", "SQ_WAVES"])?;
+    let joined = Recipe { counters: &more, passes: 3, ..base };
+    let cases = [
+        ("dispatches", base, Recipe { dispatches: 10 * dispatches, ..base }),
+        ("kernels", base, Recipe { kernels: 1_000, ..base }),
+        ("ranks", base, Recipe { ranks: 10, ..base }),
+        ("dispatches in three passes", joined, Recipe { dispatches: 10 * dispatches, ..joined }),
     ];
-    base.write(&folder.join("base"))?;
-    larger.iter().try_for_each(|(name, recipe)| recipe.write(&folder.join(name)).map(drop))?;
     println!("Ten times {dispatches} dispatches, 100 kernels or one rank (targets: 11 times the time, flat memory)");
-    for job in ["summary", "export"] {
-        let baseline = show(&format!("baseline: {job}"), measure(job, &folder.join("base"), "", 0)?);
-        for (name, _) in &larger {
-            let cost = measure(job, &folder.join(name), "", 0)?;
+    for (name, small, large) in cases {
+        let [baseline, larger] = ["baseline", "larger"].map(|size| folder.join(name).join(size));
+        small.write(&baseline).and_then(|_| large.write(&larger))?;
+        println!("  {name}");
+        for job in ["summary", "export"] {
+            let baseline = show(&format!("  baseline: {job}"), measure(job, &baseline, "", 0)?);
+            let cost = measure(job, &larger, "", 0)?;
             let (time, memory) = (cost.cpu / baseline.cpu, cost.memory / baseline.memory);
-            show(&format!("{name}: {time:.1} x CPU, {memory:.2} x memory"), cost);
+            show(&format!("  ten times: {time:.1} x CPU, {memory:.2} x memory"), cost);
         }
     }
     Ok(())

@@ -19,7 +19,8 @@ fn start(input: &Input) -> Option<u64> {
     let capture = &input.capture;
     let earliest = || {
         let shown = |chunk: &&Chunk| input.processes.contains_key(&chunk.source().process);
-        let chunks = [capture.dispatch_chunks(), capture.event_chunks(), capture.copy_chunks()];
+        let chunks =
+            [capture.dispatch_chunks(), capture.event_chunks(), capture.copy_chunks(), capture.allocation_chunks()];
         let chunks = chunks.into_iter().flatten().filter(shown).chain(capture.sample_chunks());
         chunks.filter_map(|chunk| Some(chunk.span()?.start_ns)).min()
     };

@@ -3,26 +3,16 @@
 //! Kernel replay repeats a dispatch under its own id. Application replay runs the program again, where ids and
 //! order may differ, so partners are matched by process role, rank, GPU, kernel, launch shape and occurrence.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use rayon::prelude::*;
-use rcap_format::{DispatchId, ProcessId, Status};
+use rcap_format::{ProcessId, Status};
 
-use super::{Dataset, GpuKey, Input, KernelKey, Link, Pass, TextKey, Unit};
+use super::matcher::matcher;
+use super::sequence::{Entry, Kind, Sequence};
+use super::{Dataset, Input, Partner, TextKey, Unit};
 use crate::text::{counted, short_name, some_of};
-
-/// What matching needs to know of a dispatch.
-struct Entry {
-    id: DispatchId,
-    place: Link,
-    kernel: KernelKey,
-    gpu: GpuKey,
-    grid: [u32; 3],
-    workgroup: [u32; 3],
-    status: Status,
-    reason: Option<TextKey>,
-}
 
 /// Dispatches without a partner, by kernel name.
 type Strays = BTreeMap<TextKey, u64>;
@@ -78,151 +68,83 @@ impl<'a> Joiner<'a> {
             };
             let mut units: BTreeMap<u32, Unit> = own.iter().map(unit).collect();
             if !(repeats.is_empty() && counterparts.is_empty() && dataset.options.filter.launches.is_none()) {
-                let entries = self.entries(&own);
-                self.number_launches(&entries, &mut units);
-                self.join_repeats(&entries, &repeats, &mut units);
-                let mut lacking = vec![false; entries.len()];
-                let first = self.before_any_loss(&entries, &own);
-                for chunks in &counterparts {
-                    let later = self.entries(chunks);
-                    self.join_run(first, self.before_any_loss(&later, chunks), &mut units, &mut lacking, &mut extra);
-                    lacking[first.len()..].fill(true);
-                }
-                let lacking = entries.iter().zip(lacking).filter(|&(_, lacks)| lacks);
-                lacking.for_each(|(entry, _)| self.count(&mut missing, entry));
+                self.join(&own, &repeats, &counterparts, &mut units, [&mut missing, &mut extra]);
             }
             let chosen =
                 |unit: &Unit| dataset.keeps_gpu(unit.gpu) && dataset.reaches_window(input, unit.chunk(dataset));
             all.extend(units.into_values().filter(chosen));
         }
         for chunks in self.chunks.values() {
-            self.entries(chunks).iter().for_each(|entry| self.count(&mut extra, entry));
+            Sequence::new(dataset, input, chunks)
+                .kinds
+                .iter()
+                .for_each(|(kind, &count)| self.count(&mut extra, kind, count));
         }
         self.report(&missing, "of the first run found no partner in a later run, whose counters are null for them");
         self.report(&extra, "of later runs found no partner in the first run, and are left out");
         all
     }
 
-    /// The dispatches of some batches of one process, in launch order.
-    fn entries(&self, chunks: &[u32]) -> Vec<Entry> {
-        let input = self.input;
-        let of_chunk = |&chunk: &u32| {
-            let stored = &input.capture.dispatch_chunks()[chunk as usize];
-            let batch =
-                self.dataset.or_warn(input, "a batch of dispatches is left out", input.capture.dispatches(stored));
-            let (batch, gpu) = (batch.unwrap_or_default(), input.gpus[&stored.source().agent]);
-            let entry = |(row, dispatch): (u32, &rcap_format::Dispatch)| {
-                let launch = batch.launch(dispatch);
-                let (kernel, grid, workgroup) = (input.kernel(launch.kernel), launch.grid, launch.workgroup);
-                let (status, reason) = (dispatch.status, input.text(dispatch.reason));
-                Entry { id: dispatch.id, place: Link { chunk, row }, kernel, gpu, grid, workgroup, status, reason }
-            };
-            (0..).zip(&batch.rows).map(entry).collect::<Vec<_>>()
-        };
-        let mut entries: Vec<Entry> = chunks.par_iter().flat_map_iter(of_chunk).collect();
-        entries.sort_by_key(|entry| entry.id);
-        entries
-    }
-
-    /// After a lost dispatch, occurrences can no longer be counted, and would pair the wrong launches. In a damaged
-    /// capture, a gap in the ids is taken for such a loss.
-    fn before_any_loss<'e>(&self, entries: &'e [Entry], chunks: &[u32]) -> &'e [Entry] {
-        let capture = &self.input.capture;
-        let stored: usize = chunks.iter().map(|&chunk| capture.dispatch_chunks()[chunk as usize].rows()).sum();
-        if capture.problems().is_empty() && stored == entries.len() {
-            return entries;
-        }
-        let first_id = entries.first().map_or(0, |entry| entry.id.0.min(1));
-        &entries[..(first_id..).zip(entries).take_while(|(id, entry)| entry.id.0 == *id).count()]
-    }
-
-    fn number_launches(&self, entries: &[Entry], units: &mut BTreeMap<u32, Unit>) {
-        let Some(launches) = &self.dataset.options.filter.launches else { return };
-        units.values_mut().for_each(|unit| unit.chosen_launches = Some(vec![false; unit.chunk(self.dataset).rows()]));
-        let mut seen: HashMap<TextKey, u64> = HashMap::default();
-        for entry in entries {
-            let number = seen.entry(self.dataset[entry.kernel].name).or_default();
-            *number += 1;
-            if let Some(chosen) = units.get_mut(&entry.place.chunk).and_then(|unit| unit.chosen_launches.as_mut()) {
-                chosen[entry.place.row as usize] = launches.contains(*number);
-            }
-        }
-    }
-
-    fn join_repeats(&self, entries: &[Entry], repeats: &[u32], units: &mut BTreeMap<u32, Unit>) {
-        for repeat in repeats.chunks(16).flat_map(|chunks| self.entries(chunks)) {
-            if let Ok(at) = entries.binary_search_by_key(&repeat.id, |entry| entry.id) {
-                self.link(&entries[at], &repeat, units);
-            }
-        }
-    }
-
-    fn join_run(
+    /// Walks one process's dispatches in launch order, beside their repeats and its counterparts in later runs.
+    fn join(
         &self,
-        first: &[Entry],
-        later: &[Entry],
+        own: &[u32],
+        repeats: &[u32],
+        counterparts: &[Vec<u32>],
         units: &mut BTreeMap<u32, Unit>,
-        lacking: &mut [bool],
-        extra: &mut Strays,
+        [missing, extra]: [&mut Strays; 2],
     ) {
-        let dataset = self.dataset;
-        // Some of AMD's files give only the product of a shape's extents.
-        let is_flat =
-            |entries: &[Entry]| entries.iter().all(|e| e.grid[1..].iter().chain(&e.workgroup[1..]).all(|&n| n <= 1));
-        let flatten = is_flat(first) || is_flat(later);
-        let extents = |size: [u32; 3]| match size.map(|extent| u64::from(extent.max(1))) {
-            [x, y, z] if flatten => [x.wrapping_mul(y).wrapping_mul(z), 1, 1],
-            size => size,
-        };
-        // Code that is compiled at run time may hash differently in each run, so the hash counts only where it must.
-        let (first_variants, later_variants) = (self.has_variants(first), self.has_variants(later));
-        let key = |entry: &Entry| {
-            let kernel = &dataset[entry.kernel];
-            let has_variants = [&first_variants, &later_variants].iter().any(|v| v.get(&kernel.name) == Some(&true));
-            let code = kernel.facts.code_object_hash.filter(|_| has_variants);
-            (entry.gpu, kernel.name, code, extents(entry.grid), extents(entry.workgroup))
-        };
-        let mut waiting: HashMap<_, VecDeque<u32>> = HashMap::default();
-        (0..).zip(first).for_each(|(at, entry)| waiting.entry(key(entry)).or_default().push_back(at));
-        for entry in later {
-            match waiting.get_mut(&key(entry)).and_then(VecDeque::pop_front) {
-                Some(at) => self.link(&first[at as usize], entry, units),
-                None => self.count(extra, entry),
+        let (dataset, chosen) = (self.dataset, self.dataset.options.filter.launches.as_ref());
+        let sequence = |chunks: &[u32]| Sequence::new(dataset, self.input, chunks);
+        let (first, repeats) = (sequence(own).stop_at_loss(), sequence(repeats));
+        let later: Vec<_> = counterparts.iter().map(|chunks| sequence(chunks).stop_at_loss()).collect();
+        let mut matchers: Vec<_> = later.iter().map(|later| matcher(dataset, &first, later)).collect();
+        let (mut repeats, mut launches) = (repeats.entries().peekable(), HashMap::default());
+        for (place, entry) in first.entries().enumerate() {
+            let (Some(unit), Some((kind, _))) = (units.get_mut(&entry.place.chunk), first.kinds.get_index(entry.kind))
+            else {
+                continue;
+            };
+            if let Some(chosen) = chosen {
+                let (number, rows) =
+                    (launches.entry(dataset[kind.kernel].name).or_insert(0), unit.chunk(dataset).rows());
+                *number += 1;
+                unit.chosen_launches.get_or_insert_with(|| vec![false; rows])[entry.place.row as usize] =
+                    chosen.contains(*number);
             }
+            while let Some(repeat) = repeats.next_if(|repeat| repeat.id <= entry.id) {
+                if repeat.id == entry.id {
+                    self.link(unit, entry.place.row, &repeat);
+                }
+            }
+            let mut lacks_one = false;
+            for matcher in &mut matchers {
+                match (place < first.countable).then(|| matcher.partner(&entry)).flatten() {
+                    Some(partner) => self.link(unit, entry.place.row, &partner),
+                    None => lacks_one = true,
+                }
+            }
+            self.count(missing, kind, lacks_one.into());
         }
-        waiting.into_values().flatten().for_each(|at| lacking[at as usize] = true);
+        matchers.iter().flat_map(|matcher| matcher.strays()).for_each(|(kind, count)| self.count(extra, kind, count));
     }
 
-    /// For each kernel name, whether it was launched from several code objects.
-    fn has_variants(&self, entries: &[Entry]) -> HashMap<TextKey, bool> {
-        let mut seen: HashMap<TextKey, (Option<u64>, bool)> = HashMap::default();
-        for kernel in entries.iter().map(|entry| &self.dataset[entry.kernel]) {
-            let (hash, differs) = seen.entry(kernel.name).or_insert((kernel.facts.code_object_hash, false));
-            *differs |= *hash != kernel.facts.code_object_hash;
-        }
-        seen.into_iter().map(|(name, (_, differs))| (name, differs)).collect()
-    }
-
-    fn link(&self, shown: &Entry, partner: &Entry, units: &mut BTreeMap<u32, Unit>) {
-        let Some(unit) = units.get_mut(&shown.place.chunk) else { return };
+    fn link(&self, unit: &mut Unit, row: u32, partner: &Entry) {
         if partner.status != Status::Ok {
-            return unit.failures.push((shown.place.row, partner.reason));
+            return unit.failures.push((row, partner.reason));
         }
         let chunk = &self.input.capture.dispatch_chunks()[partner.place.chunk as usize];
         let Some(layout) = self.input.layout(chunk) else { return };
         let pass = unit.partners.iter().position(|pass| pass.layout == layout).unwrap_or_else(|| {
-            unit.partners.push(Pass { layout, links: vec![Link::NONE; unit.chunk(self.dataset).rows()] });
+            unit.partners.push(Partner::new(layout));
             unit.partners.len() - 1
         });
-        let link = &mut unit.partners[pass].links[shown.place.row as usize];
-        if *link == Link::NONE {
-            *link = partner.place;
-        }
+        unit.partners[pass].add(row, partner.place);
     }
 
-    fn count(&self, strays: &mut Strays, entry: &Entry) {
-        if self.dataset.keeps_kernel(entry.kernel) && self.dataset.keeps_gpu(entry.gpu) {
-            *strays.entry(self.dataset[entry.kernel].name).or_default() += 1;
+    fn count(&self, strays: &mut Strays, kind: &Kind, dispatches: u64) {
+        if dispatches > 0 && self.dataset.keeps_kernel(kind.kernel) && self.dataset.keeps_gpu(kind.gpu) {
+            *strays.entry(self.dataset[kind.kernel].name).or_default() += dispatches;
         }
     }
 

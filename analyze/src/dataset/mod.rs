@@ -6,8 +6,10 @@ mod discover;
 mod entities;
 mod join;
 mod load;
+mod matcher;
 mod rows;
 mod selection;
+mod sequence;
 mod statistics;
 
 use std::path::{Path, PathBuf};
@@ -21,7 +23,7 @@ pub(crate) use activity::Allocated;
 pub use activity::{EventName, HostEvent, SensorReading, Transfer};
 pub(crate) use entities::LayoutKey;
 pub use entities::{Gpu, GpuKey, Input, Kernel, KernelKey, Process, ProcessKey, Range, RangeKey, Run, RunKey, TextKey};
-pub(crate) use rows::{Batch, Link, Pass, Unit};
+pub(crate) use rows::{Batch, Link, Partner, Unit};
 pub use rows::{Dispatch, Sample};
 pub(crate) use statistics::Statistic;
 

@@ -85,6 +85,41 @@ pub(crate) struct Pass {
     pub links: Vec<Link>,
 }
 
+/// The same for the rows of a [`Unit`], as stretches of rows whose partners also follow each other. A program
+/// mostly runs alike each time, so these are few.
+#[derive(Debug)]
+pub(crate) struct Partner {
+    pub layout: LayoutKey,
+    /// Our rows, and where the first of them finds its counters.
+    stretches: Vec<(std::ops::Range<u32>, Link)>,
+}
+
+impl Partner {
+    pub fn new(layout: LayoutKey) -> Self {
+        Self { layout, stretches: Vec::new() }
+    }
+
+    pub fn add(&mut self, row: u32, link: Link) {
+        match self.stretches.last_mut() {
+            Some((rows, first))
+                if row == rows.end && link == (Link { row: first.row + (row - rows.start), ..*first }) =>
+            {
+                rows.end += 1
+            }
+            _ => self.stretches.push((row..row + 1, link)),
+        }
+    }
+
+    /// A link for each of so many rows. Of a row's several partners, the first holds.
+    fn links(&self, rows: usize) -> Vec<Link> {
+        let mut links = vec![Link::NONE; rows];
+        for (ours, first) in self.stretches.iter().rev() {
+            ours.clone().zip(first.row..).for_each(|(at, row)| links[at as usize] = Link { row, ..*first });
+        }
+        links
+    }
+}
+
 /// A stored batch whose rows tables show, with what the other passes add to them. It is the unit of parallel work.
 #[derive(Debug)]
 pub(crate) struct Unit {
@@ -92,7 +127,7 @@ pub(crate) struct Unit {
     pub chunk: u32,
     pub process: ProcessKey,
     pub gpu: GpuKey,
-    pub partners: Vec<Pass>,
+    pub partners: Vec<Partner>,
     /// The rows for which another pass failed, and why.
     pub failures: Vec<(u32, Option<TextKey>)>,
     /// Which rows the filter on launch numbers keeps, if there is one.
@@ -165,7 +200,8 @@ impl Dataset {
         });
         let mut passes = Vec::from_iter(own);
         for partner in &unit.partners {
-            let links: Vec<Link> = positions.iter().map(|&position| partner.links[position as usize]).collect();
+            let links = partner.links(chunk.rows());
+            let links: Vec<Link> = positions.iter().map(|&position| links[position as usize]).collect();
             rows.iter_mut().zip(&links).for_each(|(row, &link)| row.counted |= link != Link::NONE);
             passes.push(Pass { layout: partner.layout, links });
         }
