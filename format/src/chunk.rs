@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::blob::{Blob, Directory};
 use crate::layout::is_default;
-use crate::{AgentId, Error, Interval, LayoutId, MAX_ROWS, Metadata, ProcessId, Sensor};
+use crate::{AgentId, Error, Interval, LayoutId, MAX_ROWS, Metadata, ProcessId, Sensor, counters};
 
 /// More than any release needs; it bounds what a forged head can make a reader allocate.
 const MAX_ROW_COLUMNS: usize = 64;
@@ -77,14 +77,16 @@ impl Chunk {
         Ok(Self { head, directory, bytes, kept_rows: None })
     }
 
-    /// Checks that the counters' layout is known and matches the columns that are stored.
-    pub(crate) fn check_layout(&self, metadata: &Metadata) -> Result<(), Error> {
-        let Some(id) = self.head.source.layout else { return Ok(()) };
+    /// The number of its counter values, if their layout is known and matches the columns that are stored.
+    pub(crate) fn count_values(&self, metadata: &Metadata) -> Result<usize, Error> {
+        let Some(id) = self.head.source.layout else { return Ok(0) };
         let layout = metadata.layouts.get(&id).ok_or_else(|| Error::damaged("the list of its counters is lost"))?;
-        if self.directory.column_count() != self.head.columns.len() + crate::counters::column_count(layout) {
+        // The first test keeps the second from taking long.
+        let stored = self.directory.column_count();
+        if stored < layout.counters.len() || stored != self.head.columns.len() + counters::column_count(layout) {
             return Err(Error::damaged("its columns do not match its counters"));
         }
-        Ok(())
+        counters::batch_values(layout, self.rows()).ok_or_else(|| Error::damaged("its counters have impossible shapes"))
     }
 
     /// Where the rows come from.

@@ -2,7 +2,7 @@
 //! row's smallest value and every cell's excess over that. Most formulas need only totals, and never touch the rest.
 
 use crate::blob::{TailReader, TailWriter};
-use crate::{Chunk, Counter, Error, Layout, MAX_VALUES, column};
+use crate::{Chunk, Counter, Error, Layout, MAX_BATCH_VALUES, MAX_VALUES, column};
 
 /// One counter's values for a batch: row after row, each with all its cells.
 #[derive(Clone, Debug, PartialEq)]
@@ -37,6 +37,12 @@ fn value_count(counter: &Counter, rows: usize) -> Option<usize> {
     cells.checked_mul(rows).filter(|&count| (1..=MAX_VALUES).contains(&cells) && count <= MAX_VALUES)
 }
 
+/// The values of all counters in a batch, if they are within the limits.
+pub(crate) fn batch_values(layout: &Layout, rows: usize) -> Option<usize> {
+    let add = |all: usize, counter| Some(all + value_count(counter, rows)?).filter(|&all| all <= MAX_BATCH_VALUES);
+    layout.counters.iter().try_fold(0, add)
+}
+
 /// Writes the columns of all counters, and returns the positions of those that hold floating-point values.
 pub(crate) fn write(
     tail: &mut TailWriter,
@@ -47,6 +53,9 @@ pub(crate) fn write(
 ) -> Result<Vec<u32>, Error> {
     if values.len() != layout.counters.len() {
         return Err(Error::Invalid(format!("{} counters for a layout of {}", values.len(), layout.counters.len())));
+    }
+    if batch_values(layout, rows).is_none() {
+        return Err(Error::Invalid(format!("{rows} rows of these counters are more than one batch may hold")));
     }
     for (counter, values) in layout.counters.iter().zip(values) {
         if value_count(counter, rows) != Some(values.len()) {

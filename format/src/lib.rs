@@ -35,6 +35,7 @@
 mod activity;
 mod allocation;
 mod blob;
+mod budget;
 mod chunk;
 mod column;
 mod counters;
@@ -74,3 +75,6 @@ pub const MAX_ROWS: usize = 1 << 20;
 
 /// The most values that one counter may have in one batch.
 pub const MAX_VALUES: usize = 1 << 23;
+
+/// The most values that all counters together may have in one batch.
+pub const MAX_BATCH_VALUES: usize = 1 << 25;

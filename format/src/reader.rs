@@ -9,17 +9,12 @@ use serde::de::DeserializeOwned;
 
 use crate::activity::Row;
 use crate::blob::{self, ReadAt, TailReader};
+use crate::budget::{self, Budget, MAX_HEAD_LEN};
 use crate::column::Columns;
 use crate::frame::{self, FILE_HEADER_LEN, FRAME_LEN, Frame};
 use crate::{
     Allocation, Chunk, CounterReader, Dispatches, Error, Event, MemoryCopy, Metadata, Problem, Reading, Sample,
 };
-
-/// The most that a chunk's head may expand to.
-pub(crate) const MAX_HEAD_LEN: usize = 64 << 20;
-
-/// All heads together may expand to this many times the file's length, plus one longest head.
-const MAX_HEAD_RATIO: u64 = 256;
 
 const SEARCH_WINDOW: u64 = 1 << 16;
 
@@ -157,7 +152,7 @@ impl Capture {
     fn scan(file: Box<dyn ReadAt>, len: u64) -> Result<Self, Error> {
         frame::check_file_header(&file.read_at(0, len.min(FILE_HEADER_LEN as u64) as usize)?, crate::MAGIC)?;
         let mut capture = Self { file, metadata: Metadata::default(), chunks: BTreeMap::new(), problems: Vec::new() };
-        let mut head_budget = len.saturating_mul(MAX_HEAD_RATIO).saturating_add(MAX_HEAD_LEN as u64);
+        let mut budget = Budget::of_file(len);
         let mut offset = FILE_HEADER_LEN as u64;
         while len - offset >= FRAME_LEN as u64 {
             let Some(frame) = Frame::parse(&capture.file.read_at(offset, FRAME_LEN)?) else {
@@ -171,12 +166,12 @@ impl Capture {
                 break;
             }
             offset = bytes.end;
-            match capture.take_chunk(&frame, bytes.clone(), &mut head_budget) {
+            match capture.take_chunk(&frame, bytes.clone(), &mut budget) {
                 Err(error @ Error::Damaged(_)) => capture.problems.push(damaged(bytes, &error)),
                 other => other?,
             }
         }
-        capture.drop_chunks_without_layout();
+        capture.drop_chunks_with_bad_counters(&mut budget);
         let in_flight = capture.chunks.remove(&frame::IN_FLIGHT).unwrap_or_default();
         if capture.metadata.end.is_none() {
             capture.problems.push(Problem::Cut { offset });
@@ -197,7 +192,7 @@ impl Capture {
         Ok(len)
     }
 
-    fn take_chunk(&mut self, frame: &Frame, bytes: Range<u64>, budget: &mut u64) -> Result<(), Error> {
+    fn take_chunk(&mut self, frame: &Frame, bytes: Range<u64>, budget: &mut Budget) -> Result<(), Error> {
         match frame.kind {
             frame::METADATA => self.metadata.merge(read_head(&*self.file, frame, bytes.start, budget)?),
             frame::DISPATCHES
@@ -208,6 +203,7 @@ impl Capture {
             | frame::SAMPLES
             | frame::READINGS => {
                 let chunk = Chunk::new(read_head(&*self.file, frame, bytes.start, budget)?, bytes, frame.tail_len)?;
+                budget.rows.spend(chunk.rows() as u64)?;
                 self.chunks.entry(frame.kind).or_default().push(chunk);
             }
             _ => {}
@@ -215,10 +211,11 @@ impl Capture {
         Ok(())
     }
 
-    fn drop_chunks_without_layout(&mut self) {
+    fn drop_chunks_with_bad_counters(&mut self, budget: &mut Budget) {
         for chunks in self.chunks.values_mut() {
             chunks.retain(|chunk| {
-                let fault = chunk.check_layout(&self.metadata).err();
+                let fault =
+                    chunk.count_values(&self.metadata).and_then(|values| budget.values.spend(values as u64)).err();
                 self.problems.extend(fault.as_ref().map(|error| damaged(chunk.bytes.clone(), error)));
                 fault.is_none()
             });
@@ -247,19 +244,20 @@ impl Capture {
     }
 }
 
-/// Checks and decodes the head of the chunk at `offset`, and takes its expanded length off `budget`.
+/// Checks and decodes the head of the chunk at `offset`, and charges it to `budget`.
 pub(crate) fn read_head<T: DeserializeOwned>(
     file: &dyn ReadAt,
     frame: &Frame,
     offset: u64,
-    budget: &mut u64,
+    budget: &mut Budget,
 ) -> Result<T, Error> {
     let stored = file.read_at(offset + FRAME_LEN as u64, frame.head_len as usize)?;
     if crc32fast::hash(&stored) != frame.head_checksum {
         return Err(Error::damaged("wrong checksum"));
     }
-    let packed = blob::expand(&stored, (*budget).min(MAX_HEAD_LEN as u64) as usize)?;
-    *budget -= packed.len() as u64;
+    let packed = blob::expand(&stored, budget.head_bytes.left().min(MAX_HEAD_LEN as u64) as usize)?;
+    budget.head_bytes.spend(packed.len() as u64)?;
+    budget.head_items.spend(budget::count_items(&packed))?;
     let mut decoder = rmp_serde::Deserializer::from_read_ref(&packed);
     decoder.set_max_depth(32);
     T::deserialize(&mut decoder).map_err(Error::damaged)

@@ -11,8 +11,9 @@ use std::sync::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::blob::ReadAt;
+use crate::budget::Budget;
 use crate::frame::{self, FILE_HEADER_LEN, FRAME_LEN, Frame};
-use crate::reader::{MAX_HEAD_LEN, read_head};
+use crate::reader::read_head;
 use crate::writer::write_chunk;
 use crate::{Effort, Error};
 
@@ -176,9 +177,9 @@ impl Snapshot {
                 return Err(cut());
             }
             if frame.kind == END {
-                break read_head(&*file, &frame, offset, &mut 4096).map_err(at_offset)?;
+                break read_head(&*file, &frame, offset, &mut Budget::of_file(len)).map_err(at_offset)?;
             } else if frame.kind == HEAD && head.is_none() {
-                head = Some(read_head::<Head>(&*file, &frame, offset, &mut (MAX_HEAD_LEN as u64)).map_err(at_offset)?);
+                head = Some(read_head::<Head>(&*file, &frame, offset, &mut Budget::of_file(len)).map_err(at_offset)?);
             } else if let Some(part) = PARTS.iter().position(|&kind| kind == frame.kind) {
                 let piece = piece_at(&*file, offset).map_err(at_offset)?;
                 pieces[part].push((piece.address..piece.address + piece.bytes.len() as u64, offset));
@@ -190,6 +191,8 @@ impl Snapshot {
         let head = head.ok_or_else(|| Error::damaged("chunks are missing"))?;
         let snapshot = Self { file, head, duration_ns: ending.duration_ns, pieces };
         snapshot.check_addresses().map_err(Error::damaged)?;
+        // The code object is the one part that is held whole.
+        Budget::of_file(len).head_bytes.spend(snapshot.code_len())?;
         Ok(snapshot)
     }
 
@@ -231,9 +234,13 @@ impl Snapshot {
         self.pieces[part as usize].iter().map(|(addresses, _)| addresses.clone())
     }
 
+    fn code_len(&self) -> u64 {
+        self.pieces(Part::Code).last().map_or(0, |piece| piece.end)
+    }
+
     /// The code object's file.
     pub fn code(&self) -> Result<Vec<u8>, Error> {
-        let mut code = vec![0; self.pieces(Part::Code).last().map_or(0, |piece| piece.end as usize)];
+        let mut code = vec![0; self.code_len() as usize];
         self.overlay(Part::Code, 0, &mut code)?;
         Ok(code)
     }
@@ -260,7 +267,7 @@ fn frame_at(file: &dyn ReadAt, offset: u64) -> Result<Frame, Error> {
 }
 
 fn piece_at(file: &dyn ReadAt, offset: u64) -> Result<Piece, Error> {
-    let piece: Piece = read_head(file, &frame_at(file, offset)?, offset, &mut (MAX_PIECE_LEN as u64 + 256))?;
+    let piece: Piece = read_head(file, &frame_at(file, offset)?, offset, &mut Budget::of_head(MAX_PIECE_LEN + 256))?;
     let is_possible = piece.address < ADDRESS_LIMIT && piece.bytes.len() <= MAX_PIECE_LEN;
     is_possible.then_some(piece).ok_or_else(|| Error::damaged("an impossible piece"))
 }

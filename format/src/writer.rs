@@ -5,10 +5,10 @@ use serde::Serialize;
 
 use crate::activity::Row;
 use crate::blob::TailWriter;
+use crate::budget::MAX_HEAD_LEN;
 use crate::chunk::Head;
 use crate::column::{self, Columns};
 use crate::frame::{self, Frame};
-use crate::reader::MAX_HEAD_LEN;
 use crate::{
     AgentId, Allocation, Dispatches, Effort, End, Error, Event, Interval, Layout, LayoutId, MAX_ROWS, MemoryCopy,
     Metadata, ProcessId, Reading, Sample, Sensor, Source, Values, counters,

@@ -5,7 +5,11 @@ pub const LINE_BYTES: u64 = 16 << 20;
 
 /// A gzip stream may expand to this many times its length, plus [`EXPANSION_ALLOWANCE`]. Real files stay below 200.
 pub const EXPANSION: u64 = 500;
-pub const EXPANSION_ALLOWANCE: u64 = 32 << 20;
+pub const EXPANSION_ALLOWANCE: u64 = 2 << 20;
+
+/// A table may have this many rows, and one more for every two bytes of its file. Rows that differ need more than that
+/// even when gzipped, and each takes some 200 bytes of memory.
+pub const ROWS_ALLOWANCE: u64 = 1 << 19;
 
 /// Columns in a file, and counter names in a process.
 pub const COUNTERS: usize = 1 << 16;
@@ -21,6 +25,9 @@ pub const STATISTICS: usize = 1 << 18;
 
 /// CPUs and GPUs of one host.
 pub const AGENTS: usize = 4096;
+
+/// The JSON of one agent.
+pub const AGENT_BYTES: usize = 4 << 20;
 
 /// Files and folders under one input.
 pub const FILES: usize = 100_000;

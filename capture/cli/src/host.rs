@@ -1,11 +1,11 @@
 //! The facts about this host that make a capture self-contained.
 
 use std::collections::BTreeMap;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use hsa_sys::kfd::Node;
-use rcap_format::{Agent, ClockPair};
-use rcap_protocol::{Launcher, Rank, boot_ns};
+use rcap_format::Agent;
+use rcap_protocol::{Launcher, Rank};
+pub use rcap_recorder::host::name;
 
 /// Variables that steer ROCm begin with one of these.
 const STEERING_PREFIXES: [&str; 8] = ["HSA_", "HIP_", "ROCR_", "ROCM_", "ROC_", "GPU_", "AMD_", "DEBUG_CLR_"];
@@ -33,10 +33,6 @@ const JOB_VARIABLES: [&str; 16] = [
 /// A variable whose name has one of these is left out whatever it begins with.
 const SECRET_WORDS: [&str; 5] = ["TOKEN", "SECRET", "PASSWORD", "KEY", "CREDENTIAL"];
 
-pub fn name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
-}
-
 pub fn boot_id() -> String {
     std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()
 }
@@ -48,20 +44,6 @@ pub fn environment() -> BTreeMap<String, String> {
     };
     let variables = std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into_owned(), value));
     variables.filter(|(name, _)| is_kept(name)).map(|(name, value)| (name, value.to_string_lossy().into())).collect()
-}
-
-pub fn clock_pair() -> ClockPair {
-    let mut pair = ClockPair::default();
-    let before = boot_ns();
-    pair.real_ns = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
-    pair.boot_ns = before.midpoint(boot_ns());
-    // SAFETY: with no mode bits set, adjtimex only fills the struct in.
-    let (state, clock) = unsafe {
-        let mut clock: libc::timex = std::mem::zeroed();
-        (libc::adjtimex(&mut clock), clock)
-    };
-    pair.max_error_ns = (state >= 0 && state != libc::TIME_ERROR).then_some(clock.maxerror as u64 * 1000);
-    pair
 }
 
 /// The local date and time, as they go into a file's name.

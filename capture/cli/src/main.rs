@@ -2,7 +2,6 @@
 
 mod device;
 mod host;
-mod messages;
 mod planning;
 mod recorder;
 mod replay;
@@ -12,6 +11,7 @@ mod sampling;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use rcap_recorder::messages;
 
 /// Our own failure, as opposed to the program's. `env` and `timeout` use the same.
 const FAILED: u8 = 125;

@@ -13,7 +13,7 @@ fn groups(input: &CounterInput) -> Vec<Vec<&str>> {
 
 #[test]
 fn text_has_passes_and_filters() {
-    let text = "# note\r\npmc : A, B[3],\r\n PMC:SQ_LEVEL_WAVES SQ_ACCUM_PREV_HIRES C:device=1 # why\r\ngpu: 0, 2\r\nrange: 0 : 0\r\nkernel: a(int) b";
+    let text = &include_str!("../fixtures/passes.txt").trim_end().replace('\n', "\r\n");
     let input = CounterInput::parse(text, "in").unwrap();
     assert_eq!(groups(&input), [&["A", "B[3]"][..], &["SQ_LEVEL_WAVES", "accumulate(SQ_LEVEL_WAVES,HIGH_RES)", "C"]]);
     let job = &input.jobs[1];
@@ -24,9 +24,7 @@ fn text_has_passes_and_filters() {
 
 #[test]
 fn yaml_and_json_agree() {
-    let yaml = "jobs:\n- pmc: [A, 'B[3]']\n  kernel_iteration_range: ['[1-2]', 7]\n  kernel_exclude_regex: ''\n  kernel_includ_regex: x\n- pmc_groups: [[A], [B, C]]\n";
-    let json = r#"{"jobs": [{"pmc": "A B[3]", "kernel_iteration_range": "[[1-2], 7]", "kernel_includ_regex": "x"},
-        {"pmc_groups": [["A"], ["B", "C"]], "pmc_group_interval": 1}]}"#;
+    let (yaml, json) = (include_str!("../fixtures/jobs.yaml"), include_str!("../fixtures/jobs.json"));
     let input = CounterInput::parse(yaml, "in").unwrap();
     assert_eq!(input, CounterInput::parse(json, "in").unwrap());
     assert_eq!(groups(&input), [&["A", "B[3]"][..], &["A"], &["B", "C"]]);

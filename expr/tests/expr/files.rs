@@ -4,42 +4,10 @@ use rcap_expr::{Definition, DefinitionFile, Definitions, ErrorKind, Gpu, Origin}
 
 use crate::support::reference_data;
 
-pub const SCHEMA: &str = "rocprofiler-sdk:
-  counters-schema-version: 1
-  firmware_restrictions: [{a: b}]
-  counters:
-  - {name: HITS, description: Café, properties: [], definitions: [{architectures: [gfx90a, gfx942], block: TCC, event: 17}]}
-  - name: ALL
-    description: text
-    definitions:
-    - architectures: [gfx942]
-      expression: reduce(HITS,sum)
-";
-pub const KEYED: &str = "# comment
-HITS:
-  architectures:
-    gfx90a/gfx942: {block: TCC, event: 17, description: Café}
-  description: outer
-ALL:
-  architectures:
-    gfx942:
-      expression: reduce(HITS,sum)
-";
-pub const XML: &str = r#"<gfx90a>
-  # a comment with <markup>
-  <metric name="HITS" block=TCC event=17 descr="Café"></metric>
-</gfx90a>
-<gfx942 base="gfx90a">
-  <metric name="ALL"
-    expr=reduce(HITS,sum) descr="a > b"></metric>
-</gfx942>
-"#;
-pub const NATIVE: &str = r#"# comment
-HITS [requests] "Café"
-    gfx90a gfx94*: TCC event 17
-ALL
-    gfx942: reduce(HITS,sum)
-"#;
+pub const SCHEMA: &str = include_str!("../fixtures/schema.yaml");
+pub const KEYED: &str = include_str!("../fixtures/keyed.yaml");
+pub const XML: &str = include_str!("../fixtures/counters.xml");
+pub const NATIVE: &str = include_str!("../fixtures/native.defs");
 
 fn loaded(arch: &str, file: &DefinitionFile) -> Definitions {
     let mut definitions = Definitions::empty(arch);

@@ -7,7 +7,15 @@ use std::process::Command;
 
 pub fn run() -> Result<()> {
     workspace::run(cargo().args(["fmt", "--all", "--check"]))?;
-    workspace::run(cargo().args(["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"]))?;
+    workspace::run(cargo().args([
+        "clippy",
+        "--workspace",
+        "--all-targets",
+        "--features=rcap-fuzz/libfuzzer",
+        "--",
+        "-D",
+        "warnings",
+    ]))?;
     web_tools::lint();
     on_files("shellcheck", &[], &[".ci/run", "*.sh"], &[])?;
     let style = format!("--style=file:{}", programs::folder().join(".clang-format").display());

@@ -4,6 +4,7 @@
 mod bench;
 mod demo;
 mod dist;
+mod fuzz;
 mod kernels;
 mod lint;
 mod sim;
@@ -23,6 +24,8 @@ enum Task {
     Bench(bench::Bench),
     /// Build the release archive, for glibc 2.28 and later, and try it out
     Dist(dist::Dist),
+    /// Fuzz everything that reads input, with cargo-fuzz
+    Fuzz(fuzz::Fuzz),
     /// Rebuild the committed code objects of the product's own GPU kernels
     Kernels(kernels::Kernels),
     /// Check formatting and run the linters of every language in the project
@@ -37,6 +40,7 @@ fn main() -> ExitCode {
         Task::Test(task) => task.run().map(|()| ExitCode::SUCCESS),
         Task::Bench(task) => task.run().map(|()| ExitCode::SUCCESS),
         Task::Dist(task) => task.run().map(|()| ExitCode::SUCCESS),
+        Task::Fuzz(task) => task.run().map(|()| ExitCode::SUCCESS),
         Task::Kernels(task) => task.run().map(|()| ExitCode::SUCCESS),
         Task::Lint => lint::run().map(|()| ExitCode::SUCCESS),
         Task::Sim(task) => task.run(),

@@ -75,7 +75,11 @@ impl Outcome {
     pub fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Self { status: output.status.code().unwrap(), out: text(&output.stdout), err: text(&output.stderr) }
+        Self {
+            status: output.status.code().unwrap_or_else(|| panic!("{command:?}: {output:?}")),
+            out: text(&output.stdout),
+            err: text(&output.stderr),
+        }
     }
 
     /// Some columns of CSV output: the cells of a row joined by `,`, and the rows by blanks.

@@ -1,6 +1,7 @@
 //! `ranalyze` as its users run it, on small captures whose right answers are worked out by hand.
 
 mod bad_input;
+mod bombs;
 mod diff;
 mod explain;
 mod export;

@@ -27,6 +27,7 @@ pub struct Sheet<'a> {
     reader: csv::Reader<Rationed>,
     lines_before: u64,
     ends_in_crlf: bool,
+    rows_left: u64,
 }
 
 impl<'a> Sheet<'a> {
@@ -42,7 +43,9 @@ impl<'a> Sheet<'a> {
         let (names, plain_names, row, header) = Default::default();
         let (lines_before, ends_in_crlf, numbers) =
             (found.lines_before, found.ends_in_crlf, Numbers::new(found.delimiter));
-        let mut sheet = Self { path, names, plain_names, row, numbers, header, reader, lines_before, ends_in_crlf };
+        let rows_left = limits::ROWS_ALLOWANCE + path.metadata().map_err(|error| Error::new(path, error))?.len() / 2;
+        let mut sheet =
+            Self { path, names, plain_names, row, numbers, header, reader, lines_before, ends_in_crlf, rows_left };
         sheet.read()?;
         sheet.check_limit(sheet.row.len(), limits::COUNTERS, "columns")?;
         sheet.header = sheet.row.clone();
@@ -50,6 +53,10 @@ impl<'a> Sheet<'a> {
         sheet.names = sheet.header.iter().map(name).collect();
         while sheet.names.pop_if(|name| name.is_empty()).is_some() {}
         sheet.plain_names = sheet.names.iter().map(|name| header::plain(name.as_bytes())).collect();
+        // A long table's rows are single values, which take next to no memory.
+        if sheet.column(header::COUNTER_NAME).is_some() {
+            sheet.rows_left = u64::MAX;
+        }
         Ok(sheet)
     }
 
@@ -72,6 +79,8 @@ impl<'a> Sheet<'a> {
                     if found < expected { "the file may be cut short" } else { "a name may have lost its quotes" };
                 return Err(self.error(format!("expected {expected} fields as in the header, found {found}; {cause}")));
             }
+            let too_many = "expected at most one row for every two packed bytes, which is the limit; if the file is sound, unpack it";
+            self.rows_left = self.rows_left.checked_sub(1).ok_or_else(|| self.error(too_many))?;
             return Ok(true);
         }
         Ok(false)

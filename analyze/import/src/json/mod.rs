@@ -68,14 +68,18 @@ impl<'de> Visitor<'de> for Records {
 
 fn convert(path: &Path, process: Process) -> Result<Recording, Error> {
     let Process { metadata, agents, counters, strings, kernel_symbols, callback_records, buffer_records } = process;
-    if agents.len() > limits::AGENTS {
-        return Err(Error::new(path, format!("expected at most {} agents, which is the limit", limits::AGENTS)));
-    }
     let mut recording = Recording::new(path, "rocprofv3 JSON");
     (recording.host, recording.pid, recording.command) = (metadata.node.hostname, metadata.pid, metadata.command);
-    let listed: Vec<Listed> = agents.iter().map(Listed::from_json).collect();
-    let numbers = agents.iter().zip(&listed).map(|(json, listed)| (json["id"]["handle"].as_u64(), listed.logical));
-    let numbers: HashMap<_, _> = numbers.collect();
+    let (mut listed, mut numbers) = (Vec::new(), HashMap::default());
+    for text in agents.iter().map(|agent| agent.get()) {
+        let too_long =
+            format!("expected an agent's record of at most {} MiB, which is the limit", limits::AGENT_BYTES >> 20);
+        let text = (text.len() <= limits::AGENT_BYTES).then_some(text).ok_or_else(|| Error::new(path, too_long))?;
+        let json: serde_json::Value = serde_json::from_str(text).map_err(|error| Error::new(path, error))?;
+        let agent = Listed::from_json(&json);
+        numbers.insert(json["id"]["handle"].as_u64(), agent.logical);
+        listed.push(agent);
+    }
     let agent = |id: Handle| numbers.get(&Some(id.handle)).map(|&logical| AgentNumber::Any(logical));
     recording.agents = number_gpus(listed);
 
@@ -160,7 +164,8 @@ fn convert(path: &Path, process: Process) -> Result<Recording, Error> {
         let Some(time) = interval(record.start_timestamp, record.end_timestamp) else { continue };
         let mut call = Allocation::default();
         (call.time, call.frees) = (time, allocations::frees(operation(record.kind, record.operation).1));
-        call.address = record.address.as_str().map_or(record.address.as_u64(), allocations::address);
+        let address = record.address.as_ref().map(|text| text.get().trim_matches('"'));
+        call.address = address.and_then(|text| allocations::address(text).or(text.parse().ok()));
         (call.bytes, call.thread) = (record.allocation_size, record.thread_id.map(ThreadId));
         call.correlation = record.correlation_id.internal;
         recording.allocations.push(Allocated { call, owner: record.agent_id.and_then(agent) });

@@ -1,12 +1,38 @@
 //! The parts of rocprofv3's JSON that we use. What some release lacks has a default.
 
-use serde::Deserialize;
+use std::marker::PhantomData;
+
+use serde::de::{Error as _, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
 
 use super::Records;
+use crate::limits;
+
+/// Reads a list of large records, and gives up at `LIMIT` of them.
+fn at_most<'de, const LIMIT: usize, T: Deserialize<'de>, D: Deserializer<'de>>(list: D) -> Result<Vec<T>, D::Error> {
+    struct Limited<T>(usize, PhantomData<T>);
+
+    impl<'de, T: Deserialize<'de>> Visitor<'de> for Limited<T> {
+        type Value = Vec<T>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+            write!(f, "a list of at most {} entries, which is the limit", self.0)
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Vec<T>, A::Error> {
+            let entries = std::iter::from_fn(|| list.next_element().transpose()).take(self.0 + 1);
+            let entries: Vec<T> = entries.collect::<Result<_, _>>()?;
+            if entries.len() > self.0 { Err(A::Error::invalid_length(entries.len(), &self)) } else { Ok(entries) }
+        }
+    }
+
+    list.deserialize_seq(Limited(LIMIT, PhantomData))
+}
 
 #[derive(Deserialize)]
 pub struct Document {
-    #[serde(rename = "rocprofiler-sdk-tool")]
+    #[serde(rename = "rocprofiler-sdk-tool", deserialize_with = "at_most::<{ limits::PROCESSES }, _, _>")]
     pub processes: Vec<Process>,
 }
 
@@ -14,7 +40,8 @@ pub struct Document {
 #[serde(default)]
 pub struct Process {
     pub metadata: Metadata,
-    pub agents: Vec<serde_json::Value>,
+    #[serde(deserialize_with = "at_most::<{ limits::AGENTS }, _, _>")]
+    pub agents: Vec<Box<RawValue>>,
     pub counters: Vec<Counter>,
     pub strings: Strings,
     pub kernel_symbols: Vec<Symbol>,
@@ -69,11 +96,12 @@ pub struct Message {
     pub value: String,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Deserialize)]
 pub struct Symbol {
     pub kernel_id: u64,
+    #[serde(default)]
     pub kernel_name: String,
+    #[serde(default)]
     pub formatted_kernel_name: String,
     pub arch_vgpr_count: Option<u32>,
     pub accum_vgpr_count: Option<u32>,
@@ -197,7 +225,6 @@ pub struct Allocation {
     pub end_timestamp: u64,
     pub agent_id: Option<Handle>,
     /// Hexadecimal text or a number, by release.
-    #[serde(default)]
-    pub address: serde_json::Value,
+    pub address: Option<Box<RawValue>>,
     pub allocation_size: Option<u64>,
 }

@@ -11,11 +11,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use hsa_sys::kfd;
 use rcap_format::snapshot::Snapshot;
+use rcap_recorder::snapshots::EXTENSION;
 
 pub use stage::{HereArgs, here};
 
 use crate::planning::CounterArgs;
-use crate::recorder::snapshots::EXTENSION;
 use crate::run::{self, Replay, parse_duration};
 
 const EXAMPLES: &str = "\

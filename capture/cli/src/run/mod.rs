@@ -15,6 +15,7 @@ use anyhow::{Result, bail, ensure};
 use hsa_sys::kfd::{self, Node};
 use rcap_format::{AgentId, Metadata, Note, Run};
 use rcap_protocol::{Filter, GpuPlan, Plan, Rank, Turns, boot_ns};
+use rcap_recorder::snapshots;
 use rustix::fs::{FileType, SeekFrom};
 
 pub use args::{Args, Replay, parse_duration, parse_numbers};
@@ -23,7 +24,7 @@ pub use launch::NotStarted;
 use crate::host;
 use crate::messages::{self, count, say};
 use crate::planning::{Planned, Target};
-use crate::recorder::{Recorder, snapshots};
+use crate::recorder::Recorder;
 use launch::Launcher;
 use output::Output;
 

@@ -10,11 +10,11 @@ use hsa_sys::device::{Quantity, Smi, SmiError};
 use hsa_sys::kfd::{self, Node};
 use rcap_format::{AgentId, Note, Reading, Sensor};
 use rcap_protocol::boot_ns;
+use rcap_recorder::Sink;
 use rustix::time::{ClockId, clock_gettime};
 
 use super::SampleArgs;
 use crate::messages::say;
-use crate::recorder::Sink;
 
 const SENSORS: [(Quantity, &str, &str); 3] = [
     (Quantity::EngineClock, "engine_clock", "MHz"),

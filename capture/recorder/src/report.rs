@@ -10,8 +10,8 @@ use rcap_protocol::record::Outcome;
 use rcap_protocol::replay::ReplayTally;
 use rcap_protocol::ring::Header;
 
-use super::sink::Sink;
-use crate::messages::{count, say};
+use crate::messages::count;
+use crate::sink::Sink;
 
 /// How many reasons, and how many kernels' names, the report has room for.
 const SHOWN: usize = 6;
@@ -152,7 +152,7 @@ impl Report {
         }
     }
 
-    pub fn print(&self, path: &Path, is_whole: bool, snapshot_folder: Option<&Path>) {
+    pub fn describe(&self, snapshot_folder: Option<&Path>) -> String {
         let seen = self.left_out().fold(self.seen, |all, tally| all.saturating_add(tally.0));
         let timed = (self.chosen + self.not_chosen).saturating_sub(self.untimed);
         let runs = if self.runs > 1 { format!(" in {} runs", self.runs) } else { String::new() };
@@ -186,12 +186,6 @@ impl Report {
             let _ =
                 write!(text, "\n  {} in {}, for `rcap replay`", count(self.snapshots, "snapshot"), folder.display());
         }
-        say(text);
-        let path = path.display();
-        say(if is_whole {
-            format!("wrote {path}; next: ranalyze {path}")
-        } else {
-            format!("{path} is cut short, and holds what was written before the error")
-        });
+        text
     }
 }

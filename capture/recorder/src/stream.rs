@@ -11,15 +11,15 @@ use rcap_protocol::record::{
 use rcap_protocol::ring::{Consumer, MAX_RECORD_LEN};
 use rustix::process::Pid;
 
-use super::annotations::Annotations;
-use super::copies::Copies;
-use super::dispatches::InFlight;
-use super::sink::{RawCounters, Sink};
-use super::snapshots::Snapshots;
-use super::{Context, role};
+use crate::annotations::Annotations;
+use crate::copies::Copies;
+use crate::dispatches::InFlight;
 use crate::host;
 use crate::messages::count;
 use crate::sampling::Samples;
+use crate::sink::{RawCounters, Sink};
+use crate::snapshots::Snapshots;
+use crate::{Context, role};
 
 const DIMENSIONS: [Dimension; 5] = [Dimension::Xcc, Dimension::Se, Dimension::Sa, Dimension::Wgp, Dimension::Instance];
 

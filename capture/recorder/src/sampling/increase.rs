@@ -2,7 +2,7 @@
 
 use rcap_format::{Counter, Values};
 
-use crate::recorder::RawCounters;
+use crate::sink::RawCounters;
 
 /// A 32-bit counter that rises by one in every cycle can wrap unseen between reads that are further apart.
 const LONGEST_GAP_NS: u64 = 1_000_000_000;

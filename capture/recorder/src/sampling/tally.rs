@@ -6,9 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rcap_format::{AgentId, LayoutId};
 
-use super::SampleArgs;
-use crate::planning::Planned;
-use crate::recorder::Sink;
+use crate::Sink;
 
 pub struct Tally {
     gpus: BTreeMap<AgentId, OfGpu>,
@@ -23,11 +21,10 @@ struct OfGpu {
 }
 
 impl Tally {
-    pub fn new(args: &SampleArgs, planned: &Planned) -> Self {
-        let gpus = planned.gpus.iter().filter(|_| args.is_on()).map(|(target, gpu)| {
-            (AgentId(target.node), OfGpu { planned_passes: gpu.passes.len(), ..OfGpu::default() })
-        });
-        Self { gpus: gpus.collect(), has_samples: args.has_samples.clone() }
+    /// Takes the number of passes that each GPU is to be sampled with, and a flag to raise at the first sample.
+    pub fn new(passes: impl IntoIterator<Item = (AgentId, usize)>, has_samples: Arc<AtomicBool>) -> Self {
+        let of_gpu = |(agent, planned_passes)| (agent, OfGpu { planned_passes, ..OfGpu::default() });
+        Self { gpus: passes.into_iter().map(of_gpu).collect(), has_samples }
     }
 
     /// Notes a sample, and returns its place among those of its GPU.

@@ -9,7 +9,8 @@ use rcap_protocol::sampling::{Boundary, Elected, Occasion, Readout};
 use super::increase::{Increase, Spoiled};
 use super::tags::Tags;
 use super::zeros;
-use crate::recorder::{Context, Names, Sink, split};
+use crate::stream::{Names, split};
+use crate::{Context, Sink};
 
 /// A batch is written when it has this many rows or values. One of this size is still in the processor's cache.
 const BATCH_ROWS: usize = 1 << 14;

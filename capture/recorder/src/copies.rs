@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use rcap_format::{AgentId, CopyDirection, Interval, MemoryCopy, ProcessId, RangeId, Status, ThreadId};
 use rcap_protocol::record::{CopyEnd, CopyStart, HOST};
 
-use super::sink::{BATCH_ROWS, Sink};
+use crate::sink::{BATCH_ROWS, Sink};
 
 #[derive(Default)]
 pub struct Copies {

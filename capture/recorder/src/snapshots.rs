@@ -12,7 +12,7 @@ use rcap_protocol::record::{Part, SnapshotPiece};
 use rcap_protocol::replay::SnapshotHead;
 use tempfile::NamedTempFile;
 
-use super::Context;
+use crate::Context;
 use crate::messages::brief;
 
 pub const EXTENSION: &str = "rsnap";

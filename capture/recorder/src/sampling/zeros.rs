@@ -1,6 +1,7 @@
 //! Counters that read zero although they cannot have.
 
-use crate::recorder::{Buffer, RawCounters, Sink};
+use crate::sink::{RawCounters, Sink};
+use crate::stream::Buffer;
 
 /// These rise whenever a kernel runs.
 const NEVER_ZERO: [&str; 3] = ["GRBM_COUNT", "GRBM_GUI_ACTIVE", "SQ_WAVES"];

@@ -1,35 +1,23 @@
-//! The recorder: takes records from the rings of the program's processes, checks them, and writes the capture.
-
-mod annotations;
-mod copies;
-mod dispatches;
-mod report;
-mod sink;
-pub mod snapshots;
-mod stream;
+//! The recorder's life: takes the rings of the program's processes, and keeps them drained until the last run ends.
 
 use std::collections::HashMap;
 use std::fs::File;
 use std::os::unix::process::ExitStatusExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result};
-use rcap_format::{Counter, End, Metadata, Process, ProcessId};
+use rcap_format::{AgentId, End, Metadata, Process, ProcessId};
 use rcap_protocol::handover::Listener;
 use rcap_protocol::{Plan, boot_ns};
+use rcap_recorder::{Context, Report, Sink, Stream, Tally, role};
 use rustix::process::Pid;
 
-use crate::messages::{self, count};
+use crate::messages::{self, count, say};
 use crate::planning::Planned;
 use crate::run::Args;
-use crate::sampling::{Sensors, Tally};
-use report::Report;
-pub use sink::Sink;
-use stream::Stream;
-pub use stream::{Buffer, Names};
-pub use {sink::RawCounters, stream::split};
+use crate::sampling::Sensors;
 
 /// Half the second that a killed recorder may lose.
 const FLUSH_PERIOD: Duration = Duration::from_millis(500);
@@ -51,17 +39,6 @@ pub struct Recorder {
     last_flush: Instant,
 }
 
-/// What the streams of all processes share.
-pub struct Context {
-    pub sink: Sink,
-    pub report: Report,
-    pub sampled: Tally,
-    /// The counters of each GPU's node and pass, still without their shapes.
-    planned: HashMap<(u32, u32), Vec<Counter>>,
-    window_ns: (u64, u64),
-    snapshot_folder: Option<PathBuf>,
-}
-
 impl Recorder {
     pub fn new(file: File, path: &Path, facts: Metadata, planned: &Planned, args: &Args) -> Result<Self> {
         let passes = planned.gpus.iter().flat_map(|(target, gpu)| {
@@ -71,10 +48,12 @@ impl Recorder {
         let mut sink = Sink::new(file, path, facts).with_context(|| format!("cannot write {}", path.display()))?;
         warnings.iter().for_each(messages::warn);
         let sensors = Sensors::start(&args.sampling, &mut sink);
+        let sampled = planned.gpus.iter().filter(|_| args.sampling.is_on());
+        let sampled = sampled.map(|(target, gpu)| (AgentId(target.node), gpu.passes.len()));
         let context = Context {
             sink,
             report: Report::default(),
-            sampled: Tally::new(&args.sampling, planned),
+            sampled: Tally::new(sampled, args.sampling.has_samples.clone()),
             planned: passes.collect(),
             window_ns: (0, u64::MAX),
             snapshot_folder: args.snapshot.clone(),
@@ -179,10 +158,12 @@ impl Recorder {
         let mut end = End::default();
         (end.end_ns, end.exit_code, end.signal) = (Some(boot_ns()), status.code(), status.signal());
         let is_whole = sink.finish(end);
-        report.print(path, is_whole, snapshot_folder.as_deref());
+        say(report.describe(snapshot_folder.as_deref()));
+        let path = path.display();
+        say(if is_whole {
+            format!("wrote {path}; next: ranalyze {path}")
+        } else {
+            format!("{path} is cut short, and holds what was written before the error")
+        });
     }
-}
-
-fn role(process: &Process, place: &str) -> String {
-    format!("{}{}#{place}", process.name, process.rank.map_or(String::new(), |rank| format!("@{rank}")))
 }

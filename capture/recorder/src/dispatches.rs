@@ -8,9 +8,9 @@ use rcap_format::{
 };
 use rcap_protocol::record::{self, Completion, Obstacle, Outcome};
 
-use super::Context;
-use super::sink::{BATCH_ROWS, RawCounters, Sink};
-use super::stream::Names;
+use crate::Context;
+use crate::sink::{BATCH_ROWS, RawCounters, Sink};
+use crate::stream::Names;
 
 /// Far more than all queues of a process can hold.
 const MAX_IN_FLIGHT: usize = 1 << 22;

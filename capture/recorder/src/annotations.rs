@@ -7,8 +7,8 @@ use rcap_format::{Event, EventKind, Interval, ProcessId, RangeId, ThreadId};
 use rcap_protocol::boot_ns;
 use rcap_protocol::record::{Action, Annotation};
 
-use super::Context;
-use super::sink::{BATCH_ROWS, Sink};
+use crate::Context;
+use crate::sink::{BATCH_ROWS, Sink};
 
 /// A program that pushes and never pops would otherwise make paths without end.
 const MAX_DEPTH: usize = 256;

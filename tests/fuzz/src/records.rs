@@ -1,0 +1,124 @@
+//! The recorder, on a ring that holds the input. Whatever a program scribbles there, the capture must come out whole.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+use rcap_format::{Agent, AgentId, Capture, Counter, End, Metadata, ProcessId};
+use rcap_protocol::record::*;
+use rcap_protocol::replay::{ReplayTally, SnapshotHead};
+use rcap_protocol::ring::Producer;
+use rcap_protocol::sampling::{Boundary, Elected, Occasion, Readout};
+use rcap_recorder::{Context, Report, Sink, Stream, Tally};
+
+const CAPACITY: usize = 1 << 16;
+const GPU: u32 = 1;
+
+/// A ring begins with how much has been written, and ends with its records.
+fn records_offset(ring: &File) -> u64 {
+    ring.metadata().unwrap().len() - CAPACITY as u64
+}
+
+pub fn run(input: &[u8]) -> bool {
+    let (records, ring) =
+        (&input[..input.len().min(CAPACITY) / 8 * 8], File::from(Producer::create(CAPACITY).unwrap().1));
+    ring.write_all_at(records, records_offset(&ring)).unwrap();
+    ring.write_all_at(&(records.len() as u64).to_ne_bytes(), 0).unwrap();
+
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("run.rcap");
+    let mut facts = Metadata::default();
+    facts.agents.insert(AgentId(0), Agent::default());
+    facts.agents.entry(AgentId(GPU)).or_default().gpu = Some(0);
+    let mut counters = ["GRBM_COUNT", "TCC_HIT"].map(|name| Counter::new(name, Vec::new()));
+    counters[1].bits = Some(32);
+    let mut context = Context {
+        sink: Sink::new(File::create(&path).unwrap(), &path, facts).unwrap(),
+        report: Report::default(),
+        sampled: Tally::new([(AgentId(GPU), 1)], Default::default()),
+        planned: [((GPU, 0), counters.to_vec())].into(),
+        window_ns: (0, u64::MAX),
+        snapshot_folder: Some(folder.path().to_owned()),
+    };
+    let mut stream = Stream::open(ProcessId(1), rustix::process::getpid(), 0, ring.into()).unwrap();
+    stream.drain(&mut context);
+    stream.flush(&mut context.sink);
+    stream.close(&mut context);
+    context.report.explain(&mut context.sink);
+    assert!(context.sink.finish(End::default()), "a record ended the recording");
+    context.report.describe(None);
+
+    let capture = Capture::open(path).unwrap();
+    assert!(crate::capture::is_whole(&capture));
+    let first_runs = capture.dispatch_chunks().iter().filter(|chunk| chunk.source().repeat == 0);
+    assert!(first_runs.map(|chunk| chunk.rows() as u64).sum::<u64>() <= context.report.seen, "a dispatch was made up");
+    !capture.metadata().notes.iter().any(|note| note.text.contains("made no sense") || note.text.contains("overwrote"))
+}
+
+struct Script(Producer);
+
+impl Script {
+    fn send(&mut self, record: impl Record, rest: &[u8]) {
+        assert!(self.0.try_push(&record, rest));
+    }
+
+    fn say(&mut self, message: Message) {
+        self.send(Packed {}, &message.to_bytes());
+    }
+}
+
+const OUTPUT: &[u8] = &[1; 3 * 8];
+
+fn introduction(script: &mut Script) {
+    let shapes = [([1; 5], vec![2]), ([2, 1, 1, 1, 1], vec![0, 1])].map(|(extents, words)| Shape { extents, words });
+    script.say(Message::Process { name: "app".into(), rank: Some(1) });
+    script.say(Message::Libraries([("hsa".into(), "1".into())].into()));
+    script.say(Message::Gpu { node: GPU, product: "GPU".into(), wall_clock_hz: Some(100) });
+    script.say(Message::Kernel { id: 1, facts: KernelFacts { symbol: "_Z1fPi.kd".into(), ..Default::default() } });
+    script.say(Message::Layout { id: 1, node: GPU, pass: 0, words: 3, shapes: shapes.into() });
+}
+
+fn dispatches(script: &mut Script) {
+    script.say(Message::CannotCount { node: GPU, cause: "no".into() });
+    for (id, action) in (1..).zip([Action::Mark, Action::Push, Action::Start, Action::Pop, Action::Stop]) {
+        script.send(Annotation { time_ns: id, id: 1, thread: 1, action: action as u32 }, b"step");
+        script.send(Launch { id, submit_ns: id, kernel: 1, node: GPU, thread: 1, ..Launch::default() }, &[]);
+    }
+    let done = Completion { id: 1, start_ns: 5, end_ns: 9, layout: 1, ..Completion::default() };
+    script.send(Completion { repeat: 1, ..done }, OUTPUT);
+    script.send(done, OUTPUT);
+    script.send(Completion { id: 2, layout: 0, outcome: Outcome::Overlapped as u32, detail: 1, ..done }, &[]);
+    script.send(CopyStart { id: 1, submit_ns: 1, bytes: 8, from: HOST, to: GPU, ..CopyStart::default() }, &[]);
+    script.send(CopyEnd { id: 1, start_ns: 2, end_ns: 3 }, &[]);
+    script.say(Message::Replayed(ReplayTally { restores: 1, ..ReplayTally::default() }));
+}
+
+fn samples(script: &mut Script) {
+    script.send(Elected { node: GPU, lock_error: 1 }, &[]);
+    script.send(Boundary(Annotation { action: Action::Push as u32, ..Annotation::default() }), b"step");
+    for (start_ns, occasion) in (0..).zip([Occasion::Interim, Occasion::Period, Occasion::Boundary, Occasion::End]) {
+        let readout = Readout { start_ns, end_ns: start_ns + 1, node: GPU, layout: 1, ..Readout::default() };
+        script.send(Readout { occasion: occasion as u32, ..readout }, OUTPUT);
+    }
+}
+
+fn snapshot(script: &mut Script) {
+    let head = SnapshotHead { node: GPU, symbol: "_Z1fPi".into(), code: 8..16, ..SnapshotHead::default() };
+    script.say(Message::SnapshotBegins(Box::new(SnapshotHead { regions: vec![(16..64, false)], ..head })));
+    script.send(SnapshotPiece { part: Part::Code as u32, ..SnapshotPiece::default() }, b"code");
+    script.say(Message::SnapshotEnds(Ok(7)));
+    script.say(Message::Warning("late".into()));
+}
+
+pub fn seeds() -> Vec<Vec<u8>> {
+    let seed = |story: fn(&mut Script)| {
+        let (producer, ring) = Producer::create(CAPACITY).unwrap();
+        let (mut script, ring, mut written) = (Script(producer), File::from(ring), [0; 8]);
+        introduction(&mut script);
+        story(&mut script);
+        ring.read_exact_at(&mut written, 0).unwrap();
+        let mut records = vec![0; u64::from_ne_bytes(written) as usize];
+        ring.read_exact_at(&mut records, records_offset(&ring)).unwrap();
+        records
+    };
+    [dispatches, samples, snapshot].map(seed).into()
+}
