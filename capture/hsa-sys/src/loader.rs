@@ -7,13 +7,21 @@ use crate::abi::{self, Executable, LoadedCodeObject, Status, Symbol};
 use crate::hsa::info;
 use crate::{Hsa, Result};
 
+/// Words of a kernel descriptor, and fields within them.
+const RSRC3_WORD: usize = 11;
+const RSRC1_WORD: usize = 12;
+const PROPERTIES_WORD: usize = 14;
+const VGPR_COUNT: u32 = 0x3f;
+const SGPR_COUNT: u32 = 0x3c0;
+const WAVEFRONT_SIZE32: u32 = 0x400;
+
 /// `hsa_ven_amd_loader_1_01_pfn_t`.
 #[derive(Default)]
 #[repr(C)]
 pub struct Loader {
-    query_host_address: Option<unsafe extern "C" fn(*const c_void, *mut *const c_void) -> Status>,
+    pub query_host_address: Option<unsafe extern "C" fn(*const c_void, *mut *const c_void) -> Status>,
     unused: [usize; 3],
-    loaded_code_object_get_info: Option<unsafe extern "C" fn(LoadedCodeObject, u32, *mut c_void) -> Status>,
+    pub loaded_code_object_get_info: Option<unsafe extern "C" fn(LoadedCodeObject, u32, *mut c_void) -> Status>,
 }
 
 /// A kernel of a frozen executable.
@@ -150,20 +158,39 @@ impl Loader {
 impl Resources {
     /// Decodes a kernel descriptor as LLVM's AMDGPU usage guide lays it out. Counts come in allocation granules.
     pub fn from_descriptor(descriptor: &[u32; 16], arch: &str) -> Self {
-        let (rsrc3, rsrc1, properties) = (descriptor[11], descriptor[12], descriptor[14]);
-        let vgpr_granules = (rsrc1 & 0x3f) + 1;
+        let (rsrc3, rsrc1, properties) = (descriptor[RSRC3_WORD], descriptor[RSRC1_WORD], descriptor[PROPERTIES_WORD]);
+        let vgpr_granules = (rsrc1 & VGPR_COUNT) + 1;
         if !arch.starts_with("gfx9") {
-            let wave32 = properties & 1 << 10 != 0;
+            let wave32 = properties & WAVEFRONT_SIZE32 != 0;
             let (granule, wave_size) = if wave32 { (8, 32) } else { (4, 64) };
+            // These have 1,024 registers for the same six bits.
+            let granule = if arch.starts_with("gfx125") { 2 * granule } else { granule };
             // These GPUs give every wave all the scalar registers.
             return Self { vgprs: vgpr_granules * granule, accum_vgprs: Some(0), sgprs: 128, wave_size };
         }
-        let sgprs = ((rsrc1 >> 6 & 0xf) / 2 + 1) * 16;
+        let sgprs = (((rsrc1 & SGPR_COUNT) >> SGPR_COUNT.trailing_zeros()) / 2 + 1) * 16;
         if arch == "gfx90a" || arch >= "gfx940" {
             let vgprs = ((rsrc3 & 0x3f) + 1) * 4;
             return Self { vgprs, accum_vgprs: Some((vgpr_granules * 8).saturating_sub(vgprs)), sgprs, wave_size: 64 };
         }
         // gfx908 states only the larger of its two register counts.
         Self { vgprs: vgpr_granules * 4, accum_vgprs: None, sgprs, wave_size: 64 }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_family_counts_registers_in_its_own_granules() {
+        let mut descriptor = [0; 16];
+        (descriptor[RSRC3_WORD], descriptor[RSRC1_WORD], descriptor[PROPERTIES_WORD]) =
+            (4, 2 << 6 | 3, WAVEFRONT_SIZE32);
+        let used = ["gfx908", "gfx942", "gfx1100", "gfx1250"].map(|arch| Resources::from_descriptor(&descriptor, arch));
+        assert_eq!(
+            used.map(|used| (used.vgprs, used.accum_vgprs, used.sgprs)),
+            [(16, None, 32), (20, Some(12), 32), (32, Some(0), 128), (64, Some(0), 128)]
+        );
     }
 }

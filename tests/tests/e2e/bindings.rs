@@ -3,8 +3,8 @@
 
 use hsa_sys::abi::{AccessGrant, PitchedPointer, Queue, RootTable, SignalMemory, TableVersion, Times};
 use hsa_sys::api::{FUNCTIONS, Table};
-use hsa_sys::aqlprofile::{AgentInfo, Event, Packets, Profile};
-use hsa_sys::{Packet, abi::SignalHandle, abi::Status};
+use hsa_sys::aqlprofile::{AgentInfo, BlockQuery, Event, Packets, Profile};
+use hsa_sys::{Loader, Packet, abi::SignalHandle, abi::Status};
 use rcap_tests::{Rocm, workspace};
 use std::mem::offset_of;
 use std::process::Command;
@@ -14,9 +14,11 @@ const PRELUDE: &str = "
 #include <cstddef>
 #include <type_traits>
 #include <hsa/hsa_api_trace.h>
+#include <hsa/amd_hsa_kernel_code.h>
 #include <hsa/amd_hsa_queue.h>
 #include <hsa/amd_hsa_signal.h>
 #include <hsa/hsa_ven_amd_loader.h>
+#include <linux/kfd_ioctl.h>
 template <size_t...> struct Sizes {};
 template <class R, class... A> Sizes<sizeof(A)...> argument_sizes(R (*)(A...));
 ";
@@ -31,20 +33,52 @@ macro_rules! sizes {
     ($($ours:ident = $theirs:ident),*) => { [$(format!("sizeof({}) == {}", stringify!($theirs), size_of::<$ours>())),*] };
 }
 
-/// Each `pub const NAME: uN = VALUE;` of a source file, as a claim about `PREFIX_NAME`.
+/// What the headers call the constants whose names differ from ours by more than a prefix.
+const SPELLINGS: &[(&str, &str)] = &[
+    ("MEMORY_TYPE_PINNED", "MEMORY_TYPE_PINNED"),
+    ("TYPE_VENDOR", "HSA_PACKET_TYPE_VENDOR_SPECIFIC"),
+    ("FORMAT_BARRIER_VALUE", "HSA_AMD_PACKET_TYPE_BARRIER_VALUE"),
+    ("FORMAT_MARKER", "AMD_AQL_FORMAT_INTERCEPT_MARKER"),
+    ("RSRC1_WORD", "offsetof(amd_kernel_code_t, compute_pgm_rsrc1) / 4"),
+    ("PROPERTIES_WORD", "offsetof(amd_kernel_code_t, kernel_code_properties) / 4"),
+    ("VGPR_COUNT", "AMD_COMPUTE_PGM_RSRC_ONE_GRANULATED_WORKITEM_VGPR_COUNT"),
+    ("SGPR_COUNT", "AMD_COMPUTE_PGM_RSRC_ONE_GRANULATED_WAVEFRONT_SGPR_COUNT"),
+    ("WAVEFRONT_SIZE32", "AMD_KERNEL_CODE_PROPERTIES_ENABLE_WAVEFRONT_SIZE32"),
+    ("GET_VERSION", "AMDKFD_IOC_GET_VERSION"),
+];
+
+/// No header that ROCm installs has these. `docs/hardware.md` names their sources.
+const IN_NO_HEADER: &str =
+    "FORMAT_PM4 RSRC3_WORD DWORDS_AFTER_JUMP PROFILER_LOCK PROFILER_VERSION NOT_REPORTED MAX_HANDLES";
+
+/// Each integer `const NAME` at the top level of a source file, as a claim about `PREFIX_NAME`.
 fn constants(file: &str, prefix: &str) -> Vec<String> {
     let source = std::fs::read_to_string(workspace::root().join("capture/hsa-sys/src").join(file)).unwrap();
-    let definitions = source.lines().filter_map(|line| line.strip_prefix("pub const ")?.split_once(": u"));
+    let definitions =
+        source.lines().filter_map(|line| line.trim_start_matches("pub ").strip_prefix("const ")?.split_once(": u"));
     let claim = |(name, rest): (&str, &str)| {
-        // The header has this one without the prefix.
-        let prefix = if name == "MEMORY_TYPE_PINNED" { "" } else { prefix };
-        format!("{prefix}{name} == {}", rest.split_once("= ").unwrap().1.trim_end_matches(';'))
+        let spelled = SPELLINGS.iter().find(|(ours, _)| *ours == name).map(|(_, theirs)| theirs.to_string());
+        format!(
+            "{} == {}",
+            spelled.unwrap_or(format!("{prefix}{name}")),
+            rest.split_once("= ").unwrap().1.replace([';', '_'], "")
+        )
     };
-    definitions.map(claim).collect()
+    let claims: Vec<_> =
+        definitions.filter(|(name, _)| !IN_NO_HEADER.split(' ').any(|it| it == *name)).map(claim).collect();
+    assert!(!claims.is_empty(), "{file} has no constants");
+    claims
 }
 
 fn runtime_claims(tables: &str) -> Vec<String> {
-    let mut claims = constants("abi.rs", "HSA_");
+    let files = [
+        ("abi.rs", "HSA_"),
+        ("packet.rs", "HSA_PACKET_"),
+        ("loader.rs", ""),
+        ("device/enable.rs", "HSA_AMD_"),
+        ("device/driver.rs", ""),
+    ];
+    let mut claims = files.map(|(file, prefix)| constants(file, prefix)).concat();
     // An older runtime lacks the last entries of a table, which the library then does not touch.
     for (name, table, offset, arguments) in
         FUNCTIONS.iter().filter(|function| tables.contains(&format!("{}_fn", function.0)))
@@ -61,6 +95,11 @@ fn runtime_claims(tables: &str) -> Vec<String> {
         Times = hsa_amd_profiling_dispatch_time_t { start = start, end = end }
         Times = hsa_amd_profiling_async_copy_time_t { start = start, end = end }
         AccessGrant = hsa_amd_memory_access_desc_t { permissions = permissions, agent = agent_handle }
+        PitchedPointer = hsa_pitched_ptr_t { base = base, pitch = pitch, slice = slice }
+        Loader = hsa_ven_amd_loader_1_01_pfn_t {
+            query_host_address = hsa_ven_amd_loader_query_host_address,
+            loaded_code_object_get_info = hsa_ven_amd_loader_loaded_code_object_get_info,
+        }
         TableVersion = ApiTableVersion { major_id = major_id, minor_id = minor_id }
         RootTable = HsaApiTable { core = core_, amd_ext = amd_ext_ }
         Packet = hsa_kernel_dispatch_packet_t {
@@ -75,6 +114,9 @@ fn runtime_claims(tables: &str) -> Vec<String> {
         SignalMemory = amd_signal_t,
         PitchedPointer = hsa_pitched_ptr_t,
         AccessGrant = hsa_amd_memory_access_desc_t,
+        TableVersion = ApiTableVersion,
+        Times = hsa_amd_profiling_dispatch_time_t,
+        Loader = hsa_ven_amd_loader_1_01_pfn_t,
         Status = hsa_status_t
     ));
 
@@ -96,7 +138,11 @@ fn runtime_claims(tables: &str) -> Vec<String> {
             Status::ERROR.0,
             Status::OUT_OF_RESOURCES.0
         ),
-        format!("sizeof(hsa_ven_amd_loader_1_01_pfn_t) == {}", size_of::<hsa_sys::Loader>()),
+        "offsetof(amd_aql_intercept_marker_t, callback) == 8".into(),
+        format!(
+            "(3 << HSA_PACKET_HEADER_SCACQUIRE_FENCE_SCOPE | 3 << HSA_PACKET_HEADER_SCRELEASE_FENCE_SCOPE) == {}",
+            Packet::FENCE_MASK
+        ),
         "HSA_CORE_API_TABLE_MAJOR_VERSION == 2 && HSA_AMD_EXT_API_TABLE_MAJOR_VERSION == 2".into(),
     ]);
     claims
@@ -106,16 +152,18 @@ fn aqlprofile_claims() -> Vec<String> {
     let mut claims = constants("aqlprofile.rs", "AQLPROFILE_");
     claims.extend(offsets! {
         AgentInfo = aqlprofile_agent_info_v1_t {
-            xccs = xcc_num, shader_engines = se_num, compute_units = cu_num, arrays_per_engine = shader_arrays_per_se,
+            gfx = agent_gfxip, xccs = xcc_num, shader_engines = se_num, compute_units = cu_num, arrays_per_engine = shader_arrays_per_se,
             domain = domain, location = location_id,
         }
         Event = aqlprofile_pmc_event_t { instance = block_index, id = event_id, flags = flags, block = block_name }
-        Profile = aqlprofile_pmc_profile_t { events = events, count = event_count }
+        BlockQuery = hsa_ven_amd_aqlprofile_id_query_t { name = name, id = id, instances = instance_count }
+        Profile = aqlprofile_pmc_profile_t { agent = agent, events = events, count = event_count }
         Packets = aqlprofile_pmc_aql_packets_t { start = start_packet, stop = stop_packet, read = read_packet }
     });
     claims.extend(sizes!(
         AgentInfo = aqlprofile_agent_info_v1_t,
         Event = aqlprofile_pmc_event_t,
+        BlockQuery = hsa_ven_amd_aqlprofile_id_query_t,
         Profile = aqlprofile_pmc_profile_t,
         Packets = aqlprofile_pmc_aql_packets_t
     ));
@@ -126,25 +174,38 @@ fn compile(rocm: Rocm, claims: impl Fn(&str) -> Vec<String>, extra_header: &str)
     let root = rocm.stack().unwrap().root;
     let headers = root.join(if rocm == Rocm::V7 { "usr/include" } else { "include" });
     let claims = claims(&std::fs::read_to_string(headers.join("hsa/hsa_api_trace.h")).unwrap());
-    let source = tempfile::Builder::new().suffix(".cpp").tempfile().unwrap();
+    let folder = tempfile::tempdir().unwrap();
     let assertions: String = claims.iter().map(|claim| format!("static_assert(({claim}));\n")).collect();
-    std::fs::write(source.path(), format!("{PRELUDE}{extra_header}\n{assertions}")).unwrap();
-    workspace::read(
-        Command::new("g++").args(["-std=c++17", "-fsyntax-only", "-w", "-idirafter"]).arg(headers).arg(source.path()),
-    )
+    std::fs::write(folder.path().join("claims.cpp"), format!("{PRELUDE}{extra_header}\n{assertions}")).unwrap();
+    // The driver's header wants this one only for its integer types, and Debian 12 has it elsewhere.
+    std::fs::create_dir(folder.path().join("drm")).unwrap();
+    std::fs::write(folder.path().join("drm/drm.h"), "#include <linux/types.h>\n").unwrap();
+    let mut compiler = Command::new("g++");
+    compiler.current_dir(folder.path()).args(["-std=c++17", "-fsyntax-only", "-w", "-I.", "claims.cpp", "-idirafter"]);
+    workspace::read(compiler.arg(headers))
 }
 
 #[test]
 fn the_bindings_agree_with_the_headers_of_both_runtimes() {
     for rocm in Rocm::ALL {
         let claims = |tables: &str| {
-            let claims = runtime_claims(tables);
+            let mut claims = runtime_claims(tables);
+            // The older header has no name for this bit.
+            claims.retain(|claim| rocm == Rocm::V7 || !claim.contains("WAVEFRONT_SIZE32"));
             assert!(claims.len() > 2 * FUNCTIONS.len(), "few functions were found in the header");
             claims
         };
         compile(rocm, claims, "").unwrap_or_else(|error| panic!("{rocm:?}: {error}"));
     }
     compile(Rocm::V7, |_| aqlprofile_claims(), "#include <aqlprofile-sdk/aql_profile_v2.h>")
+        .unwrap_or_else(|error| panic!("{error}"));
+}
+
+/// Its structures, and version 24 with its other names, are checked by a stand-in that is built against their headers.
+#[test]
+fn the_constants_of_amd_smi_agree_with_its_header() {
+    let header = crate::device::amd_smi("sid").join("usr/include/amd_smi/amdsmi.h");
+    compile(Rocm::V7, |_| constants("device/smi.rs", "AMDSMI_"), &format!("#include {header:?}"))
         .unwrap_or_else(|error| panic!("{error}"));
 }
 

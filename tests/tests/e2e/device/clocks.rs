@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 /// Debian's stable release has the layouts of version 24, and sid those of today.
-fn amd_smi(suite: &str) -> PathBuf {
+pub fn amd_smi(suite: &str) -> PathBuf {
     let library = if suite == "sid" { "libamd-smi27 libe-smi64-1 libmnl0 libnl-3-200 libnl-genl-3-200" } else { "" };
     debian_packages(&format!("amd-smi-{suite}"), suite, &format!("libamd-smi-dev {library}")).unwrap()
 }

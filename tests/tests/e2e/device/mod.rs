@@ -6,6 +6,8 @@ mod doctor;
 mod samplers;
 mod samples;
 
+pub use clocks::amd_smi;
+
 use rcap_format::{Capture, Metadata};
 use rcap_tests::{Bed, Table};
 
