@@ -120,8 +120,25 @@ pub fn find(paths: &[&Path]) -> Result<Found, Error> {
     }
     lone_folders.iter().for_each(|folder| finder.look_beside(folder));
     let mut found = finder.found;
-    found.folders.values_mut().for_each(|files| files.sort_by_cached_key(|file| natural_order(&file.path)));
+    for files in found.folders.values_mut() {
+        files.sort_by_cached_key(|file| natural_order(&file.path));
+        drop_packed_twins(files, &mut found.notes);
+    }
     Ok(found)
+}
+
+/// `gzip -k` leaves a file twice, and rows that have no ids would count twice.
+fn drop_packed_twins(files: &mut Vec<File>, notes: &mut Vec<Note>) {
+    let chosen: BTreeSet<PathBuf> = files.iter().filter(|file| file.is_chosen).map(|file| file.path.clone()).collect();
+    files.retain(|file| {
+        let is_twin =
+            file.path.extension().is_some_and(|end| end == "gz") && chosen.contains(&file.path.with_extension(""));
+        notes.extend(
+            is_twin
+                .then(|| Note::remark(format!("{} is left out, as it is also there unpacked", file_name(&file.path)))),
+        );
+        !is_twin
+    });
 }
 
 struct Finder {

@@ -156,7 +156,12 @@ impl Plan {
                 *sum = if is_first { reading.value } else { sum.plus(reading.value) };
                 if let Some((low, high)) = extremes.get_mut(reading.column) {
                     let value = reading.value.real();
-                    (*low, *high) = if is_first { (value, value) } else { (low.min(value), high.max(value)) };
+                    // One missing instance leaves the extremes unknown, as it does the sum.
+                    (*low, *high) = match () {
+                        () if sum.real().is_nan() => (f64::NAN, f64::NAN),
+                        () if is_first => (value, value),
+                        () => (low.min(value), high.max(value)),
+                    };
                 }
             }
             for (origin, values) in self.origins.iter().zip(&mut all) {

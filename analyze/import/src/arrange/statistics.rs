@@ -5,7 +5,7 @@ use rcap_format::Note;
 use crate::csv::{self, Table};
 use crate::discover::{File, prefix};
 use crate::kind::Kind;
-use crate::recording::{Recording, file_name};
+use crate::recording::Recording;
 use crate::{Error, Run};
 
 pub fn attach(folders: &[&[File]], runs: &mut Vec<Run>, failures: &mut Vec<Error>) {
@@ -26,14 +26,12 @@ pub fn attach(folders: &[&[File]], runs: &mut Vec<Run>, failures: &mut Vec<Error
         });
         let run = &mut runs[at];
         run.notes.extend(warning);
-        let traces: Vec<_> = run.passes.iter().flatten().filter(is_source).filter(|it| !it.rows.is_empty()).collect();
-        let traced: u64 = traces.iter().map(|trace| trace.rows.len() as u64).sum();
+        let traced: u64 = run.passes.iter().flatten().filter(is_source).map(|trace| trace.rows.len() as u64).sum();
         let counted = statistics.totals.iter().fold(0, |calls: u64, total| calls.saturating_add(total.calls));
-        if let Some(trace) = traces.first().filter(|_| statistics.is_of_kernels() && counted != traced) {
+        if statistics.is_of_kernels() && traced > 0 && counted != traced {
             run.notes.push(Note::warning(format!(
-                "{} counts {counted} dispatches, but {} has {traced}: one is cut short, or they are of different runs",
-                statistics.file,
-                file_name(&trace.path)
+                "{} counts {counted} dispatches, but its trace has {traced}: one is cut short, or they are of different runs",
+                statistics.file
             )));
         }
         if run.dispatches() == 0 {

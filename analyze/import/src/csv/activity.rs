@@ -18,9 +18,9 @@ pub fn read_calls(path: &Path) -> Result<Vec<Recording>, Error> {
     let mut sheet = Sheet::open(path)?;
     sheet.required(field::START, "Start_Timestamp")?;
     let mut times = Times::new(&sheet)?;
-    let [domain, function, pid, thread, correlation] =
-        [field::DOMAIN, field::FUNCTION, field::PID, field::THREAD, field::CORRELATION]
-            .map(|field| sheet.column(field));
+    let function = sheet.required(field::FUNCTION, "Function")?;
+    let [domain, pid, thread, correlation] =
+        [field::DOMAIN, field::PID, field::THREAD, field::CORRELATION].map(|field| sheet.column(field));
     let mut processes = IndexMap::new();
     while sheet.advance()? {
         sheet.check_limit(processes.len(), limits::PROCESSES, "processes")?;
@@ -28,7 +28,10 @@ pub fn read_calls(path: &Path) -> Result<Vec<Recording>, Error> {
         let recording = processes.entry(pid).or_insert_with(|| Recording { pid, ..Recording::new(path, TOOL) });
         let (thread, correlation) = (ThreadId(sheet.whole(thread)?.unwrap_or(0)), sheet.whole(correlation)?);
         if let Some((time, _)) = times.read(&mut sheet)? {
-            recording.add_call(&sheet.text(domain), &sheet.text(function), time, thread, correlation);
+            // A marker's text is the program's own, and may be empty.
+            let domain = sheet.text(domain);
+            let name = if domain.starts_with("MARKER") { sheet.text(Some(function)) } else { sheet.name(function)? };
+            recording.add_call(&domain, &name, time, thread, correlation);
         }
     }
     processes.values_mut().for_each(|recording| times.review(recording));
@@ -38,14 +41,14 @@ pub fn read_calls(path: &Path) -> Result<Vec<Recording>, Error> {
 pub fn read_copies(path: &Path) -> Result<Vec<Recording>, Error> {
     let mut sheet = Sheet::open(path)?;
     let mut times = Times::new(&sheet)?;
-    let [direction, from, to, bytes, correlation] =
-        [field::DIRECTION, "sourceagentid", "destinationagentid", "bytes size", field::CORRELATION]
-            .map(|field| sheet.column(field));
+    let direction = sheet.required(field::DIRECTION, "Direction")?;
+    let [from, to, bytes, correlation] =
+        ["sourceagentid", "destinationagentid", "bytes size", field::CORRELATION].map(|field| sheet.column(field));
     let mut recording = Recording::new(path, TOOL);
     while sheet.advance()? {
         let Some((time, _)) = times.read(&mut sheet)? else { continue };
         let mut copy = MemoryCopy::default();
-        (copy.time, copy.direction) = (time, copy_direction(&sheet.text(direction)));
+        (copy.time, copy.direction) = (time, copy_direction(&sheet.name(direction)?));
         (copy.bytes, copy.correlation) = (sheet.whole(bytes)?, sheet.whole(correlation)?);
         recording.copies.push(Transfer { copy, from: sheet.agent(from)?, to: sheet.agent(to)? });
     }
@@ -64,7 +67,7 @@ pub fn read_allocations(path: &Path) -> Result<Vec<Recording>, Error> {
     while sheet.advance()? {
         let Some((time, _)) = times.read(&mut sheet)? else { continue };
         let mut call = Allocation::default();
-        (call.time, call.frees) = (time, allocations::frees(&sheet.text(Some(operation))));
+        (call.time, call.frees) = (time, allocations::frees(&sheet.name(operation)?));
         call.address = match allocations::address(&sheet.text(Some(address))) {
             None => sheet.whole(Some(address))?,
             hexadecimal => hexadecimal,

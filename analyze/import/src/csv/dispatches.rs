@@ -149,6 +149,13 @@ impl Process {
             state_duration(&mut row.dispatch, median(&mut durations));
         }
         self.recording.rows.sort_by_key(|row| row.dispatch.id);
+        let start = |row: &Row| row.dispatch.time.map(|time| time.start_ns);
+        let origin = |row: &Row| (row.dispatch.id, row.agent, row.dispatch.thread, start(row));
+        let torn = self.recording.rows.windows(2).find(|pair| origin(&pair[0]) == origin(&pair[1]));
+        if let Some(id) = torn.filter(|_| self.recording.is_long).map(|pair| pair[0].dispatch.id.0) {
+            self.recording
+                .warn(format_args!("the rows of dispatch {id} differ in kernel or size, so it is shown as several"));
+        }
         self.recording
     }
 }

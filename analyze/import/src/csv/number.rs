@@ -44,7 +44,9 @@ impl Numbers {
 
     /// A trimmed cell with a point as its decimal mark. A file that has both marks uses one to group digits.
     pub fn with_point(&mut self, text: &[u8]) -> Option<Vec<u8>> {
-        if let Some(&mark) = text.iter().find(|byte| b".,".contains(byte)) {
+        // Digits are never grouped before an exponent, and a spreadsheet leaves such a cell alone if it is foreign.
+        let has_exponent = self.allows_decimal_comma && text.iter().any(|byte| b"eE".contains(byte));
+        if let Some(&mark) = text.iter().find(|byte| b".,".contains(byte)).filter(|_| !has_exponent) {
             // Where commas may be decimal marks, `2.048` is two numbers, until another cell has shown which.
             let is_ambiguous = matches!(text, [b'1'..=b'9', .., b'.', _, _, _] if text.len() <= 7);
             let fits = match self.allows_decimal_comma {

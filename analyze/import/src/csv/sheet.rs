@@ -136,6 +136,11 @@ impl<'a> Sheet<'a> {
         String::from_utf8_lossy(self.bytes(column))
     }
 
+    /// Text that no row of the tool's lacks, though a row of totals that was added later does.
+    pub fn name(&self, column: usize) -> Result<Cow<'_, str>, Error> {
+        Some(self.text(Some(column))).filter(|name| !name.is_empty()).ok_or_else(|| self.unexpected(column, "a name"))
+    }
+
     #[inline]
     pub fn value(&mut self, column: usize) -> Result<Value, Error> {
         self.numbers.value(&self.row[column]).ok_or_else(|| self.unexpected(column, "a number"))

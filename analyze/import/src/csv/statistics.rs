@@ -32,8 +32,21 @@ pub fn read_statistics(path: &Path) -> Result<(Statistics, Option<Note>), Error>
         statistics.totals.push(row);
         sheet.check_limit(statistics.totals.len(), limits::STATISTICS, "rows")?;
     }
+    if let [others @ .., last] = &statistics.totals[..]
+        && is_sum_of(last, others)
+    {
+        statistics.totals.pop();
+    }
     let warning = sheet.numbers.saw_rounding.then(|| Note::warning(format!("{}: {ROUNDED}", statistics.file)));
     Ok((statistics, warning))
+}
+
+/// Whether a row is the sum that a spreadsheet's user has put below the others.
+fn is_sum_of(row: &Total, others: &[Total]) -> bool {
+    let calls = others.iter().try_fold(0u64, |calls, other| calls.checked_add(other.calls));
+    others.len() > 1
+        && calls == Some(row.calls)
+        && others.iter().map(|other| other.total_ns).sum::<Option<f64>>() == row.total_ns
 }
 
 fn duration(sheet: &mut Sheet, column: Column) -> Result<Option<f64>, Error> {

@@ -99,7 +99,7 @@ pub fn read_system(path: &Path) -> Result<System, Error> {
     for (name, field) in PROPERTIES {
         let Some(column) = sheet.column(field) else { continue };
         // The tool passes on whatever its own sources printed, such as `Not supported`.
-        let is_words = sheet.bytes(Some(column)).first().is_some_and(|byte| !byte.is_ascii_digit());
+        let is_words = sheet.bytes(Some(column)).first().is_some_and(|byte| byte.is_ascii() && !byte.is_ascii_digit());
         let value = if is_words { Value::MISSING } else { sheet.value(column)? };
         gpu.properties.extend((value.real() > 0.0).then(|| (name.to_owned(), value.real().round() as u64)));
     }

@@ -81,3 +81,28 @@ fn grouped_digits_are_refused_and_never_misread() {
     let both_marks = rewritten(b';', |cell| cell.replace("1.5", "1,5").replace("2048", "2.048"));
     assert_says(&refusal("a.csv", both_marks), "found `2.048`; if a spreadsheet formatted it");
 }
+
+#[test]
+fn a_point_before_an_exponent_does_not_settle_what_other_points_mean() {
+    let statistics = "Name;Calls;TotalDurationNs;StdDev\na;2;400;1.5e+00\nb;1;1.000;0\n";
+    assert_says(&refusal("a.csv", statistics), "line 3: expected a number in column `TotalDurationNs`, found `1.000`");
+}
+
+#[test]
+fn an_added_row_of_totals_is_never_data() {
+    let statistics = text("trace/77_kernel_stats.csv") + "Total,2,1400,,,,,\n";
+    assert_eq!(Folder::new().with("a.csv", statistics).run().0.metadata().statistics[0].totals.len(), 2);
+    for (file, row) in [("memory_allocation", "Total,,,4096,,,14300,14550"), ("hip_api", "Total,,,,,5800,6900")] {
+        let table = text(&format!("trace/77_{file}_trace.csv")) + row;
+        assert_says(&refusal("a.csv", table), "line 5: expected a name in column");
+    }
+}
+
+#[test]
+fn a_dispatch_whose_rows_were_edited_apart_is_named() {
+    let table = text("trace/77_counter_collection.csv").replacen("reduce", "renamed", 1);
+    assert_says(
+        &Folder::new().with("a.csv", table).run().warnings(),
+        "the rows of dispatch 2 differ in kernel or size",
+    );
+}

@@ -136,11 +136,23 @@ fn statistics_that_disagree_with_their_trace_are_named() {
     let cut = text("trace/77_kernel_trace.csv").lines().take(2).collect::<Vec<_>>().join("\n");
     let folder = Folder::new().with("77_kernel_trace.csv", cut);
     let folder = folder.with("77_kernel_stats.csv", text("trace/77_kernel_stats.csv"));
-    assert_says(&folder.run().warnings(), "77_kernel_stats.csv counts 2 dispatches, but 77_kernel_trace.csv has 1");
+    assert_says(&folder.run().warnings(), "77_kernel_stats.csv counts 2 dispatches, but its trace has 1");
 
     let statistics = "Name,Calls,TotalDurationNs\nk,5,50\n";
     let rocprof = Folder::new().with("results.csv", "Index,KernelName,grd\n0,k,64\n");
     let rocprof = rocprof.with("results.hip_stats.csv", statistics).with("other.stats.csv", statistics);
     assert_eq!(rocprof.run().warnings(), "", "these are not of its kernels");
     assert_says(&rocprof.with("results.stats.csv", statistics).run().warnings(), "counts 5 dispatches");
+}
+
+#[test]
+fn a_missing_instance_leaves_the_extremes_unknown() {
+    let run = Folder::new().with("a.json", text("77_results.json").replace("1000.0", "null")).run();
+    assert_says(&run.dispatches()[0], "SQ_WAVES=NaN SQ_WAVES_min=NaN SQ_WAVES_max=NaN");
+}
+
+#[test]
+fn a_file_beside_its_gzipped_copy_counts_once() {
+    let folder = Folder::copy_of("trace").with("77_hip_api_trace.csv.gz", gzip(text("trace/77_hip_api_trace.csv")));
+    assert_eq!(folder.run().activity(), Imported::one(&fixture("trace")).activity());
 }

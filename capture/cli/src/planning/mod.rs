@@ -105,6 +105,8 @@ impl CounterArgs {
             if planned.requested.contains(&name) {
                 planned.warnings.push(format!("{name} is not counted on {arch}, which does not have it"));
             } else if !is_real() {
+                // One of these may be why the name is unknown.
+                planned.warnings.iter().for_each(crate::messages::warn);
                 return Err(error.into());
             }
         }
