@@ -132,14 +132,14 @@ impl Link {
     pub fn send<R: Record>(&self, record: &R, rest: &[u8]) {
         let mut producer = lock(&self.producer);
         if !self.is_stopped() && !producer.try_push(record, rest) {
-            self.wait_and_send(&mut producer, record, rest);
+            self.wait_and_send(&mut producer, *record, rest);
         }
     }
 
     #[cold]
-    fn wait_and_send<R: Record>(&self, producer: &mut Producer, record: &R, rest: &[u8]) {
+    fn wait_and_send<R: Record>(&self, producer: &mut Producer, record: R, rest: &[u8]) {
         let mut progress = (producer.consumed(), Instant::now());
-        while !producer.try_push(record, rest) {
+        while !producer.try_push(&record, rest) {
             if producer.consumed() != progress.0 {
                 progress = (producer.consumed(), Instant::now());
             }

@@ -56,6 +56,8 @@ struct State {
     flights: VecDeque<Flight>,
     spare_signals: Vec<Signal>,
     outgoing: Vec<Packet>,
+    /// The hardware ring's read index when last looked at. Looking costs a cache miss.
+    read_index: u64,
     kernels: KernelCache,
     /// Whether a kernel without the barrier bit has been seen.
     overlaps: bool,
@@ -145,9 +147,12 @@ impl Queue {
     fn feed(&self, state: &mut State) {
         let Some(&hardware) = self.hardware.get().filter(|_| !state.backlog.is_empty()) else { return };
         let (hsa, link) = (&self.runtime.hsa, self.runtime.link);
-        let mut room = hardware.room();
         while let Some(&(packet, ticket)) = state.backlog.front() {
-            if state.outgoing.len() as u64 + flight::MAX_PACKETS > room
+            let needed = state.outgoing.len() as u64 + flight::MAX_PACKETS;
+            if needed > hardware.room(state.read_index) {
+                state.read_index = hardware.read_index();
+            }
+            if needed > hardware.room(state.read_index)
                 || (ticket.is_some() && state.flights.len() >= MAX_FLIGHTS)
                 || state.held_by.is_some()
                 // Once recording has stopped packets pass no gate, but the last replay still needs the GPU alone.
@@ -159,7 +164,6 @@ impl Queue {
             if packet.kind() == PacketKind::Marker {
                 hardware.submit(hsa, &state.outgoing);
                 state.outgoing.clear();
-                room = hardware.room();
                 // SAFETY: another tool, in front of us, submitted it.
                 unsafe { hardware.call_marker(&packet) };
                 continue;
@@ -187,6 +191,7 @@ impl Queue {
         }
         hardware.submit(hsa, &state.outgoing);
         state.outgoing.clear();
+        state.spare_signals.last().inspect(|signal| signal.prefetch());
     }
 
     /// Collects what has finished, feeds the backlog in, and adds to `survey` what is waiting and running.

@@ -14,6 +14,7 @@ pub mod kfd;
 mod loader;
 mod memory;
 mod packet;
+mod prefetch;
 mod ring;
 mod signal;
 mod standalone;

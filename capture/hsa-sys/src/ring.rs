@@ -52,9 +52,10 @@ impl QueueRing {
         self.queue().read_dispatch_id.load(Ordering::Acquire)
     }
 
-    /// How many packets can be submitted now. One slot stays free, as the processor may still be reading it.
-    pub fn room(self) -> u64 {
-        (self.size() - 1).saturating_sub(self.write_index().saturating_sub(self.read_index()))
+    /// How many packets can be submitted, given a [`read_index`](Self::read_index), which may be an old one. One slot
+    /// stays free, as the processor may still be reading it.
+    pub fn room(self, read_index: u64) -> u64 {
+        (self.size() - 1).saturating_sub(self.write_index().saturating_sub(read_index))
     }
 
     fn slot(self, index: u64) -> *mut Packet {
@@ -79,14 +80,19 @@ impl QueueRing {
                 self.slot(index).write(*packet);
             }
             let slot = self.slot(start);
-            slot.cast::<u8>().add(4).copy_from_nonoverlapping(std::ptr::from_ref(first).cast::<u8>().add(4), 60);
+            // In whole words, since a load that straddles two recent stores stalls.
+            let [leading, others @ ..] = first.words();
+            slot.cast::<u32>().add(1).write((leading >> 32) as u32);
+            slot.cast::<u64>().add(1).cast::<[u64; 7]>().write(others);
             // A ring in device memory is write-combined, and an ordinary release does not order such stores.
             #[cfg(target_arch = "x86_64")]
             std::arch::x86_64::_mm_sfence();
             self.queue().write_dispatch_id.store(end, Ordering::Release);
-            AtomicU32::from_ptr(slot.cast()).store(first.words()[0] as u32, Ordering::Release);
+            AtomicU32::from_ptr(slot.cast()).store(leading as u32, Ordering::Release);
             (hsa.api.hsa_signal_store_screlease)(self.doorbell(), end as i64 - 1);
         }
+        // The very next slot is being watched.
+        crate::prefetch::for_writing(self.slot(end + 2));
     }
 
     /// Does for a marker packet what the runtime would do on submitting it here.

@@ -66,6 +66,11 @@ impl Signal {
         self.memory().value.store(value, Ordering::Release);
     }
 
+    /// Makes an [`arm`](Self::arm) that follows soon cheaper.
+    pub fn prefetch(&self) {
+        crate::prefetch::for_writing(self.memory());
+    }
+
     /// The stamps of the last packet that completed it, on the GPU's own clock.
     pub fn gpu_ticks(&self) -> Times {
         let memory = self.memory();
