@@ -49,6 +49,7 @@ pub(crate) struct Blob(u32, u32, Vec<u32>);
 pub(crate) struct TailWriter {
     effort: Effort,
     context: CCtx<'static>,
+    is_noise: bool,
     raw: Vec<u8>,
     column_lens: Vec<u32>,
     table_ends: Vec<usize>,
@@ -61,7 +62,7 @@ impl TailWriter {
         let mut context = CCtx::create();
         context.set_parameter(CParameter::CompressionLevel(effort.level())).map_err(zstd_error)?;
         let (raw, column_lens, table_ends, blobs, bytes) = Default::default();
-        Ok(Self { effort, context, raw, column_lens, table_ends, blobs, bytes })
+        Ok(Self { effort, context, is_noise: false, raw, column_lens, table_ends, blobs, bytes })
     }
 
     pub fn clear(&mut self) {
@@ -72,12 +73,19 @@ impl TailWriter {
         self.bytes.clear();
     }
 
-    pub fn add(&mut self, values: &[u64], encode: fn(&[u64], &mut Vec<u8>)) -> Result<(), Error> {
+    /// Says whether the columns to come are worth searching for repeats. In noise a search finds short matches all
+    /// over, which take most of the time and save nothing.
+    pub fn expect_repeats(&mut self, repeats: bool) {
+        self.is_noise = !repeats && self.effort == Effort::Fast;
+    }
+
+    /// Adds the column of `count` values that `encode` appends.
+    pub fn add(&mut self, count: usize, encode: impl FnOnce(&mut Vec<u8>)) -> Result<(), Error> {
         let start = self.raw.len();
-        encode(values, &mut self.raw);
+        encode(&mut self.raw);
         self.column_lens.push((self.raw.len() - start) as u32);
-        if values.len() >= OWN_TABLE_LEN {
-            self.table_ends.extend((start + column::PREFIX..=self.raw.len()).step_by(values.len()).skip(1));
+        if count >= OWN_TABLE_LEN {
+            self.table_ends.extend((start + column::PREFIX..=self.raw.len()).step_by(count).skip(1));
         }
         if self.raw.len() >= self.effort.blob_len() { self.close_blob() } else { Ok(()) }
     }
@@ -88,6 +96,8 @@ impl TailWriter {
         }
         let start = self.bytes.len();
         self.bytes.reserve(zstd_safe::compress_bound(self.raw.len()) + 16 * self.table_ends.len());
+        // The smallest table of matches that zstd has, or its default.
+        self.context.set_parameter(CParameter::HashLog(if self.is_noise { 6 } else { 0 })).map_err(zstd_error)?;
         self.context.set_pledged_src_size(Some(self.raw.len() as u64)).map_err(zstd_error)?;
         self.table_ends.retain(|&end| end < self.raw.len());
         let pieces = self.table_ends.drain(..).map(|end| (end, ZSTD_EndDirective::ZSTD_e_flush));

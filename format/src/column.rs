@@ -7,6 +7,8 @@ use crate::Error;
 
 const PLAIN: u8 = 0;
 const DIFFERENCES: u8 = 1;
+/// The last plane is folded in half: each byte has four bits of a value of the first half, and of one of the second.
+const FOLDED: u8 = 2;
 
 /// Bytes before the first plane: the transform and the number of planes.
 pub(crate) const PREFIX: usize = 2;
@@ -30,24 +32,66 @@ pub(crate) fn encode_shortest(values: &[u64], out: &mut Vec<u8>) {
     }
 }
 
-fn encode_planes(transform: u8, values: &[u64], out: &mut Vec<u8>) {
-    let used = values.iter().fold(0, |bits, value| bits | value);
-    let planes = (64 - used.leading_zeros()).div_ceil(8);
-    out.extend([transform, planes as u8]);
-    for shift in (0..planes).map(|plane| plane * 8) {
-        out.extend(values.iter().map(|value| (value >> shift) as u8));
+/// Appends rows of `cells`, each less its row's base. No difference is above `widest`.
+///
+/// A plane of noise with few distinct bytes is the slowest for zstd, so `is_noise` has it folded where it can be.
+pub(crate) fn encode_excess(
+    cells: &[u64],
+    bases: &[u64],
+    widest: u64,
+    is_noise: bool,
+    scratch: &mut Vec<u32>,
+    out: &mut Vec<u8>,
+) {
+    let rows = cells.chunks_exact(cells.len() / bases.len()).zip(bases);
+    if widest > u32::MAX.into() {
+        return encode(&rows.flat_map(|(row, base)| row.iter().map(move |cell| cell - base)).collect::<Vec<_>>(), out);
     }
+    // Narrow values split into planes several times as fast.
+    scratch.clear();
+    rows.for_each(|(row, &base)| scratch.extend(row.iter().map(|cell| cell.wrapping_sub(base) as u32)));
+    let folds = is_noise && widest.checked_ilog2().is_some_and(|highest_bit| highest_bit % 8 < 4);
+    let mut shifts = begin(if folds { FOLDED } else { PLAIN }, widest, out);
+    let folded = folds.then(|| shifts.next_back()).flatten();
+    for shift in shifts {
+        out.extend(scratch.iter().map(|value| value.wrapping_shr(shift) as u8));
+    }
+    if let Some(shift) = folded {
+        scratch.resize(scratch.len().next_multiple_of(2), 0);
+        let (first, second) = scratch.split_at(scratch.len() / 2);
+        out.extend(first.iter().zip(second).map(|(a, b)| (a.wrapping_shr(shift) | b.wrapping_shr(shift) << 4) as u8));
+    }
+}
+
+fn encode_planes(transform: u8, values: &[u64], out: &mut Vec<u8>) {
+    for shift in begin(transform, values.iter().fold(0, |bits, value| bits | value), out) {
+        out.extend(values.iter().map(|value| value.wrapping_shr(shift) as u8));
+    }
+}
+
+/// Appends the prefix of a column whose values are no longer than `widest`, and returns each plane's shift.
+fn begin(transform: u8, widest: u64, out: &mut Vec<u8>) -> impl DoubleEndedIterator<Item = u32> + use<> {
+    let planes = (64 - widest.leading_zeros()).div_ceil(8);
+    out.extend([transform, planes as u8]);
+    (0..planes).map(|plane| plane * 8)
 }
 
 /// Decodes a column of `count` values.
 pub(crate) fn decode(bytes: &[u8], count: usize) -> Result<Vec<u64>, Error> {
-    let (transform, planes) = match bytes {
+    let unfolded: Vec<u8>;
+    let (transform, planes, last) = match bytes {
+        [FOLDED, width @ 1..=8, planes @ ..] if planes.len() + count / 2 == count * *width as usize => {
+            let (whole, folded) = planes.split_at(planes.len() - count.div_ceil(2));
+            let (first, second) = (folded.iter().map(|byte| byte & 15), folded.iter().map(|byte| byte >> 4));
+            unfolded = first.chain(second).collect();
+            (PLAIN, whole, &unfolded[..count])
+        }
         [transform @ (PLAIN | DIFFERENCES), width @ 0..=8, planes @ ..] if planes.len() == count * *width as usize => {
-            (*transform, planes)
+            (*transform, planes, &[][..])
         }
         _ => return Err(Error::damaged(format_args!("a column of {} bytes cannot hold {count} values", bytes.len()))),
     };
-    let planes: Vec<&[u8]> = planes.chunks_exact(count.max(1)).collect();
+    let planes: Vec<&[u8]> = [planes, last].into_iter().flat_map(|some| some.chunks_exact(count.max(1))).collect();
     let mut values: Vec<u64> = match planes[..] {
         [] => vec![0; count],
         [low] => low.iter().map(|&low| low.into()).collect(),

@@ -43,13 +43,52 @@ pub(crate) fn batch_values(layout: &Layout, rows: usize) -> Option<usize> {
     layout.counters.iter().try_fold(0, add)
 }
 
+/// What one pass over a counter's values finds.
+struct Sums {
+    totals: Vec<u64>,
+    bases: Vec<u64>,
+    /// The most that any cell exceeds its row's base by.
+    widest: u64,
+}
+
+impl Sums {
+    fn of(values: &Values, cells: usize) -> Self {
+        let (rows, mut widest) = (values.len() / cells, 0);
+        let (totals, bases) = match values {
+            Values::Counts(counts) => (counts.chunks_exact(cells))
+                .map(|row| {
+                    let add = |(total, least, most): (u64, u64, u64), &count| {
+                        (total.wrapping_add(count), least.min(count), most.max(count))
+                    };
+                    let (total, least, most) = row.iter().fold((0, u64::MAX, 0), add);
+                    widest = widest.max(most - least);
+                    (total, least)
+                })
+                .unzip(),
+            Values::Reals(reals) => {
+                (reals.chunks_exact(cells).map(|row| row.iter().sum::<f64>().to_bits()).collect(), vec![0; rows])
+            }
+        };
+        Self { totals, bases, widest }
+    }
+
+    /// Instruction counts come back exactly with each launch of a kernel; cycles and cache hits never do.
+    fn has_repeats(&self) -> bool {
+        let mut distinct = self.totals[..self.totals.len().min(512)].to_vec();
+        let sampled = distinct.len();
+        distinct.sort_unstable();
+        distinct.dedup();
+        distinct.len() * 4 < sampled * 3
+    }
+}
+
 /// Writes the columns of all counters, and returns the positions of those that hold floating-point values.
 pub(crate) fn write(
     tail: &mut TailWriter,
     layout: &Layout,
     values: &[Values],
     rows: usize,
-    scratch: &mut Vec<u64>,
+    scratch: &mut Vec<u32>,
 ) -> Result<Vec<u32>, Error> {
     if values.len() != layout.counters.len() {
         return Err(Error::Invalid(format!("{} counters for a layout of {}", values.len(), layout.counters.len())));
@@ -57,37 +96,32 @@ pub(crate) fn write(
     if batch_values(layout, rows).is_none() {
         return Err(Error::Invalid(format!("{rows} rows of these counters are more than one batch may hold")));
     }
+    let mut grids = Vec::new();
     for (counter, values) in layout.counters.iter().zip(values) {
         if value_count(counter, rows) != Some(values.len()) {
             return Err(Error::Invalid(format!("{} values of {} for {rows} rows", values.len(), counter.name)));
         }
-        scratch.clear();
-        match values {
-            Values::Counts(counts) => scratch.extend(
-                counts.chunks_exact(counter.cells()).map(|row| row.iter().fold(0u64, |sum, &n| sum.wrapping_add(n))),
-            ),
-            Values::Reals(reals) => {
-                scratch.extend(reals.chunks_exact(counter.cells()).map(|row| row.iter().sum::<f64>().to_bits()));
-            }
-        }
-        tail.add(scratch, column::encode)?;
+        let sums = Sums::of(values, counter.cells());
+        tail.add(rows, |out| column::encode(&sums.totals, out))?;
+        grids.extend((counter.cells() > 1).then_some((values, sums)));
     }
     tail.close_blob()?;
-    for (counter, values) in layout.counters.iter().zip(values).filter(|(counter, _)| counter.cells() > 1) {
-        scratch.clear();
-        let mut bases = vec![0; rows];
+    for (values, sums) in grids {
+        tail.add(rows, |out| column::encode(&sums.bases, out))?;
         match values {
             Values::Counts(counts) => {
-                for (row, base) in counts.chunks_exact(counter.cells()).zip(&mut bases) {
-                    let smallest = row.iter().fold(u64::MAX, |smallest, &count| smallest.min(count));
-                    scratch.extend(row.iter().map(|count| count.wrapping_sub(smallest)));
-                    *base = smallest;
-                }
+                let is_noise = !sums.has_repeats();
+                tail.expect_repeats(!is_noise);
+                tail.add(counts.len(), |out| {
+                    column::encode_excess(counts, &sums.bases, sums.widest, is_noise, scratch, out)
+                })?;
+                tail.expect_repeats(true);
             }
-            Values::Reals(reals) => scratch.extend(reals.iter().map(|real| real.to_bits())),
+            Values::Reals(reals) => {
+                let bits: Vec<u64> = reals.iter().map(|real| real.to_bits()).collect();
+                tail.add(bits.len(), |out| column::encode(&bits, out))?;
+            }
         }
-        tail.add(&bases, column::encode)?;
-        tail.add(scratch, column::encode)?;
     }
     Ok((0..).zip(values).filter(|(_, values)| matches!(values, Values::Reals(_))).map(|(index, _)| index).collect())
 }

@@ -1,6 +1,6 @@
 //! Kernel dispatches, and how they turn into columns.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use crate::column::{Columns, add_difference, difference, from_option, to_option};
 use crate::{DispatchId, Error, KernelId, QueueId, RangeId, Source, TextId, ThreadId};
@@ -212,7 +212,7 @@ impl Dispatches {
         }
         columns.get("lds", &mut launches, |launch, bytes| launch.lds_bytes = to_option(bytes));
         columns.get("scratch", &mut launches, |launch, bytes| launch.scratch_bytes = to_option(bytes));
-        Ok(Self { source, launches, rows, positions: HashMap::new() })
+        Ok(Self { source, launches, rows, positions: HashMap::default() })
     }
 }
 

@@ -21,7 +21,7 @@ pub struct Writer<W> {
     out: W,
     effort: Effort,
     tail: TailWriter,
-    scratch: Vec<u64>,
+    scratch: Vec<u32>,
     layouts: BTreeMap<LayoutId, Layout>,
 }
 
@@ -124,7 +124,7 @@ impl<W: Write> Writer<W> {
         head.rows = rows as u32;
         self.tail.clear();
         for (name, values) in columns.0 {
-            self.tail.add(&values, column::encode_shortest)?;
+            self.tail.add(values.len(), |out| column::encode_shortest(&values, out))?;
             head.columns.push((name, values.len() as u32));
         }
         self.tail.close_blob()?;

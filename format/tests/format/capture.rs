@@ -161,3 +161,21 @@ fn kernel_names_lose_their_suffixes_and_plain_ones_stay_plain() {
         assert_eq!(Kernel::new(symbol).name(), name);
     }
 }
+
+#[test]
+fn noise_of_every_width_comes_back_as_it_was() {
+    let (mut random, mut facts) = (fastrand::Rng::with_seed(5), Metadata::default());
+    facts.layouts.insert(LayoutId(0), Layout::new(0, vec![Counter::new("NOISE", vec![(Dimension::Se, 7)])]));
+    for (bits, rows) in (1..=40).flat_map(|bits| [(bits, 1), (bits, 700), (bits, 701)]) {
+        let counts = Values::Counts((0..7 * rows as u64).map(|at| (at / 7) << 41 | random.u64(..1 << bits)).collect());
+        let mut writer = Writer::new(Vec::new(), Effort::Fast).unwrap();
+        writer.metadata(&facts).unwrap();
+        let batch = dispatches(&vec![Default::default(); rows], Some(LayoutId(0)));
+        writer.dispatches(&batch, std::slice::from_ref(&counts)).unwrap();
+        let capture = Capture::from_bytes(writer.finish(End::default()).unwrap()).unwrap();
+        assert!(
+            capture.counters(&capture.dispatch_chunks()[0]).cells(0).unwrap() == counts,
+            "{rows} rows of {bits} bits"
+        );
+    }
+}

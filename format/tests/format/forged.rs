@@ -57,6 +57,13 @@ fn unknown_chunks_fields_and_columns_are_passed_over() {
 }
 
 #[test]
+fn a_folded_plane_has_two_values_in_each_byte() {
+    let capture = open(&[dispatches(3, &["id"], &[2, 2, 1, 2, 3, 0xca, 0x0b], vec![7])]);
+    let rows = capture.dispatches(&capture.dispatch_chunks()[0]).unwrap().rows;
+    assert_eq!(rows.iter().map(|row| row.id.0).collect::<Vec<_>>(), [0xa01, 0xb02, 0xc03]);
+}
+
+#[test]
 fn a_later_version_is_refused_by_name() {
     assert!(matches!(Capture::from_bytes(header(2)), Err(Error::TooNew(2))));
 }
