@@ -1,6 +1,6 @@
 //! What `rcap run` costs the program: CPU time per dispatch on the submitting thread, and time to start.
 //!
-//! `cargo xtask bench capture_cost`
+//! `cargo xtask bench capture_cost [-- FOLDER]`, where the folder has the `counter_defs.yaml` of a ROCm installation.
 //!
 //! These are host costs, on the real ROCm over the simulated GPU. They say nothing of what counting costs a GPU.
 
@@ -76,14 +76,19 @@ fn start_up() {
     let mut alone = bed.command(bed.program("launches"));
     alone.arg("1");
     let [timing, overview] = ["timing", "overview"].map(|set| bed.record_command(["--set", set], "launches", ["1"]));
-    let mut cases = [("alone", alone), ("rcap, timing", timing), ("rcap, overview", overview)]
-        .map(|(name, command)| (name, command, Vec::new()));
+    let mut cases = vec![("alone", alone), ("rcap, timing", timing), ("rcap, overview", overview)];
+    if let Some(folder) = std::env::args_os().nth(1) {
+        let mut with_rocm = bed.record_command(["--set", "overview"], "launches", ["1"]);
+        with_rocm.env("ROCPROFILER_METRICS_PATH", std::path::absolute(folder).expect("the folder has a path"));
+        cases.push(("the same, with ROCm's definitions", with_rocm));
+    }
+    let mut cases: Vec<_> = cases.into_iter().map(|(name, command)| (name, command, Vec::new())).collect();
     for _ in 0..STARTS {
         cases.iter_mut().for_each(|(_, command, times)| times.push(time(command)));
     }
     println!("A HIP program with one launch, start to exit, median of {STARTS} (target: 50 ms added)");
-    let medians =
-        cases.map(|(name, _, times)| (name, [0, 1].map(|kind| median(times.iter().map(|time| time[kind]).collect()))));
+    let of_case = |times: &[[f64; 2]]| [0, 1].map(|kind| median(times.iter().map(|time| time[kind]).collect()));
+    let medians: Vec<_> = cases.iter().map(|(name, _, times)| (name, of_case(times))).collect();
     let [base_wall, base_cpu] = medians[0].1;
     for (name, [wall, cpu]) in medians {
         println!("  {name:36} wall {wall:5.0} ms {:+5.0}   CPU {cpu:5.0} ms {:+5.0}", wall - base_wall, cpu - base_cpu);

@@ -1,3 +1,5 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = rcap_fuzz::import::run(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    rcap_fuzz::import::run(input);
+});
