@@ -78,6 +78,7 @@ impl Flight {
     ///
     /// A barrier can complete the program's signal only in a queue that runs one kernel at a time: where kernels
     /// overlap it would wait for earlier ones and hold up later ones.
+    #[inline(always)]
     pub fn launch(
         ticket: Ticket,
         kernel: Packet,
@@ -89,8 +90,7 @@ impl Flight {
         let (own, program_signal) = (signal.handle(), kernel.completion_signal);
         let kernel = kernel.with_completion(own);
         let fenced = Packet::BARRIER | Packet::SYSTEM_FENCES;
-        let before = out.len();
-        match (ticket.treatment, gates.set) {
+        let countdown = match (ticket.treatment, gates.set) {
             (Treatment::Counted(_), set) => {
                 // The turn is asked for when the GPU gets here. Granting turns in the order of submission would
                 // deadlock where an earlier packet waits for another queue.
@@ -101,14 +101,22 @@ impl Flight {
                     set.iter().flat_map(|set| [set.read, set.stop]).map(|packet| packet.with_flags(Packet::BARRIER)),
                 );
                 out.push(Packet::barrier(fenced, NONE, gates.done));
+                2
             }
             (Treatment::Shared, _) => {
-                out.extend([Packet::barrier(0, NONE, own), Packet::barrier(0, gates.shared, own), kernel])
+                out.extend([Packet::barrier(0, NONE, own), Packet::barrier(0, gates.shared, own), kernel]);
+                3
             }
-            (Treatment::Free, _) => out.extend([Packet::barrier(kernel.header & Packet::BARRIER, NONE, own), kernel]),
-            _ => out.push(kernel),
-        }
-        signal.arm(out[before..].iter().filter(|packet| packet.completion_signal == own).count() as i64);
+            (Treatment::Free, _) => {
+                out.extend([Packet::barrier(kernel.header & Packet::BARRIER, NONE, own), kernel]);
+                2
+            }
+            _ => {
+                out.push(kernel);
+                1
+            }
+        };
+        signal.arm(countdown);
 
         let host_completes = program_signal != NONE && overlaps && !matches!(ticket.treatment, Treatment::Counted(_));
         if program_signal != NONE && !host_completes && !ticket.holds_queue {

@@ -89,7 +89,10 @@ impl Queue {
                 }
                 PacketKind::Marker | PacketKind::Other => None,
             };
-            state.backlog.push_back((*packet, ticket));
+            // A batch is looked at whole first, since any of its kernels may be one that overlaps.
+            if packets.len() > 1 || !state.backlog.is_empty() || !self.place(&mut state, packet, ticket) {
+                state.backlog.push_back((*packet, ticket));
+            }
         }
         self.feed(&mut state);
         let needs_worker =
@@ -143,55 +146,67 @@ impl Queue {
         Some(ticket)
     }
 
-    /// Moves as much of the backlog to the GPU as fits.
+    /// Moves as much of the backlog to the GPU as fits, after whatever is outgoing.
     fn feed(&self, state: &mut State) {
-        let Some(&hardware) = self.hardware.get().filter(|_| !state.backlog.is_empty()) else { return };
-        let (hsa, link) = (&self.runtime.hsa, self.runtime.link);
-        while let Some(&(packet, ticket)) = state.backlog.front() {
-            let needed = state.outgoing.len() as u64 + flight::MAX_PACKETS;
-            if needed > hardware.room(state.read_index) {
-                state.read_index = hardware.read_index();
-            }
-            if needed > hardware.room(state.read_index)
-                || (ticket.is_some() && state.flights.len() >= MAX_FLIGHTS)
-                || state.held_by.is_some()
-                // Once recording has stopped packets pass no gate, but the last replay still needs the GPU alone.
-                || (link.is_stopped() && self.gpu.counting().is_some_and(Counting::is_replaying))
-            {
-                break;
-            }
+        while let Some(&(packet, ticket)) = state.backlog.front()
+            && self.place(state, &packet, ticket)
+        {
             state.backlog.pop_front();
-            if packet.kind() == PacketKind::Marker {
-                hardware.submit(hsa, &state.outgoing);
-                state.outgoing.clear();
-                // SAFETY: another tool, in front of us, submitted it.
-                unsafe { hardware.call_marker(&packet) };
-                continue;
-            }
-            let signal = ticket.filter(|_| !link.is_stopped()).and_then(|_| {
-                let signal = state.spare_signals.pop().map_or_else(|| Signal::new(hsa, 1), Ok);
-                signal.map_err(|error| link.give_up(error.to_string())).ok()
-            });
-            let Some((ticket, signal)) = ticket.zip(signal) else {
-                state.holders -= usize::from(ticket.is_some_and(|ticket| ticket.holds_queue));
-                self.runtime.program_signals.reused(packet.completion_signal);
-                state.outgoing.push(packet);
-                continue;
-            };
-            self.runtime.program_signals.replaced(packet.completion_signal, signal.handle());
-            state.held_by = ticket.holds_queue.then_some(packet);
-            let counting = self.gpu.counting();
-            let gates = Gates {
-                shared: counting.map_or(SignalHandle::NONE, |counting| counting.gate.handle()),
-                turn: self.turn.handle(),
-                done: self.done.handle(),
-                set: counting.and_then(|counting| counting.pass(ticket.treatment)).map(|pass| &pass.set),
-            };
-            state.flights.push_back(Flight::launch(ticket, packet, signal, gates, state.overlaps, &mut state.outgoing));
         }
-        hardware.submit(hsa, &state.outgoing);
-        state.outgoing.clear();
-        state.spare_signals.last().inspect(|signal| signal.prefetch());
+        if let Some(hardware) = self.hardware.get().filter(|_| !state.outgoing.is_empty()) {
+            hardware.submit(&self.runtime.hsa, &state.outgoing);
+            state.outgoing.clear();
+            state.spare_signals.last().inspect(|signal| signal.prefetch());
+        }
+    }
+
+    /// Turns the next packet into outgoing ones, unless it has to wait.
+    #[inline(always)]
+    fn place(&self, state: &mut State, packet: &Packet, ticket: Option<Ticket>) -> bool {
+        let Some(&hardware) = self.hardware.get() else { return false };
+        let (hsa, link) = (&self.runtime.hsa, self.runtime.link);
+        let needed = state.outgoing.len() as u64 + flight::MAX_PACKETS;
+        if needed > hardware.room(state.read_index) {
+            state.read_index = hardware.read_index();
+        }
+        if needed > hardware.room(state.read_index)
+            || (ticket.is_some() && state.flights.len() >= MAX_FLIGHTS)
+            || state.held_by.is_some()
+            // Once recording has stopped packets pass no gate, but the last replay still needs the GPU alone.
+            || (link.is_stopped() && self.gpu.counting().is_some_and(Counting::is_replaying))
+        {
+            return false;
+        }
+        if packet.kind() == PacketKind::Marker {
+            hardware.submit(hsa, &state.outgoing);
+            state.outgoing.clear();
+            // SAFETY: another tool, in front of us, submitted it.
+            unsafe { hardware.call_marker(packet) };
+            return true;
+        }
+        let signal = ticket.filter(|_| !link.is_stopped()).and_then(|_| {
+            let signal = state.spare_signals.pop().map_or_else(|| Signal::new(hsa, 1), Ok);
+            signal.map_err(|error| link.give_up(error.to_string())).ok()
+        });
+        let Some((ticket, signal)) = ticket.zip(signal) else {
+            state.holders -= usize::from(ticket.is_some_and(|ticket| ticket.holds_queue));
+            self.runtime.program_signals.reused(packet.completion_signal);
+            state.outgoing.push(*packet);
+            return true;
+        };
+        self.runtime.program_signals.replaced(packet.completion_signal, signal.handle());
+        if ticket.holds_queue {
+            state.held_by = Some(*packet);
+        }
+        let counting = self.gpu.counting();
+        let gates = Gates {
+            shared: counting.map_or(SignalHandle::NONE, |counting| counting.gate.handle()),
+            turn: self.turn.handle(),
+            done: self.done.handle(),
+            set: counting.and_then(|counting| counting.pass(ticket.treatment)).map(|pass| &pass.set),
+        };
+        state.flights.push_back(Flight::launch(ticket, *packet, signal, gates, state.overlaps, &mut state.outgoing));
+        true
     }
 
     /// Collects what has finished, feeds the backlog in, and adds to `survey` what is waiting and running.
