@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::path::Path;
 
+use rcap_analyze::{Dataset, Options};
 use rcap_expr::Definitions;
 use rcap_format::*;
 
@@ -110,4 +111,37 @@ impl Recipe<'_> {
         }
         Ok(())
     }
+}
+
+/// What a cell of a recording's counters costs in a capture, for comparison with the made-up ones.
+pub fn bits_per_cell(input: &Path) -> anyhow::Result<Option<f64>> {
+    let (mut bytes, mut cells) = (0, 0);
+    for input in Dataset::open(&[input], &Options::default())?.inputs() {
+        let capture = input.capture();
+        for chunk in capture.dispatch_chunks() {
+            let (mut reader, mut batch) = (capture.counters(chunk), capture.dispatches(chunk)?);
+            let (mut counters, mut values) = (Vec::new(), Vec::new());
+            for (at, counter) in reader.counters().iter().enumerate().filter(|(_, counter)| counter.cells() > 1) {
+                // Counters that are always zero cost nothing, and would flatter the figure.
+                if let Values::Counts(counts) = reader.cells(at)?
+                    && counts.iter().any(|&count| count > 0)
+                {
+                    cells += counts.len();
+                    counters.push(counter.clone());
+                    values.push(Values::Counts(counts));
+                }
+            }
+            batch.source.layout = Some(LayoutId(0));
+            bytes += stored_len(&batch, counters, &values)? - stored_len(&batch, Vec::new(), &[])?;
+        }
+    }
+    Ok((cells > 0).then(|| 8.0 * bytes as f64 / cells as f64))
+}
+
+fn stored_len(batch: &Dispatches, counters: Vec<Counter>, values: &[Values]) -> anyhow::Result<usize> {
+    let (mut writer, mut facts) = (Writer::new(Vec::new(), Effort::Fast)?, Metadata::default());
+    facts.layouts.insert(LayoutId(0), Layout::new(0, counters));
+    writer.metadata(&facts)?;
+    writer.dispatches(batch, values)?;
+    Ok(writer.finish(End::default())?.len())
 }

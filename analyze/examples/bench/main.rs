@@ -4,7 +4,7 @@
 //!
 //! The parts are `metrics`, `selective` and `scaling`. The targets are stated for a million dispatches, which take
 //! 2 GB of temporary space; the default is a tenth of that. `--keep` leaves the captures for a profiler.
-//! Given inputs, it measures their summaries instead.
+//! Given inputs, it measures their summaries instead, and how hard their counts are to compress.
 
 mod data;
 mod job;
@@ -62,6 +62,7 @@ fn one_in_a_hundred(folder: &Path, dispatches: usize) -> anyhow::Result<()> {
         (0..100).map(|at| Counter::new(format!("C{at}"), vec![(Dimension::Xcc, 8), (Dimension::Se, 4)])).collect();
     Recipe { counters: &counters, dispatches, kernels: 50, ranks: 1, passes: 1 }.write(folder)?;
     println!("One counter in a hundred, by kernel, over {dispatches} dispatches of 3200 values");
+    show("baseline: no counter at all", measure("formulas", folder, "duration_ns", 0)?);
     for (what, spell) in [("every cell", "reduce(C#,max)"), ("totals only", "C#")] {
         let names =
             |count: usize| (0..count).map(|at| spell.replace('#', &at.to_string())).collect::<Vec<_>>().join(";");
@@ -114,6 +115,9 @@ fn main() -> anyhow::Result<()> {
     }
     for input in &inputs {
         println!("{}", input.display());
+        if let Some(bits) = data::bits_per_cell(input)? {
+            println!("  its counters with a value per unit take {bits:.1} bits each, stored as the recorder would");
+        }
         show("baseline: reading the files", measure("read", input, "", 1)?);
         show("summary", measure("summary", input, "", 0)?);
     }
