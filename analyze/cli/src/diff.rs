@@ -52,7 +52,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let output = args.output.open(&[args.before.clone(), args.after.clone()])?;
     let open = |path: &PathBuf, side: &'static str| {
         let opened = Opened::new(std::slice::from_ref(path), &args.common, &args.metrics);
-        opened.map(|opened| opened.labelled(side))
+        opened?.labelled(side).beyond_statistics()
     };
     let before = open(&args.before, "before")?;
     before.end_progress();

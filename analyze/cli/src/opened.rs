@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use rcap_analyze::{Dataset, Message, Progress};
+use rcap_analyze::{Dataset, Input, Message, Progress};
 use rcap_viewers::terminal;
 
 use crate::flags::{Common, MetricFlags};
@@ -35,6 +35,21 @@ impl Opened {
         let dataset = Dataset::open(inputs, &common.options(metrics))?;
         progress.get_or_init(|| dataset.progress());
         Ok(Self { dataset, meter, shown: Vec::new(), label: None })
+    }
+
+    /// Refuses inputs that have AMD's statistics and nothing more.
+    pub fn beyond_statistics(self) -> anyhow::Result<Self> {
+        let is_bare = |input: &Input| {
+            let capture = input.capture();
+            capture.dispatch_chunks().is_empty() && !capture.metadata().statistics.is_empty()
+        };
+        match self.inputs() {
+            [first, ..] if self.inputs().iter().all(is_bare) => anyhow::bail!(
+                "{}: expected dispatches, found only totals per name; give the trace that they were made from",
+                first.path().display()
+            ),
+            _ => Ok(self),
+        }
     }
 
     /// Says in each message which of several data sets it is about.

@@ -41,7 +41,7 @@ pub fn options(metrics: &MetricFlags) -> report::Options {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let mut file = OutputFile::create(&args.output, &args.inputs)?;
-    let dataset = Opened::new(&args.inputs, &args.common, &args.metrics)?;
+    let dataset = Opened::new(&args.inputs, &args.common, &args.metrics)?.beyond_statistics()?;
     report::write(&dataset, &options(&args.metrics), &mut file)?;
     file.commit()?;
     drop(dataset);

@@ -39,6 +39,11 @@ impl Kind {
             _ if start.starts_with(&rcap_format::MAGIC) => {
                 return Err(Error::new(path, "this is a capture already, and needs no importing"));
             }
+            _ if first_line.trim_ascii() == b"Dispatch_ID,Kernel_Name" => {
+                let cause = "expected times, sizes or counters; found only the header that rocprof-compute writes \
+                    when its filters match no dispatch";
+                return Err(Error::at(path, 1, cause));
+            }
             _ if is_json => "JSON without the key `rocprofiler-sdk-tool`".to_owned(),
             [b'P', b'K', 3, 4, ..] => "a zip archive or a workbook: unpack it, or save it as CSV".to_owned(),
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0xfd, b'7', b'z', ..] | [b'B', b'Z', b'h', ..] => {

@@ -87,6 +87,9 @@ fn statistics_alone_rank_the_kernels_and_claim_no_more() {
         "hip_api,9,10000,, kernel,1,400,400, kernel,1,1000,1000,"
     );
     folder.csv("table . --by kernel").warns("totals per name and no dispatches");
+    for command in ["diff . .", "report . -o report.html"] {
+        folder.refuses(command, "expected dispatches, found only totals per name");
+    }
 }
 
 #[test]

@@ -15,6 +15,9 @@ const USEFUL_DIGITS: usize = 14;
 /// This many long timestamps do not all end in 0 by chance.
 const TELLING_COUNT: u64 = 6;
 
+/// Unless they come from a clock with this step, as on an MI100 or MI200: then all have one last digit, whichever it is.
+const TICK_NS: u64 = 40;
+
 /// Reads a table's start and end columns, and finds out whether they were rounded.
 #[derive(Default)]
 pub struct Times {
@@ -25,6 +28,7 @@ pub struct Times {
     most_digits: usize,
     long_count: u64,
     saw_last_digit: bool,
+    saw_part_of_tick: bool,
     first_reversed_line: Option<u64>,
 }
 
@@ -47,6 +51,7 @@ impl Times {
             self.first_reversed_line.get_or_insert(sheet.line());
             return Ok(None);
         }
+        self.saw_part_of_tick |= !(end.0 - start.0).is_multiple_of(TICK_NS);
         Ok(interval(start.0, end.0).map(|time| (time, (end.0 - start.0) as f64 + end.1 - start.1)))
     }
 
@@ -96,7 +101,7 @@ impl Times {
             return;
         }
         let is_abbreviated = self.abbreviated.is_some() && self.most_digits <= SPREADSHEET_DIGITS;
-        if is_abbreviated || self.long_count >= TELLING_COUNT && !self.saw_last_digit {
+        if is_abbreviated || self.long_count >= TELLING_COUNT && !self.saw_last_digit && self.saw_part_of_tick {
             recording.warn(format_args!(
                 "timestamps seem rounded to {SPREADSHEET_DIGITS} digits, which a spreadsheet does on saving; \
                  durations may be off by 10 to 100 ns"

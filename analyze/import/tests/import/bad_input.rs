@@ -15,7 +15,8 @@ fn a_bad_cell_is_named_with_its_line_and_column() {
 #[test]
 fn each_fault_has_its_own_message() {
     let (table, json) = (text("workload/pmc_perf.csv"), text("77_results.json"));
-    let cases: [(Vec<u8>, &str); 12] = [
+    let cases: [(Vec<u8>, &str); 13] = [
+        ("Dispatch_ID,Kernel_Name\n".into(), "when its filters match no dispatch"),
         ("".into(), "found an empty file"),
         ("a,b\x1b[2J\n1,2\n".into(), "and Dispatch_Id; found `a,b\u{fffd}[2J`"),
         ("{\"traceEvents\":[]}".into(), "found JSON without the key"),

@@ -106,3 +106,20 @@ fn a_dispatch_whose_rows_were_edited_apart_is_named() {
         "the rows of dispatch 2 differ in kernel or size",
     );
 }
+
+#[test]
+fn timestamps_that_end_in_zero_are_doubted_unless_a_coarse_clock_explains_it() {
+    let warnings = |duration: u64| {
+        let row = |id: u64| {
+            format!(
+                "{id},k,{0},{1}\n",
+                1_234_567_890_123_450 + 9_000 * id,
+                1_234_567_890_123_450 + 9_000 * id + duration
+            )
+        };
+        let table = format!("Index,KernelName,BeginNs,EndNs\n{}", (0..3).map(row).collect::<String>());
+        Folder::new().with("a.csv", table).run().warnings()
+    };
+    assert_eq!(warnings(1_920), "");
+    assert_says(&warnings(1_930), "rounded to 15 digits");
+}

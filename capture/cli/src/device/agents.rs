@@ -34,7 +34,13 @@ const COLUMNS: [&str; 16] = [
 /// How many of the columns the terminal shows.
 const SHOWN: usize = 13;
 
+const EXAMPLES: &str = "\
+Examples:
+  rcap agents                  each CPU and GPU, with the number that other commands know it by
+  rcap agents --format json    the same for a script";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// CSV and JSON always hold every property
     #[arg(long, default_value = "table")]

@@ -14,12 +14,16 @@ use crate::host;
 use findings::Findings;
 use trial::Trial;
 
-const STATUS: &str = "\
+const EXAMPLES: &str = "\
+Examples:
+  rcap doctor            check this host and all its GPUs
+  rcap doctor --gpu 2    leave the other GPUs alone, as when they are in use
+
 The exit status is 0 if every check passes, 1 if recordings would be wrong or impossible, and 2 if there are only
 warnings. The output names no host or user, and can be pasted into a bug report.";
 
 #[derive(clap::Args)]
-#[command(after_help = STATUS)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Test these GPUs only, numbered as `rcap agents` shows them
     #[arg(long, value_name = "N,...", value_delimiter = ',')]
