@@ -1,5 +1,6 @@
 //! What a file may make a reader do. Each amount is an allowance plus a multiple of the file's length, so that a small
-//! file cannot fill memory or take hours, and a large one is never too large. `docs/format.md` lists them.
+//! file cannot fill memory or take hours, and a large one is never too large. The writer pads a file
+//! that compresses too well, so all that it writes can be read. `docs/format.md` lists the amounts.
 
 use rmp::Marker;
 use rmp::decode::{self, Bytes};
@@ -9,51 +10,62 @@ use crate::Error;
 /// The most that one chunk's head may expand to.
 pub(crate) const MAX_HEAD_LEN: usize = 64 << 20;
 
-pub(crate) struct Budget {
+#[derive(Clone, Copy)]
+pub(crate) enum Resource {
     /// Bytes of expanded heads.
-    pub head_bytes: Amount,
+    Bytes,
     /// Numbers, strings, lists and maps in heads. An empty map is one byte, and can stand for a record of 200.
-    pub head_items: Amount,
-    pub rows: Amount,
+    Items,
+    Rows,
     /// Counter values.
-    pub values: Amount,
+    Values,
 }
 
-pub(crate) struct Amount {
-    left: u64,
-    what: &'static str,
-}
+/// For each resource: the allowance, what each byte of the file adds to it, and its name in messages.
+const RATES: [(u64, u64, &str); 4] = [
+    (MAX_HEAD_LEN as u64, 256, "expanded bytes"),
+    (1 << 20, 16, "facts"),
+    (1 << 22, 32, "rows"),
+    (1 << 28, 1 << 14, "counter values"),
+];
+
+/// What is left of each resource.
+pub(crate) struct Budget([u64; 4]);
 
 impl Budget {
     pub fn of_file(len: u64) -> Self {
-        let amount = |allowance: u64, per_byte, what| Amount {
-            left: len.saturating_mul(per_byte).saturating_add(allowance),
-            what,
-        };
-        Self {
-            head_bytes: amount(MAX_HEAD_LEN as u64, 256, "expanded bytes"),
-            head_items: amount(1 << 20, 16, "facts"),
-            rows: amount(1 << 22, 32, "rows"),
-            values: amount(1 << 28, 1 << 14, "counter values"),
-        }
+        let mut budget = Self(RATES.map(|(allowance, ..)| allowance));
+        budget.earn(len);
+        budget
     }
 
     /// For one head of at most `len` bytes.
     pub fn of_head(len: usize) -> Self {
         let mut budget = Self::of_file(0);
-        budget.head_bytes.left = len as u64;
+        budget.0[Resource::Bytes as usize] = len as u64;
         budget
     }
-}
 
-impl Amount {
-    pub fn left(&self) -> u64 {
-        self.left
+    /// Takes in that the file has grown by `len` bytes.
+    pub fn earn(&mut self, len: u64) {
+        for (left, (_, per_byte, _)) in self.0.iter_mut().zip(RATES) {
+            *left = left.saturating_add(len.saturating_mul(per_byte));
+        }
     }
 
-    pub fn spend(&mut self, amount: u64) -> Result<(), Error> {
-        let too_many = || Error::damaged(format_args!("more {} than a file of this length can hold", self.what));
-        self.left = self.left.checked_sub(amount).ok_or_else(too_many)?;
+    pub fn left(&self, resource: Resource) -> u64 {
+        self.0[resource as usize]
+    }
+
+    /// The bytes by which the file would have to grow to afford `amount`.
+    pub fn shortfall(&self, resource: Resource, amount: u64) -> u64 {
+        amount.saturating_sub(self.left(resource)).div_ceil(RATES[resource as usize].1)
+    }
+
+    pub fn spend(&mut self, resource: Resource, amount: u64) -> Result<(), Error> {
+        let (_, _, name) = RATES[resource as usize];
+        let too_many = || Error::damaged(format_args!("more {name} than a file of this length can hold"));
+        self.0[resource as usize] = self.left(resource).checked_sub(amount).ok_or_else(too_many)?;
         Ok(())
     }
 }

@@ -17,6 +17,7 @@ pub(crate) const COPIES: Kind = *b"COPY";
 pub(crate) const ALLOCATIONS: Kind = *b"ALOC";
 pub(crate) const SAMPLES: Kind = *b"SAMP";
 pub(crate) const READINGS: Kind = *b"SENS";
+pub(crate) const PADDING: Kind = *b"PAD ";
 
 pub(crate) fn file_header(magic: [u8; 8]) -> Vec<u8> {
     with_checksum([&magic[..], &VERSION.to_le_bytes()].concat())

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 
 use crate::activity::Row;
 use crate::blob::{self, ReadAt, TailReader};
-use crate::budget::{self, Budget, MAX_HEAD_LEN};
+use crate::budget::{self, Budget, MAX_HEAD_LEN, Resource};
 use crate::column::Columns;
 use crate::frame::{self, FILE_HEADER_LEN, FRAME_LEN, Frame};
 use crate::{
@@ -203,7 +203,7 @@ impl Capture {
             | frame::SAMPLES
             | frame::READINGS => {
                 let chunk = Chunk::new(read_head(&*self.file, frame, bytes.start, budget)?, bytes, frame.tail_len)?;
-                budget.rows.spend(chunk.rows() as u64)?;
+                budget.spend(Resource::Rows, chunk.rows() as u64)?;
                 self.chunks.entry(frame.kind).or_default().push(chunk);
             }
             _ => {}
@@ -214,8 +214,10 @@ impl Capture {
     fn drop_chunks_with_bad_counters(&mut self, budget: &mut Budget) {
         for chunks in self.chunks.values_mut() {
             chunks.retain(|chunk| {
-                let fault =
-                    chunk.count_values(&self.metadata).and_then(|values| budget.values.spend(values as u64)).err();
+                let fault = chunk
+                    .count_values(&self.metadata)
+                    .and_then(|values| budget.spend(Resource::Values, values as u64))
+                    .err();
                 self.problems.extend(fault.as_ref().map(|error| damaged(chunk.bytes.clone(), error)));
                 fault.is_none()
             });
@@ -255,9 +257,9 @@ pub(crate) fn read_head<T: DeserializeOwned>(
     if crc32fast::hash(&stored) != frame.head_checksum {
         return Err(Error::damaged("wrong checksum"));
     }
-    let packed = blob::expand(&stored, budget.head_bytes.left().min(MAX_HEAD_LEN as u64) as usize)?;
-    budget.head_bytes.spend(packed.len() as u64)?;
-    budget.head_items.spend(budget::count_items(&packed))?;
+    let packed = blob::expand(&stored, budget.left(Resource::Bytes).min(MAX_HEAD_LEN as u64) as usize)?;
+    budget.spend(Resource::Bytes, packed.len() as u64)?;
+    budget.spend(Resource::Items, budget::count_items(&packed))?;
     let mut decoder = rmp_serde::Deserializer::from_read_ref(&packed);
     decoder.set_max_depth(32);
     T::deserialize(&mut decoder).map_err(Error::damaged)

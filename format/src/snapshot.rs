@@ -11,7 +11,7 @@ use std::sync::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::blob::ReadAt;
-use crate::budget::Budget;
+use crate::budget::{Budget, Resource};
 use crate::frame::{self, FILE_HEADER_LEN, FRAME_LEN, Frame};
 use crate::reader::read_head;
 use crate::writer::write_chunk;
@@ -192,7 +192,7 @@ impl Snapshot {
         let snapshot = Self { file, head, duration_ns: ending.duration_ns, pieces };
         snapshot.check_addresses().map_err(Error::damaged)?;
         // The code object is the one part that is held whole.
-        Budget::of_file(len).head_bytes.spend(snapshot.code_len())?;
+        Budget::of_file(len).spend(Resource::Bytes, snapshot.code_len())?;
         Ok(snapshot)
     }
 

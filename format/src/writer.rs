@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::activity::Row;
 use crate::blob::TailWriter;
-use crate::budget::MAX_HEAD_LEN;
+use crate::budget::{self, Budget, MAX_HEAD_LEN, Resource};
 use crate::chunk::Head;
 use crate::column::{self, Columns};
 use crate::frame::{self, Frame};
@@ -23,20 +23,29 @@ pub struct Writer<W> {
     tail: TailWriter,
     scratch: Vec<u32>,
     layouts: BTreeMap<LayoutId, Layout>,
+    /// What a reader would have left at the end of the file so far.
+    budget: Budget,
 }
 
 impl<W: Write> Writer<W> {
     /// Starts a capture in `out`, which needs no buffering.
     pub fn new(mut out: W, effort: Effort) -> Result<Self, Error> {
         out.write_all(&frame::file_header(crate::MAGIC))?;
-        Ok(Self { out, effort, tail: TailWriter::new(effort)?, scratch: Vec::new(), layouts: BTreeMap::new() })
+        Ok(Self {
+            out,
+            effort,
+            tail: TailWriter::new(effort)?,
+            scratch: Vec::new(),
+            layouts: BTreeMap::new(),
+            budget: Budget::of_file(0),
+        })
     }
 
     /// Stores an instalment of facts.
     pub fn metadata(&mut self, facts: &Metadata) -> Result<(), Error> {
         self.layouts.extend(facts.layouts.clone());
         self.tail.clear();
-        self.chunk(frame::METADATA, facts)
+        self.chunk(frame::METADATA, facts, 0, 0)
     }
 
     /// Stores dispatches, with one entry in `counters` for each counter of the batch's layout.
@@ -138,11 +147,28 @@ impl<W: Write> Writer<W> {
         head.reals = counters::write(&mut self.tail, layout, values, rows, &mut self.scratch)?;
         self.tail.close_blob()?;
         head.blobs = std::mem::take(&mut self.tail.blobs);
-        self.chunk(kind, &head)
+        self.chunk(kind, &head, rows, values.iter().map(Values::len).sum())
     }
 
-    fn chunk(&mut self, kind: frame::Kind, head: &impl Serialize) -> Result<(), Error> {
-        write_chunk(&mut self.out, kind, head, &self.tail.bytes, self.effort)
+    fn chunk(&mut self, kind: frame::Kind, head: &impl Serialize, rows: usize, values: usize) -> Result<(), Error> {
+        let packed = pack(head)?;
+        let start = chunk_start(kind, &packed, &self.tail.bytes, self.effort)?;
+        self.budget.earn((start.len() + self.tail.bytes.len()) as u64);
+        let costs = [
+            (Resource::Bytes, packed.len() as u64),
+            (Resource::Items, budget::count_items(&packed)),
+            (Resource::Rows, rows as u64),
+            (Resource::Values, values as u64),
+        ];
+        let shortfall =
+            costs.iter().fold(0, |most, &(resource, amount)| most.max(self.budget.shortfall(resource, amount)));
+        if shortfall > 0 {
+            write_chunk(&mut self.out, frame::PADDING, &(), &vec![0; shortfall as usize], self.effort)?;
+            self.budget.earn(shortfall);
+        }
+        costs.into_iter().try_for_each(|(resource, amount)| self.budget.spend(resource, amount))?;
+        self.out.write_all(&start)?;
+        Ok(self.out.write_all(&self.tail.bytes)?)
     }
 }
 
@@ -153,16 +179,24 @@ pub(crate) fn write_chunk(
     tail: &[u8],
     effort: Effort,
 ) -> Result<(), Error> {
-    let packed = rmp_serde::to_vec_named(head).map_err(io::Error::other)?;
+    out.write_all(&chunk_start(kind, &pack(head)?, tail, effort)?)?;
+    Ok(out.write_all(tail)?)
+}
+
+fn pack(head: &impl Serialize) -> Result<Vec<u8>, Error> {
+    Ok(rmp_serde::to_vec_named(head).map_err(io::Error::other)?)
+}
+
+/// All of a chunk that comes before its tail.
+fn chunk_start(kind: frame::Kind, packed: &[u8], tail: &[u8], effort: Effort) -> Result<Vec<u8>, Error> {
     let too_long = || Error::Invalid("the chunk is longer than the format allows".into());
     if packed.len() > MAX_HEAD_LEN {
         return Err(too_long());
     }
-    let head = zstd::bulk::compress(&packed, effort.level())?;
+    let head = zstd::bulk::compress(packed, effort.level())?;
     let tail_len = tail.len().try_into().map_err(|_| too_long())?;
     let frame = Frame { kind, head_len: head.len() as u32, tail_len, head_checksum: crc32fast::hash(&head) };
-    out.write_all(&[frame.to_bytes(), head].concat())?;
-    Ok(out.write_all(tail)?)
+    Ok([frame.to_bytes(), head].concat())
 }
 
 fn span(times: impl Iterator<Item = Interval>) -> Option<(u64, u64)> {

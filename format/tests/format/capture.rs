@@ -179,3 +179,16 @@ fn noise_of_every_width_comes_back_as_it_was() {
         );
     }
 }
+
+#[test]
+fn data_that_compress_like_a_bomb_still_come_back_whole() {
+    let mut writer = Writer::new(Vec::new(), Effort::Fast).unwrap();
+    let batch = dispatches(&vec![Default::default(); MAX_ROWS], None);
+    let mut notes = Metadata::default();
+    notes.notes = vec![Note::default(); 2 << 20];
+    (0..6).for_each(|_| writer.dispatches(&batch, &[]).unwrap());
+    writer.metadata(&notes).unwrap();
+    let capture = Capture::from_bytes(writer.finish(End::default()).unwrap()).unwrap();
+    assert_eq!((capture.problems(), capture.dispatch_chunks().len()), (&[][..], 6));
+    assert_eq!(capture.metadata().notes.len(), notes.notes.len());
+}

@@ -40,3 +40,13 @@ fn memory_outside_the_regions_is_refused() {
     let error = Snapshot::from_bytes(write(b"memory", 4096)).err().unwrap();
     assert!(error.to_string().contains("outside every region"), "{error}");
 }
+
+#[test]
+fn a_small_file_cannot_hold_a_huge_code_object() {
+    let mut head = Head::default();
+    head.code = 0x9000..0xa000;
+    let mut writer = Writer::new(Vec::new(), &head).unwrap();
+    writer.write(Part::Code, 0, &vec![0; 80 << 20]).unwrap();
+    let error = Snapshot::from_bytes(writer.finish(1).unwrap()).err().unwrap();
+    assert!(error.to_string().contains("more expanded bytes than a file of this length"), "{error}");
+}
