@@ -26,11 +26,7 @@ struct Line {
     waiting: VecDeque<Entry>,
 }
 
-pub(super) fn matcher<'a>(
-    dataset: &Dataset,
-    first: &Sequence,
-    later: &'a Sequence,
-) -> Matcher<impl Iterator<Item = Entry>> {
+pub(super) fn matcher(dataset: &Dataset, first: &Sequence, later: &Sequence) -> Matcher<impl Iterator<Item = Entry>> {
     // Some of AMD's files give only the product of a shape's extents.
     let is_flat =
         |run: &Sequence| run.kinds.keys().all(|k| k.grid[1..].iter().chain(&k.workgroup[1..]).all(|&n| n <= 1));
