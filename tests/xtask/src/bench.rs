@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use rcap_tests::workspace::{self, cargo, read};
 use serde_json::Value;
 use std::ffi::OsString;
+use std::process::Command;
 
 #[derive(clap::Args)]
 pub struct Bench {
@@ -24,15 +25,16 @@ impl Bench {
         chosen.retain(|(package, example)| format!("{package}/{example}").contains(&self.filter));
         ensure!(!chosen.is_empty(), "no benchmark's name contains {:?}; see --list", self.filter);
         if !self.list {
-            workspace::run(cargo().args(["build", "--workspace"]))?;
+            // Built as a whole, since a single package would get other features and be compiled again.
+            workspace::run(cargo().args(["build", "--workspace", "--lib", "--bins", "--examples"]))?;
         }
         for (package, example) in &chosen {
             if self.list {
                 println!("{package}/{example}");
             } else {
                 println!("\n== {package}/{example}");
-                let run = ["run", "--quiet", "--package", package, "--example", example, "--"];
-                workspace::run(cargo().args(run).args(&self.arguments))?;
+                let program = workspace::profile_folder().join("examples").join(example);
+                workspace::run(Command::new(program).args(&self.arguments))?;
             }
         }
         Ok(())
