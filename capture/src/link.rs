@@ -31,7 +31,7 @@ pub struct Link {
     pub paused: AtomicBool,
     plan_file: PathBuf,
     producer: Mutex<Producer>,
-    memory: Arc<Memory>,
+    pub memory: Arc<Memory>,
     stopped: AtomicBool,
     dispatches: AtomicU64,
     names: AtomicU32,

@@ -28,8 +28,10 @@ pub fn run(runtime: &'static Runtime) {
     // SAFETY: this only makes our own short sleeps exact, in place of 50 µs late.
     unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, 1000) };
     let (mut last_progress, mut last_check) = (Instant::now(), Instant::now());
+    let mut mapped = 0;
     while !runtime.is_closed() {
         let (pace, progressed) = shield(|| runtime.step()).unwrap_or((Pace::Watching, false));
+        mapped = runtime.link.memory.map_ahead(mapped);
         let now = Instant::now();
         if progressed || pace < Pace::Urgent {
             last_progress = now;

@@ -8,8 +8,10 @@ use rcap_tests::{Bed, Output, Rocm, TruthLevel};
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-const BURSTS: &str = "20";
-const ROUNDS: usize = 3;
+const BURSTS: &str = "50";
+const ROUNDS: usize = 21;
+/// Counted runs take long, and are far from their target.
+const COUNTED_ROUNDS: usize = 3;
 const STARTS: usize = 21;
 /// A full pass of an MI300X's main blocks, with over a thousand values per dispatch.
 const MANY: &str = "GRBM_COUNT,GRBM_GUI_ACTIVE,SQ_WAVES,SQ_INSTS,SQ_INSTS_VALU,SQ_INSTS_SALU,SQ_INSTS_LDS,SQ_WAVE_CYCLES,\
@@ -26,30 +28,31 @@ fn per_dispatch(rocm: Rocm) {
     let arguments = [&*code_objects, BURSTS];
     let tool = format!("HSA_TOOLS_LIB={}", bed.program("pass_through.so"));
     let record = |options: [&str; 2], expected| bed.record(options, "submit_cost", arguments).says(expected);
-    let cases: [(&str, &dyn Fn() -> Output); 5] = [
-        ("an interceptor that changes nothing", &|| {
+    let cases: [(&str, usize, &dyn Fn() -> Output); 5] = [
+        ("an interceptor that changes nothing", ROUNDS, &|| {
             bed.run("env", [&tool, &program, &code_objects, BURSTS]).prints("intercepted")
         }),
-        ("no tool", &|| bed.run(&program, arguments)),
-        ("rcap, timing (target 2x)", &|| record(["--set", "timing"], "20000 timed")),
-        ("rcap, 1 counter (target 8x)", &|| record(["-m", "SQ_WAVES"], "20000 counted")),
-        ("rcap, 15 counters (target 8x)", &|| record(["-m", MANY], "20000 counted")),
+        ("rcap, timing (target 2x)", ROUNDS, &|| record(["--set", "timing"], "50000 timed")),
+        ("no tool", ROUNDS, &|| bed.run(&program, arguments)),
+        ("rcap, 1 counter (target 8x)", COUNTED_ROUNDS, &|| record(["-m", "SQ_WAVES"], "50000 counted")),
+        ("rcap, 15 counters (target 8x)", COUNTED_ROUNDS, &|| record(["-m", MANY], "50000 counted")),
     ];
     let cases = &cases[..if rocm == Rocm::V7 { 5 } else { 3 }];
-    // The cases take turns, so that a change in the machine's load meets them all.
-    let mut bursts = vec![Vec::new(); cases.len()];
-    for _ in 0..ROUNDS {
-        for ((_, run), bursts) in cases.iter().zip(&mut bursts) {
-            bursts.extend(run().success().values("ns ").map(|ns| ns.parse::<f64>().expect("a number")));
+    // The cases take turns, and each run is held against the baseline of its own round: in a virtual machine the cost
+    // of a cache miss between two cores can double from one second to the next.
+    let mut runs = vec![Vec::new(); cases.len()];
+    for round in 0..ROUNDS {
+        for ((_, _, run), runs) in cases.iter().zip(&mut runs).filter(|((_, rounds, _), _)| round < *rounds) {
+            runs.push(median(run().success().values("ns ").map(|ns| ns.parse().expect("a number")).collect()));
         }
     }
-    println!("Submitting thread's CPU per dispatch on ROCm {rocm:?}, over {ROUNDS} x {BURSTS} bursts of 1,000");
-    let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
-    let baseline = [median(bursts[0].clone()), mean(&bursts[0])];
-    for ((name, _), bursts) in cases.iter().zip(bursts) {
-        let (mean, median) = (mean(&bursts), median(bursts));
-        let ratios = [median / baseline[0], mean / baseline[1]];
-        println!("  {name:36} median {median:5.0} ns {:4.1}x   mean {mean:5.0} ns {:4.1}x", ratios[0], ratios[1]);
+    println!("Submitting thread's CPU per dispatch on ROCm {rocm:?}; a run is the median of {BURSTS} bursts of 1,000");
+    for ((name, ..), own) in cases.iter().zip(&runs) {
+        let mut ratios: Vec<f64> = own.iter().zip(&runs[0]).map(|(own, baseline)| own / baseline).collect();
+        ratios.sort_by(f64::total_cmp);
+        let (count, least, most) = (ratios.len(), ratios[0], ratios[ratios.len() - 1]);
+        let (ns, ratio) = (median(own.clone()), median(ratios));
+        println!("  {name:36} {ns:5.0} ns {ratio:4.2}x, the median of {count:2} runs from {least:.1}x to {most:.1}x");
     }
 }
 

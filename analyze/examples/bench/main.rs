@@ -77,13 +77,13 @@ fn one_in_a_hundred(folder: &Path, dispatches: usize) -> anyhow::Result<()> {
 fn scaling(folder: &Path, dispatches: usize) -> anyhow::Result<()> {
     let counters = data::counters_of(&["gpu_active_cycles"])?;
     let base = Recipe { counters: &counters, dispatches, kernels: 100, ranks: 1, passes: 1 };
-    let more = data::counters_of(&["gpu_active_cycles", "GRBM_COUNT", "SQ_WAVES"])?;
-    let joined = Recipe { counters: &more, passes: 3, ..base };
+    let more = data::counters_of(&["gpu_active_cycles", "GRBM_COUNT"])?;
+    let joined = Recipe { counters: &more, passes: 2, ..base };
     let cases = [
         ("dispatches", base, Recipe { dispatches: 10 * dispatches, ..base }),
         ("kernels", base, Recipe { kernels: 1_000, ..base }),
         ("ranks", base, Recipe { ranks: 10, ..base }),
-        ("dispatches in three passes", joined, Recipe { dispatches: 10 * dispatches, ..joined }),
+        ("dispatches in two passes", joined, Recipe { dispatches: 10 * dispatches, ..joined }),
     ];
     println!("Ten times {dispatches} dispatches, 100 kernels or one rank (targets: 11 times the time, flat memory)");
     for (name, small, large) in cases {

@@ -73,6 +73,24 @@ impl Memory {
         unsafe { self.base.cast().as_ref() }
     }
 
+    /// Maps the pages that the producer will reach next on its first round, from `mapped` on, and returns where they
+    /// end. Otherwise each costs the thread that submits a fault.
+    pub fn map_ahead(&self, mapped: usize) -> usize {
+        const AHEAD: usize = 1 << 20;
+        if mapped >= self.capacity {
+            return mapped;
+        }
+        let written = self.header().written.0.load(Ordering::Relaxed).min(self.capacity as u64) as usize;
+        let end = (written + AHEAD).next_multiple_of(AHEAD / 4).min(self.capacity);
+        if end > mapped {
+            // SAFETY: the stretch lies within the mapping, and its content is not touched. Old kernels just refuse.
+            let _ = unsafe {
+                rustix::mm::madvise(self.data(mapped as u64).cast(), end - mapped, Advice::LinuxPopulateWrite)
+            };
+        }
+        end.max(mapped)
+    }
+
     fn offset(&self, position: u64) -> usize {
         position as usize & (self.capacity - 1)
     }
