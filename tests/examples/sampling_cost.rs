@@ -1,6 +1,6 @@
 //! What sampling eight GPUs every millisecond costs in rcap's own threads, beside the same run without sampling.
 //!
-//! `cargo xtask bench sampling_cost [-- RCAP]`, where RCAP is another build to measure, such as a release.
+//! `cargo xtask bench sampling_cost --release-rcap`
 
 use rcap_format::Capture;
 use rcap_tests::{Bed, Model, Process, TruthLevel, boot_ns};
@@ -21,7 +21,7 @@ fn used_ns(pid: u32) -> u64 {
 
 fn measure(model: Model, options: &[&str]) {
     let bed = Bed::new().gpus([model; GPUS]).truth_level(TruthLevel::Off);
-    let mut command = bed.command(std::env::args().nth(1).unwrap_or_else(|| bed.tool("rcap")));
+    let mut command = bed.command(bed.tool("rcap"));
     command.args(["run", "-o", "run.rcap"]).args(options).arg(bed.program("puppet"));
     // Every GPU is busy throughout, so that the counters have values to store.
     command.args((0..GPUS).flat_map(|gpu| [format!("gpu:{gpu}"), "run:1:60000000000".into()]));

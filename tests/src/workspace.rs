@@ -5,6 +5,9 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+/// The variable that names an `rcap` to use in place of this build's.
+pub const OTHER_RCAP: &str = "RCAP_TEST_RCAP";
+
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the tests are inside the workspace")
 }
@@ -22,6 +25,9 @@ pub fn profile_folder() -> PathBuf {
 /// A file that cargo builds, such as `rcap` or `libsimgpu.so`. It is built if missing; `cargo xtask test` also brings
 /// it up to date.
 pub fn artifact(name: &str) -> Result<PathBuf> {
+    if let Some(other) = std::env::var_os(OTHER_RCAP).filter(|_| name == "rcap") {
+        return Ok(other.into());
+    }
     let path = profile_folder().join(name);
     if !path.exists() {
         run(cargo().args(["build", "--package", if name.contains("simgpu") { "rcap-simgpu" } else { name }]))?;
