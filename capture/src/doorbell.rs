@@ -4,9 +4,9 @@
 
 use std::cell::Cell;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering::*};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::*};
 
-use hsa_sys::abi::{Queue, SignalHandle};
+use hsa_sys::abi::SignalHandle;
 use hsa_sys::{Packet, QueueRing};
 
 use crate::process::lock;
@@ -17,16 +17,13 @@ const MAX_QUEUES: usize = 1024;
 /// The doorbells of the intercept queues. Every store to a signal looks here, so looking takes no lock.
 pub struct Doorbells {
     handles: [AtomicU64; MAX_QUEUES],
-    queues: [AtomicPtr<Queue>; MAX_QUEUES],
-    /// Held while a packet is hidden.
-    hiding: [Mutex<()>; MAX_QUEUES],
+    queues: [Mutex<Option<QueueRing>>; MAX_QUEUES],
     used: AtomicUsize,
 }
 
 pub static DOORBELLS: Doorbells = Doorbells {
     handles: [const { AtomicU64::new(0) }; MAX_QUEUES],
-    queues: [const { AtomicPtr::new(std::ptr::null_mut()) }; MAX_QUEUES],
-    hiding: [const { Mutex::new(()) }; MAX_QUEUES],
+    queues: [const { Mutex::new(None) }; MAX_QUEUES],
     used: AtomicUsize::new(0),
 };
 
@@ -34,15 +31,14 @@ impl Doorbells {
     pub fn add(&self, queue: QueueRing) {
         let claim = |slot: &AtomicU64| slot.compare_exchange(0, queue.doorbell().0, AcqRel, Relaxed).is_ok();
         if let Some(index) = self.handles.iter().position(claim) {
-            self.queues[index].store(queue.as_ptr(), Release);
+            *lock(&self.queues[index]) = Some(queue);
             self.used.fetch_max(index + 1, Release);
         }
     }
 
     pub fn remove(&self, queue: QueueRing) {
         if let Some(index) = self.find(queue.doorbell()) {
-            let _no_hiding = lock(&self.hiding[index]);
-            self.queues[index].store(std::ptr::null_mut(), Release);
+            *lock(&self.queues[index]) = None;
             self.handles[index].store(0, Release);
         }
     }
@@ -60,21 +56,19 @@ impl Doorbells {
     #[inline]
     pub fn ring(&self, signal: SignalHandle, store: impl Fn()) -> bool {
         thread_local! {
-            static HIDING: Cell<bool> = const { Cell::new(false) };
+            static RINGING: Cell<bool> = const { Cell::new(false) };
         }
-        let Some(index) = self.find(signal) else { return false };
-        // SAFETY: a queue is removed before it is destroyed, and nobody may ring one that is being destroyed.
-        let queue = unsafe { QueueRing::new(self.queues[index].load(Acquire)) };
-        let is_long = |queue: &QueueRing| queue.write_index().saturating_sub(queue.read_index()) > SAFE_BATCH;
         // Another tool's handler may ring from within a ring; the runtime puts that off by itself.
-        match queue.filter(|queue| is_long(queue) && !HIDING.replace(true)) {
-            Some(queue) => {
-                let _alone = lock(&self.hiding[index]);
-                ring_in_two(queue, store);
-                HIDING.set(false);
+        let Some(index) = self.find(signal).filter(|_| !RINGING.replace(true)) else { return false };
+        // Short batches take the lock too: a ring under way could consume the very packet that another thread is
+        // hiding, whose header would then be put back into an empty slot.
+        match *lock(&self.queues[index]) {
+            Some(queue) if queue.write_index().saturating_sub(queue.read_index()) > SAFE_BATCH => {
+                ring_in_two(queue, store)
             }
-            None => store(),
+            _ => store(),
         }
+        RINGING.set(false);
         true
     }
 }
