@@ -45,6 +45,7 @@ pub fn read_statistics(path: &Path) -> Result<(Statistics, Option<Note>), Error>
 fn is_sum_of(row: &Total, others: &[Total]) -> bool {
     let calls = others.iter().try_fold(0u64, |calls, other| calls.checked_add(other.calls));
     others.len() > 1
+        && row.total_ns > Some(0.0)
         && calls == Some(row.calls)
         && others.iter().map(|other| other.total_ns).sum::<Option<f64>>() == row.total_ns
 }

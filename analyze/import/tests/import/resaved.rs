@@ -92,6 +92,8 @@ fn a_point_before_an_exponent_does_not_settle_what_other_points_mean() {
 fn an_added_row_of_totals_is_never_data() {
     let statistics = text("trace/77_kernel_stats.csv") + "Total,2,1400,,,,,\n";
     assert_eq!(Folder::new().with("a.csv", statistics).run().0.metadata().statistics[0].totals.len(), 2);
+    let untimed = Folder::new().with("a.csv", "Name,Calls,TotalDurationNs\na,1,0\nb,1,0\nc,2,0\n").run();
+    assert_eq!(untimed.0.metadata().statistics[0].totals.len(), 3, "calls alone can add up by chance");
     for (file, row) in [("memory_allocation", "Total,,,4096,,,14300,14550"), ("hip_api", "Total,,,,,5800,6900")] {
         let table = text(&format!("trace/77_{file}_trace.csv")) + row;
         assert_says(&refusal("a.csv", table), "line 5: expected a name in column");
@@ -122,4 +124,11 @@ fn timestamps_that_end_in_zero_are_doubted_unless_a_coarse_clock_explains_it() {
     };
     assert_eq!(warnings(1_920), "");
     assert_says(&warnings(1_930), "rounded to 15 digits");
+}
+
+#[test]
+fn a_system_fact_in_foreign_digits_is_not_taken_for_unknown() {
+    let folder =
+        Folder::copy_of("workload").with("sysinfo.csv", text("workload/sysinfo.csv").replace("1700", "１７００"));
+    assert_says(&rcap_import::read(&[folder.path("")]).err().unwrap().detail(), "expected a number in column");
 }
