@@ -1,5 +1,8 @@
-//! Files of released format versions, in `tests/released`, which every later release must read whole. They were
-//! recorded on a simulated MI210, and the snapshot cut down to one kilobyte of data. Never regenerate them.
+//! Files of released format versions, in `tests/released`, which every later release must read whole. Never
+//! regenerate them.
+//!
+//! `passes`, `copies`, `samples` and the snapshot were recorded on a simulated MI210, and the snapshot cut down to one
+//! kilobyte of data. `imported` is the importer's own fixture. The format crate's tests describe `folded` and `padded`.
 
 use rcap_tests::{Bed, Model, Table, workspace};
 
@@ -17,6 +20,10 @@ fn captures_of_version_1_give_the_tables_that_they_gave() {
         ("passes", "agents", ""),
         ("copies", "copies", ""),
         ("samples", "samples", ""),
+        ("imported", "allocations", ""),
+        ("imported", "statistics", ""),
+        ("folded", "counters", ""),
+        ("padded", "dispatches", ""),
     ] {
         let expected = Table::parse(&std::fs::read_to_string(released(&format!("v1/{capture}.{table}.csv"))).unwrap());
         let (query, input) = (format!("select * from {table} {condition}"), released(&format!("v1/{capture}.rcap")));
