@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rcap_format::{Capture, Chunk, CounterKind};
+use rcap_format::{CounterKind, RecordKind};
 use serde::Serialize;
 
 use crate::metrics::counter_key;
@@ -117,8 +117,8 @@ impl Dataset {
         let probed = self.metrics_if_available(&computable, &Dims::Device);
         let kernels = self.groups(&[crate::Key::Kernel], &self.probe(&[]), Aggregate::Mean);
         let names: foldhash::HashSet<_> = kernels.iter().map(|group| self[group.first.kernel].name).collect();
-        let stored = |list: fn(&Capture) -> &[Chunk]| {
-            self.inputs.iter().flat_map(|input| list(&input.capture)).map(|chunk| chunk.rows() as u64).sum()
+        let stored = |kind: RecordKind| {
+            self.inputs.iter().flat_map(|input| input.capture.chunks_of(kind)).map(|chunk| chunk.rows() as u64).sum()
         };
         let (events, copies) = (self.events().count() as u64, self.copies().count() as u64);
         self.doubts().into_iter().chain(self.endings()).for_each(|message| self.log.add(message));
@@ -138,7 +138,7 @@ impl Dataset {
             dispatches: kernels.iter().map(|group| group.dispatches).sum(),
             counted_dispatches: kernels.iter().map(|group| group.counted_dispatches).sum(),
             kernels: names.len() as u64,
-            samples: stored(Capture::sample_chunks),
+            samples: stored(RecordKind::Sample),
             events,
             copies,
             allocations: self.allocations().count() as u64,

@@ -7,6 +7,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use zstd::zstd_safe::{self, CCtx, CParameter, InBuffer, OutBuffer, zstd_sys::ZSTD_EndDirective};
 
+use crate::storage::Storage;
 use crate::{Error, MAX_VALUES, column};
 
 /// The most that a blob may expand to: the largest column, after smaller ones that did not fill a blob.
@@ -100,10 +101,10 @@ impl TailWriter {
         self.context.set_parameter(CParameter::HashLog(if self.is_noise { 6 } else { 0 })).map_err(zstd_error)?;
         self.context.set_pledged_src_size(Some(self.raw.len() as u64)).map_err(zstd_error)?;
         self.table_ends.retain(|&end| end < self.raw.len());
-        let pieces = self.table_ends.drain(..).map(|end| (end, ZSTD_EndDirective::ZSTD_e_flush));
+        let blocks = self.table_ends.drain(..).map(|end| (end, ZSTD_EndDirective::ZSTD_e_flush));
         let mut output = OutBuffer::around_pos(&mut self.bytes, start);
         let mut done = 0;
-        for (end, directive) in pieces.chain([(self.raw.len(), ZSTD_EndDirective::ZSTD_e_end)]) {
+        for (end, directive) in blocks.chain([(self.raw.len(), ZSTD_EndDirective::ZSTD_e_end)]) {
             let mut input = InBuffer::around(&self.raw[done..end]);
             if self.context.compress_stream2(&mut output, &mut input, directive).map_err(zstd_error)? != 0 {
                 return Err(io::Error::other("zstd needed more room than its own bound").into());
@@ -124,13 +125,13 @@ fn zstd_error(code: usize) -> Error {
 /// Where each column of a tail lies.
 #[derive(Debug)]
 pub(crate) struct Directory {
-    blobs: Vec<BlobPlace>,
+    blobs: Vec<StoredBlob>,
     /// Per column: its blob, and its bytes within the expanded blob.
     columns: Vec<(u32, Range<u32>)>,
 }
 
 #[derive(Debug)]
-struct BlobPlace {
+struct StoredBlob {
     offset: u64,
     stored_len: u32,
     raw_len: u32,
@@ -149,7 +150,7 @@ impl Directory {
                 directory.columns.push((index as u32, raw_len..end));
                 raw_len = end;
             }
-            directory.blobs.push(BlobPlace { offset, stored_len, raw_len, checksum });
+            directory.blobs.push(StoredBlob { offset, stored_len, raw_len, checksum });
             offset += u64::from(stored_len);
         }
         if offset != tail.end {
@@ -161,33 +162,38 @@ impl Directory {
     pub fn column_count(&self) -> usize {
         self.columns.len()
     }
-}
 
-/// Random access to a capture's bytes, from any thread.
-pub(crate) trait ReadAt: Send + Sync {
-    fn read_at(&self, offset: u64, len: usize) -> io::Result<Vec<u8>>;
+    /// The length of all columns together.
+    pub fn expanded_len(&self) -> u64 {
+        self.blobs.iter().map(|blob| u64::from(blob.raw_len)).sum()
+    }
 }
 
 /// Decodes the columns of one tail, remembering the last blob that it expanded.
 pub(crate) struct TailReader<'a> {
-    file: &'a dyn ReadAt,
+    file: &'a Storage,
     directory: &'a Directory,
     expanded: Option<(u32, Vec<u8>)>,
 }
 
 impl<'a> TailReader<'a> {
-    pub fn new(file: &'a dyn ReadAt, directory: &'a Directory) -> Self {
+    pub fn new(file: &'a Storage, directory: &'a Directory) -> Self {
         Self { file, directory, expanded: None }
     }
 
     pub fn column(&mut self, index: usize, count: usize) -> Result<Vec<u64>, Error> {
-        let (blob, place) = self.directory.columns.get(index).ok_or_else(|| Error::damaged("a column is missing"))?;
+        column::decode(self.bytes(index)?, count)
+    }
+
+    /// The bytes of a column, expanded but not decoded.
+    pub fn bytes(&mut self, index: usize) -> Result<&[u8], Error> {
+        let (blob, range) = self.directory.columns.get(index).ok_or_else(|| Error::damaged("a column is missing"))?;
         let raw = match self.expanded.take() {
             Some((expanded, raw)) if expanded == *blob => raw,
             _ => self.expand(&self.directory.blobs[*blob as usize])?,
         };
         let (_, raw) = self.expanded.insert((*blob, raw));
-        column::decode(&raw[place.start as usize..place.end as usize], count)
+        Ok(&raw[range.start as usize..range.end as usize])
     }
 
     /// Checks every blob without expanding it.
@@ -195,7 +201,7 @@ impl<'a> TailReader<'a> {
         self.directory.blobs.iter().try_for_each(|blob| self.stored(blob).map(drop))
     }
 
-    fn stored(&self, blob: &BlobPlace) -> Result<Vec<u8>, Error> {
+    fn stored(&self, blob: &StoredBlob) -> Result<Vec<u8>, Error> {
         let stored = self.file.read_at(blob.offset, blob.stored_len as usize)?;
         if crc32fast::hash(&stored) != blob.checksum {
             return Err(Error::damaged(format_args!("wrong checksum for the columns at offset {}", blob.offset)));
@@ -203,7 +209,7 @@ impl<'a> TailReader<'a> {
         Ok(stored)
     }
 
-    fn expand(&self, blob: &BlobPlace) -> Result<Vec<u8>, Error> {
+    fn expand(&self, blob: &StoredBlob) -> Result<Vec<u8>, Error> {
         let raw = expand(&self.stored(blob)?, blob.raw_len as usize)?;
         if raw.len() != blob.raw_len as usize {
             return Err(Error::damaged("a blob is shorter than stated"));

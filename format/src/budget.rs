@@ -12,7 +12,7 @@ pub(crate) const MAX_HEAD_LEN: usize = 64 << 20;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Resource {
-    /// Bytes of expanded heads.
+    /// Bytes of expanded heads and attachments.
     Bytes,
     /// Numbers, strings, lists and maps in heads. An empty map is one byte, and can stand for a record of 200.
     Items,
@@ -24,7 +24,7 @@ pub(crate) enum Resource {
 /// For each resource: the allowance, what each byte of the file adds to it, and its name in messages.
 const RATES: [(u64, u64, &str); 4] = [
     (MAX_HEAD_LEN as u64, 256, "expanded bytes"),
-    (1 << 20, 16, "facts"),
+    (1 << 20, 16, "metadata items"),
     (1 << 22, 32, "rows"),
     (1 << 28, 1 << 14, "counter values"),
 ];

@@ -1,12 +1,14 @@
 //! What a reader knows of a batch before decoding it.
 
-use std::ops::Range;
+use std::marker::PhantomData;
+use std::ops::{Deref, Range};
 
+use bytemuck::TransparentWrapper;
 use serde::{Deserialize, Serialize};
 
 use crate::blob::{Blob, Directory};
 use crate::layout::is_default;
-use crate::{AgentId, Error, Interval, LayoutId, MAX_ROWS, Metadata, ProcessId, Sensor, counters};
+use crate::{AgentId, Error, Interval, LayoutId, MAX_ROWS, Metadata, ProcessId, Reading, RecordKind, Sensor, counters};
 
 /// More than any release needs; it bounds what a forged head can make a reader allocate.
 const MAX_ROW_COLUMNS: usize = 64;
@@ -16,9 +18,9 @@ const MAX_ROW_COLUMNS: usize = 64;
 #[serde(default)]
 #[non_exhaustive]
 pub struct Source {
-    /// The process; without meaning for samples and readings.
+    /// The process, for the kinds that [have one](RecordKind::has_process).
     pub process: ProcessId,
-    /// The GPU; without meaning for events, copies and allocations.
+    /// The GPU, for the kinds that [have one](RecordKind::has_gpu).
     pub agent: AgentId,
     /// The counters that every row has, if any.
     #[serde(skip_serializing_if = "is_default")]
@@ -32,6 +34,16 @@ impl Source {
     /// Rows of `process` on `agent`, with the counters of `layout`.
     pub fn new(process: ProcessId, agent: AgentId, layout: Option<LayoutId>) -> Self {
         Self { process, agent, layout, repeat: 0 }
+    }
+
+    /// Rows that belong to a process and to no single GPU.
+    pub fn of_process(process: ProcessId) -> Self {
+        Self { process, ..Self::default() }
+    }
+
+    /// Rows that belong to a GPU and to no single process, with the counters of `layout`.
+    pub fn of_gpu(agent: AgentId, layout: Option<LayoutId>) -> Self {
+        Self { agent, layout, ..Self::default() }
     }
 }
 
@@ -53,9 +65,41 @@ pub(crate) struct Head {
     pub blobs: Vec<Blob>,
 }
 
-/// A batch in an open [`Capture`](crate::Capture), not yet decoded.
+/// A batch of `R` in an open [`Capture`](crate::Capture), not yet decoded. Only the decoder of `R` takes it:
+///
+/// ```compile_fail
+/// # use rcap_format::*;
+/// fn events(capture: &Capture, copies: &Chunk<MemoryCopy>) -> Vec<Event> {
+///     capture.read::<Event>(copies).unwrap()
+/// }
+/// ```
+#[derive(Debug, TransparentWrapper)]
+#[repr(transparent)]
+#[transparent(AnyChunk)]
+pub struct Chunk<R> {
+    untyped: AnyChunk,
+    record: PhantomData<R>,
+}
+
+impl<R> Deref for Chunk<R> {
+    type Target = AnyChunk;
+
+    fn deref(&self) -> &AnyChunk {
+        &self.untyped
+    }
+}
+
+impl Chunk<Reading> {
+    /// What was read.
+    pub fn sensor(&self) -> Option<&Sensor> {
+        self.head.sensor.as_ref()
+    }
+}
+
+/// What is known of a batch of any kind without decoding it.
 #[derive(Debug)]
-pub struct Chunk {
+pub struct AnyChunk {
+    kind: RecordKind,
     pub(crate) head: Head,
     pub(crate) directory: Directory,
     pub(crate) bytes: Range<u64>,
@@ -63,8 +107,8 @@ pub struct Chunk {
     pub(crate) kept_rows: Option<Vec<u32>>,
 }
 
-impl Chunk {
-    pub(crate) fn new(mut head: Head, bytes: Range<u64>, tail_len: u32) -> Result<Self, Error> {
+impl AnyChunk {
+    pub(crate) fn new(kind: RecordKind, mut head: Head, bytes: Range<u64>, tail_len: u32) -> Result<Self, Error> {
         let rows = head.rows;
         if rows as usize > MAX_ROWS
             || head.columns.len() > MAX_ROW_COLUMNS
@@ -74,7 +118,7 @@ impl Chunk {
         }
         let directory = Directory::new(&std::mem::take(&mut head.blobs), bytes.end - u64::from(tail_len)..bytes.end)?;
         head.reals.sort_unstable();
-        Ok(Self { head, directory, bytes, kept_rows: None })
+        Ok(Self { kind, head, directory, bytes, kept_rows: None })
     }
 
     /// The number of its counter values, if their layout is known and matches the columns that are stored.
@@ -87,6 +131,11 @@ impl Chunk {
             return Err(Error::damaged("its columns do not match its counters"));
         }
         counters::batch_values(layout, self.rows()).ok_or_else(|| Error::damaged("its counters have impossible shapes"))
+    }
+
+    /// The type of its rows.
+    pub fn kind(&self) -> RecordKind {
+        self.kind
     }
 
     /// Where the rows come from.
@@ -102,10 +151,5 @@ impl Chunk {
     /// From the earliest time in any row to the latest; absent if no row has a time.
     pub fn span(&self) -> Option<Interval> {
         self.head.span.map(|(start, end)| Interval::new(start, end))
-    }
-
-    /// For a chunk of readings, what was read.
-    pub fn sensor(&self) -> Option<&Sensor> {
-        self.head.sensor.as_ref()
     }
 }

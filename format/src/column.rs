@@ -133,7 +133,7 @@ pub(crate) fn to_option(stored: u64) -> Option<u32> {
 
 /// The named columns of one chunk. A column that is all zero is left out, and one that is absent reads as zeros.
 #[derive(Default)]
-pub(crate) struct Columns(pub BTreeMap<String, Vec<u64>>);
+pub struct Columns(pub BTreeMap<String, Vec<u64>>);
 
 impl Columns {
     pub fn put<T>(&mut self, name: &str, rows: &[T], value: impl FnMut(&T) -> u64) {

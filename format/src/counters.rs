@@ -2,7 +2,7 @@
 //! row's smallest value and every cell's excess over that. Most formulas need only totals, and never touch the rest.
 
 use crate::blob::{TailReader, TailWriter};
-use crate::{Chunk, Counter, Error, Layout, MAX_BATCH_VALUES, MAX_VALUES, column};
+use crate::{AnyChunk, Counter, Error, Layout, MAX_BATCH_VALUES, MAX_VALUES, column};
 
 /// One counter's values for a batch: row after row, each with all its cells.
 #[derive(Clone, Debug, PartialEq)]
@@ -129,12 +129,12 @@ pub(crate) fn write(
 /// Decodes the counters of one batch on demand. Asking in the layout's order, totals first, is cheapest.
 pub struct CounterReader<'a> {
     tail: TailReader<'a>,
-    chunk: &'a Chunk,
+    chunk: &'a AnyChunk,
     counters: &'a [Counter],
 }
 
 impl<'a> CounterReader<'a> {
-    pub(crate) fn new(tail: TailReader<'a>, chunk: &'a Chunk, counters: &'a [Counter]) -> Self {
+    pub(crate) fn new(tail: TailReader<'a>, chunk: &'a AnyChunk, counters: &'a [Counter]) -> Self {
         Self { tail, chunk, counters }
     }
 

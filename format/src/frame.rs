@@ -8,16 +8,12 @@ pub(crate) const FRAME_LEN: usize = 24;
 /// Begins every chunk, so that a reader can find the next one after damage.
 pub(crate) const SYNC: [u8; 4] = *b"\xd1RCK";
 
-pub(crate) type Kind = [u8; 4];
-pub(crate) const METADATA: Kind = *b"META";
-pub(crate) const DISPATCHES: Kind = *b"DISP";
-pub(crate) const IN_FLIGHT: Kind = *b"PEND";
-pub(crate) const EVENTS: Kind = *b"EVNT";
-pub(crate) const COPIES: Kind = *b"COPY";
-pub(crate) const ALLOCATIONS: Kind = *b"ALOC";
-pub(crate) const SAMPLES: Kind = *b"SAMP";
-pub(crate) const READINGS: Kind = *b"SENS";
-pub(crate) const PADDING: Kind = *b"PAD ";
+/// The kind of a chunk, in ASCII. The tags of batches are in the list of [`RecordKind`](crate::RecordKind).
+pub(crate) type Tag = [u8; 4];
+pub(crate) const METADATA: Tag = *b"META";
+pub(crate) const IN_FLIGHT: Tag = *b"PEND";
+pub(crate) const ATTACHMENT: Tag = *b"ATCH";
+pub(crate) const PADDING: Tag = *b"PAD ";
 
 pub(crate) fn file_header(magic: [u8; 8]) -> Vec<u8> {
     with_checksum([&magic[..], &VERSION.to_le_bytes()].concat())
@@ -38,7 +34,7 @@ pub(crate) fn check_file_header(bytes: &[u8], magic: [u8; 8]) -> Result<(), Erro
 
 /// Says what a chunk holds and how long its two parts are: the head (MessagePack) and the tail (columns).
 pub(crate) struct Frame {
-    pub kind: Kind,
+    pub tag: Tag,
     pub head_len: u32,
     pub tail_len: u32,
     pub head_checksum: u32,
@@ -47,13 +43,13 @@ pub(crate) struct Frame {
 impl Frame {
     pub fn to_bytes(&self) -> Vec<u8> {
         let numbers = [self.head_len, self.tail_len, self.head_checksum].map(u32::to_le_bytes);
-        with_checksum([&SYNC, &self.kind, numbers.as_flattened()].concat())
+        with_checksum([&SYNC, &self.tag, numbers.as_flattened()].concat())
     }
 
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let bytes = bytes.get(..FRAME_LEN)?;
         (bytes.starts_with(&SYNC) && checksum_holds(bytes)).then(|| Self {
-            kind: word(bytes, 4).to_le_bytes(),
+            tag: word(bytes, 4).to_le_bytes(),
             head_len: word(bytes, 8),
             tail_len: word(bytes, 12),
             head_checksum: word(bytes, 16),

@@ -22,10 +22,16 @@ ids! {
     TextId(u32);
     /// A path of nested ranges, within one capture.
     RangeId(u32);
+    /// One load of a code object, within one capture.
+    CodeObjectId(u32);
+    /// A function, or a position in one, within one capture.
+    FrameId(u32);
+    /// A call stack, within one capture.
+    StackId(u32);
     /// A queue, within one process.
     QueueId(u32);
     /// A thread's id in the system.
     ThreadId(u32);
-    /// A dispatch's place in its process's launch order.
+    /// A dispatch's index in its process's launch order.
     DispatchId(u64);
 }

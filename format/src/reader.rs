@@ -1,48 +1,47 @@
 use std::collections::{BTreeMap, HashSet};
-use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io;
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Mutex;
 
+use bytemuck::TransparentWrapper;
 use serde::de::DeserializeOwned;
 
-use crate::activity::Row;
-use crate::blob::{self, ReadAt, TailReader};
+use crate::attachment::Attachment;
+use crate::blob::{self, Directory, TailReader};
 use crate::budget::{self, Budget, MAX_HEAD_LEN, Resource};
 use crate::column::Columns;
 use crate::frame::{self, FILE_HEADER_LEN, FRAME_LEN, Frame};
+use crate::records::Decode;
+use crate::storage::Storage;
 use crate::{
-    Allocation, Chunk, CounterReader, Dispatches, Error, Event, MemoryCopy, Metadata, Problem, Reading, Sample,
+    AnyChunk, Chunk, ContentHash, CounterReader, Dispatch, Dispatches, Error, Metadata, Problem, Record, RecordKind,
 };
 
 const SEARCH_WINDOW: u64 = 1 << 16;
 
-/// An open capture. Opening reads the facts and lists the batches; any thread may then decode any batch.
+/// An open capture. Opening reads the metadata and lists the batches; any thread may then decode any batch.
 ///
 /// A cut or damaged file opens with whatever is whole, and [`problems`](Self::problems) says what is not.
 pub struct Capture {
-    file: Box<dyn ReadAt>,
+    file: Storage,
     metadata: Metadata,
-    chunks: BTreeMap<frame::Kind, Vec<Chunk>>,
+    chunks: BTreeMap<RecordKind, Vec<AnyChunk>>,
+    attachments: BTreeMap<ContentHash, Attachment>,
     problems: Vec<Problem>,
 }
 
 impl Capture {
     /// Opens a file for reading only.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
-        let file = File::open(path)?;
-        let len = file.metadata()?.len();
-        Self::scan(Box::new(Mutex::new(file)), len)
+        Self::scan(Storage::open(path.as_ref())?)
     }
 
     /// Opens a capture that is held in memory.
     pub fn from_bytes(bytes: Vec<u8>) -> Result<Self, Error> {
-        let len = bytes.len() as u64;
-        Self::scan(Box::new(bytes), len)
+        Self::scan(Storage::in_memory(bytes))
     }
 
-    /// The facts. Where the file is damaged, an id in a batch may have no entry here; layouts always have one.
+    /// The metadata. Where the file is damaged, an id in a batch may have no entry here; layouts always have one.
     pub fn metadata(&self) -> &Metadata {
         &self.metadata
     }
@@ -54,104 +53,77 @@ impl Capture {
 
     /// Reads the whole file, and returns the damage that opening does not notice.
     pub fn verify(&self) -> Vec<Problem> {
-        let check = |chunk: &Chunk| Some(damaged(chunk.bytes.clone(), &self.tail(chunk).verify().err()?));
-        self.chunks.values().flatten().filter_map(check).collect()
+        let batches = self.all_chunks().map(|chunk| (&chunk.directory, &chunk.bytes));
+        let attachments = self.attachments.values().map(|attachment| (&attachment.directory, &attachment.bytes));
+        let check = |(directory, bytes): (&Directory, &Range<u64>)| {
+            Some(damaged(bytes.clone(), &self.tail(directory).verify().err()?))
+        };
+        batches.chain(attachments).filter_map(check).collect()
     }
 
-    /// The batches of dispatches.
-    pub fn dispatch_chunks(&self) -> &[Chunk] {
-        self.chunks_of(frame::DISPATCHES)
+    /// The batches of one type of record, in the order of the file.
+    pub fn chunks<R: Record>(&self) -> &[Chunk<R>] {
+        Chunk::wrap_slice(self.chunks_of(R::KIND))
     }
 
-    /// The batches of ranges, marks and calls.
-    pub fn event_chunks(&self) -> &[Chunk] {
-        self.chunks_of(frame::EVENTS)
-    }
-
-    /// The batches of memory copies.
-    pub fn copy_chunks(&self) -> &[Chunk] {
-        self.chunks_of(frame::COPIES)
-    }
-
-    /// The batches of allocations.
-    pub fn allocation_chunks(&self) -> &[Chunk] {
-        self.chunks_of(frame::ALLOCATIONS)
-    }
-
-    /// The batches of device-wide samples.
-    pub fn sample_chunks(&self) -> &[Chunk] {
-        self.chunks_of(frame::SAMPLES)
-    }
-
-    /// The batches of sensor readings.
-    pub fn reading_chunks(&self) -> &[Chunk] {
-        self.chunks_of(frame::READINGS)
-    }
-
-    /// Decodes one of [`dispatch_chunks`](Self::dispatch_chunks), without its counters.
-    pub fn dispatches(&self, chunk: &Chunk) -> Result<Dispatches, Error> {
-        let batch = Dispatches::from_columns(chunk.source(), chunk.head.rows as usize, &self.columns(chunk)?)?;
-        let Some(kept) = &chunk.kept_rows else { return Ok(batch) };
-        let mut remaining = Dispatches::new(batch.source);
-        kept.iter().map(|&row| batch.rows[row as usize]).for_each(|row| remaining.push(*batch.launch(&row), row));
-        Ok(remaining)
-    }
-
-    /// Decodes one of [`event_chunks`](Self::event_chunks).
-    pub fn events(&self, chunk: &Chunk) -> Result<Vec<Event>, Error> {
-        self.rows(chunk)
-    }
-
-    /// Decodes one of [`copy_chunks`](Self::copy_chunks).
-    pub fn copies(&self, chunk: &Chunk) -> Result<Vec<MemoryCopy>, Error> {
-        self.rows(chunk)
-    }
-
-    /// Decodes one of [`allocation_chunks`](Self::allocation_chunks).
-    pub fn allocations(&self, chunk: &Chunk) -> Result<Vec<Allocation>, Error> {
-        self.rows(chunk)
-    }
-
-    /// Decodes one of [`sample_chunks`](Self::sample_chunks), without its counters.
-    pub fn samples(&self, chunk: &Chunk) -> Result<Vec<Sample>, Error> {
-        self.rows(chunk)
-    }
-
-    /// Decodes one of [`reading_chunks`](Self::reading_chunks).
-    pub fn readings(&self, chunk: &Chunk) -> Result<Vec<Reading>, Error> {
-        self.rows(chunk)
-    }
-
-    /// Gives access to the counters of a batch of dispatches or samples.
-    pub fn counters<'a>(&'a self, chunk: &'a Chunk) -> CounterReader<'a> {
-        let layout = chunk.source().layout.and_then(|id| self.metadata.layouts.get(&id));
-        CounterReader::new(self.tail(chunk), chunk, layout.map_or(&[], |layout| &layout.counters))
-    }
-
-    fn chunks_of(&self, kind: frame::Kind) -> &[Chunk] {
+    /// The same batches as [`chunks`](Self::chunks), for code that treats several kinds alike.
+    pub fn chunks_of(&self, kind: RecordKind) -> &[AnyChunk] {
         self.chunks.get(&kind).map_or(&[], Vec::as_slice)
     }
 
-    fn tail<'a>(&'a self, chunk: &'a Chunk) -> TailReader<'a> {
-        TailReader::new(&*self.file, &chunk.directory)
+    /// The batches of every kind.
+    pub fn all_chunks(&self) -> impl Iterator<Item = &AnyChunk> {
+        self.chunks.values().flatten()
     }
 
-    fn columns(&self, chunk: &Chunk) -> Result<Columns, Error> {
-        let mut tail = self.tail(chunk);
+    /// Decodes a batch, without its counters.
+    pub fn read<R: Record>(&self, chunk: &Chunk<R>) -> Result<R::Batch, Error> {
+        R::Batch::decode(chunk, &self.columns(chunk)?)
+    }
+
+    /// Short for `chunks::<Dispatch>()`.
+    pub fn dispatch_chunks(&self) -> &[Chunk<Dispatch>] {
+        self.chunks()
+    }
+
+    /// Short for `read::<Dispatch>(chunk)`.
+    pub fn dispatches(&self, chunk: &Chunk<Dispatch>) -> Result<Dispatches, Error> {
+        self.read(chunk)
+    }
+
+    /// Gives access to the counters of a batch. One without a layout has none.
+    pub fn counters<'a>(&'a self, chunk: &'a AnyChunk) -> CounterReader<'a> {
+        let layout = chunk.source().layout.and_then(|id| self.metadata.layouts.get(&id));
+        CounterReader::new(self.tail(&chunk.directory), chunk, layout.map_or(&[], |layout| &layout.counters))
+    }
+
+    /// The hash and the length of each attachment.
+    pub fn attachments(&self) -> impl Iterator<Item = (ContentHash, u64)> {
+        self.attachments.iter().map(|(&hash, attachment)| (hash, attachment.directory.expanded_len()))
+    }
+
+    /// Reads the attachment with this hash, if the capture has it, and checks it against the hash.
+    pub fn attachment(&self, hash: ContentHash) -> Result<Option<Vec<u8>>, Error> {
+        self.attachments.get(&hash).map(|attachment| attachment.read(&self.file)).transpose()
+    }
+
+    fn tail<'a>(&'a self, directory: &'a Directory) -> TailReader<'a> {
+        TailReader::new(&self.file, directory)
+    }
+
+    fn columns(&self, chunk: &AnyChunk) -> Result<Columns, Error> {
+        let mut tail = self.tail(&chunk.directory);
         let named = chunk.head.columns.iter().enumerate();
         let columns = named.map(|(index, (name, count))| Ok((name.clone(), tail.column(index, *count as usize)?)));
         Ok(Columns(columns.collect::<Result<_, Error>>()?))
     }
 
-    fn rows<R: Row>(&self, chunk: &Chunk) -> Result<Vec<R>, Error> {
-        let mut rows = vec![R::default(); chunk.head.rows as usize];
-        R::get(&self.columns(chunk)?, &mut rows);
-        Ok(rows)
-    }
-
-    fn scan(file: Box<dyn ReadAt>, len: u64) -> Result<Self, Error> {
+    fn scan(file: Storage) -> Result<Self, Error> {
+        let len = file.len;
         frame::check_file_header(&file.read_at(0, len.min(FILE_HEADER_LEN as u64) as usize)?, crate::MAGIC)?;
-        let mut capture = Self { file, metadata: Metadata::default(), chunks: BTreeMap::new(), problems: Vec::new() };
+        let (metadata, chunks, attachments, problems) = Default::default();
+        let mut capture = Self { file, metadata, chunks, attachments, problems };
+        let mut in_flight = Vec::new();
         let mut budget = Budget::of_file(len);
         let mut offset = FILE_HEADER_LEN as u64;
         while len - offset >= FRAME_LEN as u64 {
@@ -166,13 +138,12 @@ impl Capture {
                 break;
             }
             offset = bytes.end;
-            match capture.take_chunk(&frame, bytes.clone(), &mut budget) {
+            match capture.take_chunk(&frame, bytes.clone(), &mut budget, &mut in_flight) {
                 Err(error @ Error::Damaged(_)) => capture.problems.push(damaged(bytes, &error)),
                 other => other?,
             }
         }
         capture.drop_chunks_with_bad_counters(&mut budget);
-        let in_flight = capture.chunks.remove(&frame::IN_FLIGHT).unwrap_or_default();
         if capture.metadata.end.is_none() {
             capture.problems.push(Problem::Cut { offset });
             capture.adopt_unfinished(in_flight);
@@ -192,20 +163,30 @@ impl Capture {
         Ok(len)
     }
 
-    fn take_chunk(&mut self, frame: &Frame, bytes: Range<u64>, budget: &mut Budget) -> Result<(), Error> {
-        match frame.kind {
-            frame::METADATA => self.metadata.merge(read_head(&*self.file, frame, bytes.start, budget)?),
-            frame::DISPATCHES
-            | frame::IN_FLIGHT
-            | frame::EVENTS
-            | frame::COPIES
-            | frame::ALLOCATIONS
-            | frame::SAMPLES
-            | frame::READINGS => {
-                let chunk = Chunk::new(read_head(&*self.file, frame, bytes.start, budget)?, bytes, frame.tail_len)?;
-                budget.spend(Resource::Rows, chunk.rows() as u64)?;
-                self.chunks.entry(frame.kind).or_default().push(chunk);
+    fn take_chunk(
+        &mut self,
+        frame: &Frame,
+        bytes: Range<u64>,
+        budget: &mut Budget,
+        in_flight: &mut Vec<AnyChunk>,
+    ) -> Result<(), Error> {
+        let mut read_batch = |kind| {
+            let head = read_head(&self.file, frame, bytes.start, budget)?;
+            let chunk = AnyChunk::new(kind, head, bytes.clone(), frame.tail_len)?;
+            budget.spend(Resource::Rows, chunk.rows() as u64)?;
+            Ok::<_, Error>(chunk)
+        };
+        match (frame.tag, RecordKind::from_tag(frame.tag)) {
+            (_, Some(kind)) => self.chunks.entry(kind).or_default().push(read_batch(kind)?),
+            (frame::IN_FLIGHT, _) => in_flight.push(read_batch(RecordKind::Dispatch)?),
+            (frame::METADATA, _) => self.metadata.merge(read_head(&self.file, frame, bytes.start, budget)?),
+            (frame::ATTACHMENT, _) => {
+                let head = read_head(&self.file, frame, bytes.start, budget)?;
+                let attachment = Attachment::new(head, bytes, frame.tail_len)?;
+                budget.spend(Resource::Bytes, attachment.directory.expanded_len())?;
+                self.attachments.entry(attachment.hash).or_insert(attachment);
             }
+            // Padding, or a kind that a later release added.
             _ => {}
         }
         Ok(())
@@ -225,15 +206,19 @@ impl Capture {
     }
 
     /// The recorder never closed this file, so dispatches that it stored as in flight, and never as done, stand.
-    fn adopt_unfinished(&mut self, mut in_flight: Vec<Chunk>) {
+    fn adopt_unfinished(&mut self, mut in_flight: Vec<AnyChunk>) {
         in_flight.retain(|chunk| chunk.source().layout.is_none());
-        let ids = |chunk: &Chunk| {
+        let ids = |chunk: &AnyChunk| {
             let process = chunk.source().process;
-            self.dispatches(chunk).unwrap_or_default().rows.into_iter().map(move |row| (process, row.id))
+            self.dispatches(Chunk::wrap_ref(chunk))
+                .unwrap_or_default()
+                .rows
+                .into_iter()
+                .map(move |row| (process, row.id))
         };
         let mut unfinished: HashSet<_> = in_flight.iter().flat_map(ids).collect();
         if !unfinished.is_empty() {
-            for id in self.dispatch_chunks().iter().flat_map(ids) {
+            for id in self.chunks_of(RecordKind::Dispatch).iter().flat_map(ids) {
                 unfinished.remove(&id);
             }
         }
@@ -242,13 +227,13 @@ impl Capture {
             chunk.kept_rows = Some(kept);
         }
         in_flight.retain(|chunk| chunk.rows() > 0);
-        self.chunks.entry(frame::DISPATCHES).or_default().extend(in_flight);
+        self.chunks.entry(RecordKind::Dispatch).or_default().extend(in_flight);
     }
 }
 
 /// Checks and decodes the head of the chunk at `offset`, and charges it to `budget`.
 pub(crate) fn read_head<T: DeserializeOwned>(
-    file: &dyn ReadAt,
+    file: &Storage,
     frame: &Frame,
     offset: u64,
     budget: &mut Budget,
@@ -271,21 +256,4 @@ fn damaged(bytes: Range<u64>, error: &Error) -> Problem {
         other => other.to_string(),
     };
     Problem::Damaged { offset: bytes.start, length: bytes.end - bytes.start, cause }
-}
-
-impl ReadAt for Mutex<File> {
-    fn read_at(&self, offset: u64, len: usize) -> io::Result<Vec<u8>> {
-        let mut bytes = vec![0; len];
-        let mut file = self.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-        file.seek(SeekFrom::Start(offset))?;
-        file.read_exact(&mut bytes)?;
-        Ok(bytes)
-    }
-}
-
-impl ReadAt for Vec<u8> {
-    fn read_at(&self, offset: u64, len: usize) -> io::Result<Vec<u8>> {
-        let bytes = self.get(offset as usize..).and_then(|rest| rest.get(..len));
-        Ok(bytes.ok_or(io::ErrorKind::UnexpectedEof)?.to_vec())
-    }
 }

@@ -2,18 +2,16 @@
 //!
 //! It is made of the same chunks as a capture. Unlike a capture it is of no use in part, so any damage is refused.
 
-use std::fs::File;
 use std::io::Write;
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
 
-use crate::blob::ReadAt;
 use crate::budget::{Budget, Resource};
 use crate::frame::{self, FILE_HEADER_LEN, FRAME_LEN, Frame};
 use crate::reader::read_head;
+use crate::storage::Storage;
 use crate::writer::write_chunk;
 use crate::{Effort, Error};
 
@@ -29,8 +27,8 @@ pub const MAX_CODE_LEN: u64 = 2 << 30;
 /// Addresses of 64-bit hosts lie below this.
 const ADDRESS_LIMIT: u64 = 1 << 57;
 
-const HEAD: frame::Kind = *b"SNAP";
-const END: frame::Kind = *b"DONE";
+const HEAD: frame::Tag = *b"SNAP";
+const END: frame::Tag = *b"DONE";
 
 /// The dispatch, and the layout of memory around it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -41,7 +39,7 @@ pub struct Head {
     pub tool: String,
     /// The run that it was taken from.
     pub run_id: String,
-    /// Its place in its process's launch order.
+    /// Its index in its process's launch order.
     pub dispatch_id: u64,
     /// Such as `gfx942`.
     pub arch: String,
@@ -89,7 +87,7 @@ pub enum Part {
     After,
 }
 
-const PARTS: [frame::Kind; 3] = [*b"CODE", *b"PRE ", *b"POST"];
+const PARTS: [frame::Tag; 3] = [*b"CODE", *b"PRE ", *b"POST"];
 
 #[derive(Serialize, Deserialize)]
 struct Piece {
@@ -138,7 +136,7 @@ impl<W: Write> Writer<W> {
 
 /// An open snapshot, all of which has been checked.
 pub struct Snapshot {
-    file: Box<dyn ReadAt>,
+    file: Storage,
     head: Head,
     duration_ns: u64,
     /// For each part, the addresses of its pieces in ascending order, each with its chunk's offset.
@@ -148,18 +146,16 @@ pub struct Snapshot {
 impl Snapshot {
     /// Opens a file and reads it through once.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
-        let file = File::open(path)?;
-        let len = file.metadata()?.len();
-        Self::scan(Box::new(Mutex::new(file)), len)
+        Self::scan(Storage::open(path.as_ref())?)
     }
 
     /// Opens a snapshot that is held in memory.
     pub fn from_bytes(bytes: Vec<u8>) -> Result<Self, Error> {
-        let len = bytes.len() as u64;
-        Self::scan(Box::new(bytes), len)
+        Self::scan(Storage::in_memory(bytes))
     }
 
-    fn scan(file: Box<dyn ReadAt>, len: u64) -> Result<Self, Error> {
+    fn scan(file: Storage) -> Result<Self, Error> {
+        let len = file.len;
         frame::check_file_header(&file.read_at(0, len.min(FILE_HEADER_LEN as u64) as usize)?, MAGIC)?;
         let (mut head, mut pieces) = (None, <[Vec<_>; 3]>::default());
         let mut offset = FILE_HEADER_LEN as u64;
@@ -170,18 +166,18 @@ impl Snapshot {
                 other => other,
             };
             let frame = (len - offset >= FRAME_LEN as u64)
-                .then(|| frame_at(&*file, offset))
+                .then(|| frame_at(&file, offset))
                 .ok_or_else(cut)?
                 .map_err(at_offset)?;
             if frame.chunk_len() > len - offset {
                 return Err(cut());
             }
-            if frame.kind == END {
-                break read_head(&*file, &frame, offset, &mut Budget::of_file(len)).map_err(at_offset)?;
-            } else if frame.kind == HEAD && head.is_none() {
-                head = Some(read_head::<Head>(&*file, &frame, offset, &mut Budget::of_file(len)).map_err(at_offset)?);
-            } else if let Some(part) = PARTS.iter().position(|&kind| kind == frame.kind) {
-                let piece = piece_at(&*file, offset).map_err(at_offset)?;
+            if frame.tag == END {
+                break read_head(&file, &frame, offset, &mut Budget::of_file(len)).map_err(at_offset)?;
+            } else if frame.tag == HEAD && head.is_none() {
+                head = Some(read_head::<Head>(&file, &frame, offset, &mut Budget::of_file(len)).map_err(at_offset)?);
+            } else if let Some(part) = PARTS.iter().position(|&tag| tag == frame.tag) {
+                let piece = piece_at(&file, offset).map_err(at_offset)?;
                 pieces[part].push((piece.address..piece.address + piece.bytes.len() as u64, offset));
             }
             offset += frame.chunk_len();
@@ -253,7 +249,7 @@ impl Snapshot {
             pieces[first..].iter().take_while(|(piece, _)| piece.start < end).filter(|(piece, _)| piece.end > address)
         {
             let (from, to) = (piece.start.max(address), piece.end.min(end));
-            let stored = piece_at(&*self.file, *offset)?.bytes;
+            let stored = piece_at(&self.file, *offset)?.bytes;
             let stored = stored.get((from - piece.start) as usize..(to - piece.start) as usize);
             let stored = stored.ok_or_else(|| Error::damaged("the file has changed since it was opened"))?;
             bytes[(from - address) as usize..(to - address) as usize].copy_from_slice(stored);
@@ -262,11 +258,11 @@ impl Snapshot {
     }
 }
 
-fn frame_at(file: &dyn ReadAt, offset: u64) -> Result<Frame, Error> {
+fn frame_at(file: &Storage, offset: u64) -> Result<Frame, Error> {
     Frame::parse(&file.read_at(offset, FRAME_LEN)?).ok_or_else(|| Error::damaged("no chunk begins"))
 }
 
-fn piece_at(file: &dyn ReadAt, offset: u64) -> Result<Piece, Error> {
+fn piece_at(file: &Storage, offset: u64) -> Result<Piece, Error> {
     let piece: Piece = read_head(file, &frame_at(file, offset)?, offset, &mut Budget::of_head(MAX_PIECE_LEN + 256))?;
     let is_possible = piece.address < ADDRESS_LIMIT && piece.bytes.len() <= MAX_PIECE_LEN;
     is_possible.then_some(piece).ok_or_else(|| Error::damaged("an impossible piece"))

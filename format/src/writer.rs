@@ -1,18 +1,26 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use serde::Serialize;
 
-use crate::activity::Row;
 use crate::blob::TailWriter;
 use crate::budget::{self, Budget, MAX_HEAD_LEN, Resource};
 use crate::chunk::Head;
 use crate::column::{self, Columns};
-use crate::frame::{self, Frame};
+use crate::frame::{self, Frame, Tag};
+use crate::records::Row;
 use crate::{
-    AgentId, Allocation, Dispatches, Effort, End, Error, Event, Interval, Layout, LayoutId, MAX_ROWS, MemoryCopy,
-    Metadata, ProcessId, Reading, Sample, Sensor, Source, Values, counters,
+    AgentId, ContentHash, Dispatches, Effort, End, Error, Interval, Layout, LayoutId, MAX_ROWS, Metadata, Reading,
+    Record, RecordKind, Sensor, Source, Values, attachment, counters,
 };
+
+/// What a chunk's tail takes from a reader's budget.
+#[derive(Default)]
+struct TailCost {
+    bytes: usize,
+    rows: usize,
+    values: usize,
+}
 
 /// Writes a capture. Each call writes one whole chunk, so the file can be opened at any moment.
 ///
@@ -23,6 +31,7 @@ pub struct Writer<W> {
     tail: TailWriter,
     scratch: Vec<u32>,
     layouts: BTreeMap<LayoutId, Layout>,
+    attached: BTreeSet<ContentHash>,
     /// What a reader would have left at the end of the file so far.
     budget: Budget,
 }
@@ -37,20 +46,21 @@ impl<W: Write> Writer<W> {
             tail: TailWriter::new(effort)?,
             scratch: Vec::new(),
             layouts: BTreeMap::new(),
+            attached: BTreeSet::new(),
             budget: Budget::of_file(0),
         })
     }
 
-    /// Stores an instalment of facts.
-    pub fn metadata(&mut self, facts: &Metadata) -> Result<(), Error> {
-        self.layouts.extend(facts.layouts.clone());
+    /// Stores an instalment of metadata.
+    pub fn metadata(&mut self, metadata: &Metadata) -> Result<(), Error> {
+        self.layouts.extend(metadata.layouts.clone());
         self.tail.clear();
-        self.chunk(frame::METADATA, facts, 0, 0)
+        self.chunk(frame::METADATA, metadata, TailCost::default())
     }
 
     /// Stores dispatches, with one entry in `counters` for each counter of the batch's layout.
     pub fn dispatches(&mut self, batch: &Dispatches, counters: &[Values]) -> Result<(), Error> {
-        self.dispatch_batch(frame::DISPATCHES, batch, counters)
+        self.dispatch_batch(RecordKind::Dispatch.tag(), batch, counters)
     }
 
     /// Stores dispatches that have not completed yet, in case the file is never closed. Each must also be given to
@@ -59,29 +69,36 @@ impl<W: Write> Writer<W> {
         self.dispatch_batch(frame::IN_FLIGHT, batch, &[])
     }
 
-    /// Stores ranges, marks and calls of one process.
-    pub fn events(&mut self, process: ProcessId, events: &[Event]) -> Result<(), Error> {
-        self.rows(frame::EVENTS, Source { process, ..Source::default() }, None, events, &[])
+    /// Stores a batch of records that have no counters.
+    pub fn write<R: Record + Row>(&mut self, source: Source, rows: &[R]) -> Result<(), Error> {
+        self.write_with_counters(source, rows, &[])
     }
 
-    /// Stores memory copies of one process.
-    pub fn copies(&mut self, process: ProcessId, copies: &[MemoryCopy]) -> Result<(), Error> {
-        self.rows(frame::COPIES, Source { process, ..Source::default() }, None, copies, &[])
-    }
-
-    /// Stores allocations of one process.
-    pub fn allocations(&mut self, process: ProcessId, allocations: &[Allocation]) -> Result<(), Error> {
-        self.rows(frame::ALLOCATIONS, Source { process, ..Source::default() }, None, allocations, &[])
-    }
-
-    /// Stores device-wide samples, with one entry in `counters` for each counter of the source's layout.
-    pub fn samples(&mut self, source: Source, samples: &[Sample], counters: &[Values]) -> Result<(), Error> {
-        self.rows(frame::SAMPLES, source, None, samples, counters)
+    /// Stores a batch of records, with one entry in `counters` for each counter of the source's layout.
+    pub fn write_with_counters<R: Record + Row>(
+        &mut self,
+        source: Source,
+        rows: &[R],
+        counters: &[Values],
+    ) -> Result<(), Error> {
+        const { assert!(!matches!(R::KIND, RecordKind::Reading), "readings need a sensor: use `Writer::readings`") };
+        self.rows(source, None, rows, counters)
     }
 
     /// Stores readings of one sensor of one GPU.
     pub fn readings(&mut self, agent: AgentId, sensor: &Sensor, readings: &[Reading]) -> Result<(), Error> {
-        self.rows(frame::READINGS, Source { agent, ..Source::default() }, Some(sensor.clone()), readings, &[])
+        self.rows(Source::of_gpu(agent, None), Some(sensor.clone()), readings, &[])
+    }
+
+    /// Stores a file, unless the capture has it already, and returns the hash by which it is read.
+    pub fn attach(&mut self, content: &[u8]) -> Result<ContentHash, Error> {
+        let hash = ContentHash::of(content);
+        if !self.attached.contains(&hash) {
+            let head = attachment::write(&mut self.tail, hash, content)?;
+            self.chunk(frame::ATTACHMENT, &head, TailCost { bytes: content.len(), ..TailCost::default() })?;
+            self.attached.insert(hash);
+        }
+        Ok(hash)
     }
 
     /// Closes the capture.
@@ -91,7 +108,7 @@ impl<W: Write> Writer<W> {
         Ok(self.out)
     }
 
-    fn dispatch_batch(&mut self, kind: frame::Kind, batch: &Dispatches, counters: &[Values]) -> Result<(), Error> {
+    fn dispatch_batch(&mut self, tag: Tag, batch: &Dispatches, counters: &[Values]) -> Result<(), Error> {
         if batch.launches.len() > batch.rows.len()
             || batch.rows.iter().any(|row| row.launch as usize >= batch.launches.len())
         {
@@ -99,12 +116,11 @@ impl<W: Write> Writer<W> {
         }
         let times = batch.rows.iter().filter_map(|row| row.time.or(row.submit_ns.map(|ns| Interval::new(ns, ns))));
         let head = Head { source: batch.source, span: span(times), ..Head::default() };
-        self.batch(kind, head, batch.rows.len(), batch.to_columns(), counters)
+        self.batch(tag, head, batch.rows.len(), batch.to_columns(), counters)
     }
 
-    fn rows<R: Row>(
+    fn rows<R: Record + Row>(
         &mut self,
-        kind: frame::Kind,
         source: Source,
         sensor: Option<Sensor>,
         rows: &[R],
@@ -113,12 +129,12 @@ impl<W: Write> Writer<W> {
         let mut columns = Columns::default();
         R::put(rows, &mut columns);
         let head = Head { source, sensor, span: span(rows.iter().map(R::time)), ..Head::default() };
-        self.batch(kind, head, rows.len(), columns, counters)
+        self.batch(R::KIND.tag(), head, rows.len(), columns, counters)
     }
 
     fn batch(
         &mut self,
-        kind: frame::Kind,
+        tag: Tag,
         mut head: Head,
         rows: usize,
         columns: Columns,
@@ -147,18 +163,18 @@ impl<W: Write> Writer<W> {
         head.reals = counters::write(&mut self.tail, layout, values, rows, &mut self.scratch)?;
         self.tail.close_blob()?;
         head.blobs = std::mem::take(&mut self.tail.blobs);
-        self.chunk(kind, &head, rows, values.iter().map(Values::len).sum())
+        self.chunk(tag, &head, TailCost { bytes: 0, rows, values: values.iter().map(Values::len).sum() })
     }
 
-    fn chunk(&mut self, kind: frame::Kind, head: &impl Serialize, rows: usize, values: usize) -> Result<(), Error> {
+    fn chunk(&mut self, tag: Tag, head: &impl Serialize, tail: TailCost) -> Result<(), Error> {
         let packed = pack(head)?;
-        let start = chunk_start(kind, &packed, &self.tail.bytes, self.effort)?;
+        let start = chunk_start(tag, &packed, &self.tail.bytes, self.effort)?;
         self.budget.earn((start.len() + self.tail.bytes.len()) as u64);
         let costs = [
-            (Resource::Bytes, packed.len() as u64),
+            (Resource::Bytes, (packed.len() + tail.bytes) as u64),
             (Resource::Items, budget::count_items(&packed)),
-            (Resource::Rows, rows as u64),
-            (Resource::Values, values as u64),
+            (Resource::Rows, tail.rows as u64),
+            (Resource::Values, tail.values as u64),
         ];
         let shortfall =
             costs.iter().fold(0, |most, &(resource, amount)| most.max(self.budget.shortfall(resource, amount)));
@@ -174,12 +190,12 @@ impl<W: Write> Writer<W> {
 
 pub(crate) fn write_chunk(
     out: &mut impl Write,
-    kind: frame::Kind,
+    tag: Tag,
     head: &impl Serialize,
     tail: &[u8],
     effort: Effort,
 ) -> Result<(), Error> {
-    out.write_all(&chunk_start(kind, &pack(head)?, tail, effort)?)?;
+    out.write_all(&chunk_start(tag, &pack(head)?, tail, effort)?)?;
     Ok(out.write_all(tail)?)
 }
 
@@ -188,14 +204,14 @@ fn pack(head: &impl Serialize) -> Result<Vec<u8>, Error> {
 }
 
 /// All of a chunk that comes before its tail.
-fn chunk_start(kind: frame::Kind, packed: &[u8], tail: &[u8], effort: Effort) -> Result<Vec<u8>, Error> {
+fn chunk_start(tag: Tag, packed: &[u8], tail: &[u8], effort: Effort) -> Result<Vec<u8>, Error> {
     let too_long = || Error::Invalid("the chunk is longer than the format allows".into());
     if packed.len() > MAX_HEAD_LEN {
         return Err(too_long());
     }
     let head = zstd::bulk::compress(packed, effort.level())?;
     let tail_len = tail.len().try_into().map_err(|_| too_long())?;
-    let frame = Frame { kind, head_len: head.len() as u32, tail_len, head_checksum: crc32fast::hash(&head) };
+    let frame = Frame { tag, head_len: head.len() as u32, tail_len, head_checksum: crc32fast::hash(&head) };
     Ok([frame.to_bytes(), head].concat())
 }
 

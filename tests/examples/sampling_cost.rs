@@ -34,7 +34,7 @@ fn measure(model: Model, options: &[&str]) {
     run.wait().success();
 
     let capture = Capture::open(bed.path("run.rcap")).unwrap();
-    let samples = capture.sample_chunks().iter().flat_map(|chunk| capture.samples(chunk).unwrap());
+    let samples = capture.chunks::<rcap_format::Sample>().iter().flat_map(|chunk| capture.read(chunk).unwrap());
     let samples = samples.filter(|sample| (from_ns..to_ns).contains(&sample.time.end_ns)).count();
     let values = capture.metadata().layouts.values().flat_map(|layout| &layout.counters).map(|counter| counter.cells());
     let elapsed_ns = (to_ns - from_ns) as f64;

@@ -97,7 +97,7 @@ fn describe(first: &Run, runs: &[Run]) -> format::Run {
     }
     let mut shown = runs.iter().flat_map(|run| run.passes.first()).flatten();
     facts.serialised = shown.any(|process| !process.counters.0.is_empty());
-    facts.replay = runs.iter().any(|run| run.passes.len() > 1).then(|| "app".to_owned());
+    facts.replay = runs.iter().any(|run| run.passes.len() > 1).then_some(format::ReplayMode::App);
     facts
 }
 
@@ -216,7 +216,7 @@ impl<W: Write> Store<W> {
                     *name = *texts.entry(*name).or_insert_with(stored);
                 }
             }
-            self.writer.events(process, &events)?;
+            self.writer.write(Source::of_process(process), &events)?;
         }
         let mut owners = HashMap::default();
         let of_copies = recording.copies.iter().flat_map(|transfer| [transfer.from, transfer.to]);
@@ -231,7 +231,7 @@ impl<W: Write> Store<W> {
                 call.owner = owner(number);
                 call
             };
-            self.writer.allocations(process, &calls.iter().map(call).collect::<Vec<_>>())?;
+            self.writer.write(Source::of_process(process), &calls.iter().map(call).collect::<Vec<_>>())?;
         }
         for transfers in recording.copies.chunks(BATCH_ROWS) {
             let copy = |transfer: &crate::recording::Transfer| {
@@ -239,7 +239,7 @@ impl<W: Write> Store<W> {
                 (copy.from, copy.to) = (owner(transfer.from), owner(transfer.to));
                 copy
             };
-            self.writer.copies(process, &transfers.iter().map(copy).collect::<Vec<_>>())?;
+            self.writer.write(Source::of_process(process), &transfers.iter().map(copy).collect::<Vec<_>>())?;
         }
         Ok(())
     }

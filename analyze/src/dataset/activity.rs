@@ -1,6 +1,6 @@
 //! Ranges, marks, calls, copies, allocations and sensor readings: filtered, on the run's axis, and of the first run only.
 
-use rcap_format::{AgentId, Allocation, Capture, Chunk, CopyDirection, EventKind, Interval, Sensor, Status, ThreadId};
+use rcap_format::{AgentId, Allocation, Chunk, CopyDirection, EventKind, Interval, Record, Sensor, Status, ThreadId};
 
 use super::{Dataset, GpuKey, Input, ProcessKey, RangeKey, TextKey};
 
@@ -84,8 +84,8 @@ pub struct SensorReading<'a> {
 impl Dataset {
     /// Ranges, marks and calls, in no particular order. The filters on ranks, ranges and time apply.
     pub fn events(&self) -> impl Iterator<Item = HostEvent> {
-        self.process_chunks(Capture::event_chunks).flat_map(move |(input, process, chunk)| {
-            let events = self.or_warn(input, "a batch of host events is left out", input.capture.events(chunk));
+        self.process_chunks::<rcap_format::Event>().flat_map(move |(input, process, chunk)| {
+            let events = self.or_warn(input, "a batch of host events is left out", input.capture.read(chunk));
             events.into_iter().flatten().filter_map(move |event| {
                 let name = match event.kind {
                     EventKind::Range(id) => {
@@ -105,8 +105,8 @@ impl Dataset {
 
     /// Memory copies, in no particular order. The filters on ranks, GPUs, ranges and time apply.
     pub fn copies(&self) -> impl Iterator<Item = Transfer> {
-        self.process_chunks(Capture::copy_chunks).flat_map(move |(input, process, chunk)| {
-            let copies = self.or_warn(input, "a batch of copies is left out", input.capture.copies(chunk));
+        self.process_chunks::<rcap_format::MemoryCopy>().flat_map(move |(input, process, chunk)| {
+            let copies = self.or_warn(input, "a batch of copies is left out", input.capture.read(chunk));
             let gpu = |agent: Option<AgentId>| input.gpus.get(&agent?).copied();
             let convert = move |copy: rcap_format::MemoryCopy| Transfer {
                 process,
@@ -131,8 +131,8 @@ impl Dataset {
 
     /// Calls that allocated or freed memory. The filters on ranks, GPUs and time apply.
     pub(crate) fn allocations(&self) -> impl Iterator<Item = Allocated> {
-        self.process_chunks(Capture::allocation_chunks).flat_map(move |(input, process, chunk)| {
-            let calls = self.or_warn(input, "a batch of allocations is left out", input.capture.allocations(chunk));
+        self.process_chunks::<Allocation>().flat_map(move |(input, process, chunk)| {
+            let calls = self.or_warn(input, "a batch of allocations is left out", input.capture.read(chunk));
             calls.into_iter().flatten().filter_map(move |mut call| {
                 call.time = input.interval(call.time);
                 let gpu = call.owner.and_then(|owner| input.gpus.get(&owner).copied());
@@ -146,13 +146,14 @@ impl Dataset {
     /// Readings of clock, power and temperature. The filters on ranks, GPUs and time apply.
     pub fn readings(&self) -> impl Iterator<Item = SensorReading<'_>> {
         let inputs = self.inputs.iter().filter(|input| self.keeps_input(input));
-        let chunks = inputs.flat_map(|input| input.capture.reading_chunks().iter().map(move |chunk| (input, chunk)));
+        let chunks = inputs
+            .flat_map(|input| input.capture.chunks::<rcap_format::Reading>().iter().map(move |chunk| (input, chunk)));
         let chosen = chunks.filter_map(|(input, chunk)| {
             let gpu = *input.gpus.get(&chunk.source().agent).filter(|&&gpu| self.keeps_gpu(gpu))?;
             Some((input, chunk, gpu, chunk.sensor()?))
         });
         chosen.flat_map(move |(input, chunk, gpu, sensor)| {
-            let readings = self.or_warn(input, "a batch of readings is left out", input.capture.readings(chunk));
+            let readings = self.or_warn(input, "a batch of readings is left out", input.capture.read(chunk));
             readings.into_iter().flatten().filter_map(move |reading| {
                 let time_ns = input.on_axis(reading.time_ns);
                 let kept =
@@ -162,9 +163,9 @@ impl Dataset {
         })
     }
 
-    fn process_chunks(&self, list: fn(&Capture) -> &[Chunk]) -> impl Iterator<Item = (&Input, ProcessKey, &Chunk)> {
+    fn process_chunks<R: Record>(&self) -> impl Iterator<Item = (&Input, ProcessKey, &Chunk<R>)> {
         self.inputs.iter().flat_map(move |input| {
-            list(&input.capture).iter().filter_map(move |chunk| {
+            input.capture.chunks::<R>().iter().filter_map(move |chunk| {
                 let process = *input.processes.get(&chunk.source().process)?;
                 (self.keeps_process(process) && self.reaches_window(input, chunk)).then_some((input, process, chunk))
             })

@@ -2,7 +2,7 @@
 //! real time, so they agree only as well as their real-time clocks do.
 
 use indexmap::IndexMap;
-use rcap_format::{Chunk, ClockPair};
+use rcap_format::{ClockPair, RecordKind};
 
 use super::{Dataset, Input};
 use crate::message::Log;
@@ -18,10 +18,11 @@ pub(super) fn align(dataset: &mut Dataset) {
 fn start(input: &Input) -> Option<u64> {
     let capture = &input.capture;
     let earliest = || {
-        let shown = |chunk: &&Chunk| input.processes.contains_key(&chunk.source().process);
-        let chunks =
-            [capture.dispatch_chunks(), capture.event_chunks(), capture.copy_chunks(), capture.allocation_chunks()];
-        let chunks = chunks.into_iter().flatten().filter(shown).chain(capture.sample_chunks());
+        let chunks = capture.all_chunks().filter(|chunk| match chunk.kind() {
+            // Sensors are read from before the program starts.
+            RecordKind::Reading => false,
+            kind => !kind.has_process() || input.processes.contains_key(&chunk.source().process),
+        });
         chunks.filter_map(|chunk| Some(chunk.span()?.start_ns)).min()
     };
     let stated = capture.metadata().run.as_ref().and_then(|run| run.start_ns);

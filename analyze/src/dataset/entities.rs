@@ -169,7 +169,7 @@ impl Input {
         self.texts.get(&id?).copied()
     }
 
-    pub(crate) fn layout(&self, chunk: &format::Chunk) -> Option<LayoutKey> {
+    pub(crate) fn layout(&self, chunk: &format::AnyChunk) -> Option<LayoutKey> {
         self.layouts.get(&chunk.source().layout?).copied()
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use indexmap::{IndexMap, IndexSet};
-use rcap_format::{self as format, Capture, Chunk};
+use rcap_format::{self as format, AnyChunk, Capture, RecordKind};
 
 use super::{Dataset, Gpu, GpuKey, Input, Kernel, KernelKey, LayoutKey, Process, ProcessKey, Range, RangeKey};
 use super::{Run, RunKey, TextKey};
@@ -110,7 +110,9 @@ impl Loader {
             ranges,
             capture,
         };
-        for chunk in input.capture.dispatch_chunks().iter().chain(input.capture.sample_chunks()) {
+        for chunk in
+            input.capture.chunks_of(RecordKind::Dispatch).iter().chain(input.capture.chunks_of(RecordKind::Sample))
+        {
             self.dataset.gpus[input.gpus[&chunk.source().agent].index()].layouts.extend(input.layout(chunk));
         }
         self.dataset.inputs.push(input);
@@ -118,7 +120,7 @@ impl Loader {
 
     /// Batches whose GPU's record was lost get a GPU of which nothing is known.
     fn gpus(&mut self, capture: &Capture, run: RunKey, host: &str) -> HashMap<format::AgentId, GpuKey> {
-        let chunks = capture.dispatch_chunks().iter().chain(capture.sample_chunks());
+        let chunks = capture.chunks_of(RecordKind::Dispatch).iter().chain(capture.chunks_of(RecordKind::Sample));
         let used: HashSet<_> = chunks.map(|chunk| chunk.source().agent).collect();
         let mut agents = capture.metadata().agents.clone();
         agents.retain(|id, agent| agent.gpu.is_some() || used.contains(id));
@@ -147,10 +149,9 @@ impl Loader {
     fn processes(&mut self, capture: &Capture, run: RunKey, host: &str) -> HashMap<format::ProcessId, ProcessKey> {
         let mut processes = capture.metadata().processes.clone();
         let replayed = processes.values().any(|process| process.replay > 0);
-        let chunks =
-            [capture.dispatch_chunks(), capture.event_chunks(), capture.copy_chunks(), capture.allocation_chunks()];
+        let chunks = capture.all_chunks().filter(|chunk| chunk.kind().has_process());
         // In a replayed capture, a process whose record was lost could be of any run, and would double its rows.
-        for source in chunks.into_iter().flatten().map(Chunk::source).filter(|_| !replayed) {
+        for source in chunks.map(AnyChunk::source).filter(|_| !replayed) {
             processes.entry(source.process).or_default();
         }
         let first_run = processes.values().map(|process| process.replay).min();

@@ -183,7 +183,7 @@ impl Dataset {
 
     /// Whether launches took turns through the passes, so that no dispatch has more than one.
     pub(crate) fn is_rotated(&self) -> bool {
-        self.runs.iter().any(|run| run.facts.replay.as_deref() == Some("rotate"))
+        self.runs.iter().any(|run| run.facts.replay == Some(rcap_format::ReplayMode::Rotate))
     }
 
     pub(crate) fn has_several_hosts(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use rcap_format::{Chunk, DispatchId, Interval, QueueId, Status, ThreadId};
+use rcap_format::{AnyChunk, Chunk, DispatchId, Interval, QueueId, RecordKind, Status, ThreadId};
 
 use super::{Dataset, GpuKey, Input, KernelKey, LayoutKey, ProcessKey, RangeKey, TextKey};
 
@@ -135,7 +135,7 @@ pub(crate) struct Unit {
 }
 
 impl Unit {
-    pub fn chunk<'a>(&self, dataset: &'a Dataset) -> &'a Chunk {
+    pub fn chunk<'a>(&self, dataset: &'a Dataset) -> &'a Chunk<rcap_format::Dispatch> {
         &dataset.inputs[self.input].capture.dispatch_chunks()[self.chunk as usize]
     }
 }
@@ -146,7 +146,7 @@ pub(crate) struct Batch<'a, R> {
     pub input: &'a Input,
     pub gpu: GpuKey,
     /// The batches that links refer to.
-    pub chunks: &'a [Chunk],
+    pub chunks: &'a [AnyChunk],
     pub own_chunk: u32,
     /// Each stored row's duration, with NaN for none.
     pub own_durations: Vec<f64>,
@@ -205,7 +205,7 @@ impl Dataset {
             rows.iter_mut().zip(&links).for_each(|(row, &link)| row.counted |= link != Link::NONE);
             passes.push(Pass { layout: partner.layout, links });
         }
-        let chunks = input.capture.dispatch_chunks();
+        let chunks = input.capture.chunks_of(RecordKind::Dispatch);
         Batch { rows, input, gpu: unit.gpu, chunks, own_chunk: unit.chunk, own_durations, positions, passes }
     }
 
@@ -232,7 +232,7 @@ impl Dataset {
     pub(crate) fn sample_chunks(&self) -> Vec<Vec<(&Input, u32)>> {
         let mut chunks = Vec::new();
         for input in self.inputs.iter().filter(|input| self.keeps_input(input)) {
-            for (index, chunk) in (0..).zip(input.capture.sample_chunks()) {
+            for (index, chunk) in (0..).zip(input.capture.chunks::<rcap_format::Sample>()) {
                 let gpu = input.gpus[&chunk.source().agent];
                 if self.keeps_gpu(gpu) && self.reaches_window(input, chunk) {
                     chunks.push((gpu, input.interval(chunk.span().unwrap_or_default()), input, index));
@@ -252,10 +252,10 @@ impl Dataset {
     }
 
     pub(crate) fn sample_batch<'a>(&self, input: &'a Input, own_chunk: u32) -> Batch<'a, Sample> {
-        let chunks = input.capture.sample_chunks();
-        let chunk = &chunks[own_chunk as usize];
+        let chunks = input.capture.chunks_of(RecordKind::Sample);
+        let chunk = &input.capture.chunks::<rcap_format::Sample>()[own_chunk as usize];
         let gpu = input.gpus[&chunk.source().agent];
-        let stored = self.or_warn(input, "a batch of samples is left out", input.capture.samples(chunk));
+        let stored = self.or_warn(input, "a batch of samples is left out", input.capture.read(chunk));
         let stored = stored.unwrap_or_default();
         let own_durations = stored.iter().map(|row| row.time.duration_ns().map_or(f64::NAN, |ns| ns as f64)).collect();
         let convert = |row: &rcap_format::Sample| Sample {

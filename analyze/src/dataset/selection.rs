@@ -1,6 +1,6 @@
 //! The filter, worked out once for every kernel and range.
 
-use rcap_format::{Chunk, Interval};
+use rcap_format::{AnyChunk, Interval};
 use regex::Regex;
 
 use super::{Dataset, GpuKey, Input, KernelKey, ProcessKey, RangeKey, RunKey};
@@ -76,7 +76,7 @@ impl Dataset {
     }
 
     /// Whether any row of a batch can be in the chosen stretch.
-    pub(crate) fn reaches_window(&self, input: &Input, chunk: &Chunk) -> bool {
+    pub(crate) fn reaches_window(&self, input: &Input, chunk: &AnyChunk) -> bool {
         let span = chunk.span().map(|span| Interval::new(span.start_ns, span.end_ns.saturating_add(1)));
         self.keeps_time(input.run, span.map(|span| input.interval(span)))
     }

@@ -67,7 +67,7 @@ impl Gathered {
                 Some((true, position)) => reader.cells(position),
                 Some((false, position)) => reader.totals(position),
                 None if at == batch.own_chunk => Ok(Values::Reals(batch.own_durations.clone())),
-                None => capture.dispatches(chunk).map(|stored| {
+                None => capture.dispatches(&capture.dispatch_chunks()[at as usize]).map(|stored| {
                     Values::Reals(stored.rows.iter().map(|row| row.duration_ns().unwrap_or(f64::NAN)).collect())
                 }),
             };

@@ -119,7 +119,7 @@ impl Dataset {
     pub(crate) fn why_empty(&self, of_samples: bool) -> &'static str {
         let captures = || self.inputs.iter().map(|input| &input.capture);
         let has_dispatches = captures().any(|capture| !capture.dispatch_chunks().is_empty());
-        let has_samples = captures().any(|capture| !capture.sample_chunks().is_empty());
+        let has_samples = captures().any(|capture| !capture.chunks::<rcap_format::Sample>().is_empty());
         let has_statistics = captures().any(|capture| !capture.metadata().statistics.is_empty());
         match (of_samples, has_dispatches, has_samples) {
             (true, _, false) => "no samples were recorded; `rcap run --sample 10ms` and `rcap sample` take them",

@@ -102,7 +102,9 @@ impl Annotations {
     }
 
     pub fn flush(&mut self, process: ProcessId, sink: &mut Sink) {
-        self.events.chunks(BATCH_ROWS).for_each(|events| sink.write(|writer| writer.events(process, events)));
+        self.events
+            .chunks(BATCH_ROWS)
+            .for_each(|events| sink.write(|writer| writer.write(rcap_format::Source::of_process(process), events)));
         self.events.clear();
     }
 

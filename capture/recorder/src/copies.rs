@@ -44,7 +44,9 @@ impl Copies {
     }
 
     pub fn flush(&mut self, process: ProcessId, sink: &mut Sink) {
-        self.ended.chunks(BATCH_ROWS).for_each(|copies| sink.write(|writer| writer.copies(process, copies)));
+        self.ended
+            .chunks(BATCH_ROWS)
+            .for_each(|copies| sink.write(|writer| writer.write(rcap_format::Source::of_process(process), copies)));
         self.ended.clear();
     }
 

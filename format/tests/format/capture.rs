@@ -5,11 +5,11 @@ const CELLS: usize = 6;
 /// A batch of dispatches with the values of its two counters.
 type Batch = (Vec<(Launch, Dispatch)>, Values, Values);
 
-fn facts() -> Metadata {
-    let mut facts = Metadata::default();
+fn metadata() -> Metadata {
+    let mut metadata = Metadata::default();
     let grid = Counter::new("GRID", vec![(Dimension::Xcc, 2), (Dimension::Se, 3)]);
-    facts.layouts.insert(LayoutId(4), Layout::new(0, vec![grid, Counter::new("REAL", Vec::new())]));
-    facts
+    metadata.layouts.insert(LayoutId(4), Layout::new(0, vec![grid, Counter::new("REAL", Vec::new())]));
+    metadata
 }
 
 fn random_batch(random: &mut fastrand::Rng, first_id: u64, rows: usize) -> Batch {
@@ -21,6 +21,7 @@ fn random_batch(random: &mut fastrand::Rng, first_id: u64, rows: usize) -> Batch
         dispatch.time = (any() % 5 != 0).then(|| Interval::new(any(), any()));
         dispatch.submit_ns = (any() % 3 != 0).then(|| any() >> 1);
         dispatch.stated_duration_ns = (any() % 7 == 0).then(|| any() as f64 / 2.0);
+        dispatch.correlation = (any() % 3 != 0).then(|| any() >> 1);
         dispatch.status = [Status::Ok, Status::Unfinished, Status::Unmeasured][(any() % 3) as usize];
         let mut launch = Launch::new(KernelId((any() % 3) as u32), [u32::MAX, 1, (any() % 2) as u32], [64, 1, 1]);
         launch.lds_bytes = Some(0);
@@ -42,7 +43,7 @@ fn dispatches(rows: &[(Launch, Dispatch)], layout: Option<LayoutId>) -> Dispatch
 
 fn write(batches: &[Batch], effort: Effort) -> Vec<u8> {
     let mut writer = Writer::new(Vec::new(), effort).unwrap();
-    writer.metadata(&facts()).unwrap();
+    writer.metadata(&metadata()).unwrap();
     for (rows, counts, reals) in batches {
         writer.dispatches(&dispatches(rows, Some(LayoutId(4))), &[counts.clone(), reals.clone()]).unwrap();
     }
@@ -51,7 +52,7 @@ fn write(batches: &[Batch], effort: Effort) -> Vec<u8> {
 
 /// The batches that decode whole.
 fn read(capture: &Capture) -> Vec<Batch> {
-    let decode = |chunk| -> Result<Batch, Error> {
+    let decode = |chunk: &Chunk<Dispatch>| -> Result<Batch, Error> {
         let mut counters = capture.counters(chunk);
         let (totals, cells) = (counters.totals(0)?, counters.cells(0)?);
         let Values::Counts(counts) = &cells else { panic!("counts came back as reals") };
@@ -92,16 +93,56 @@ fn events_copies_samples_and_readings_come_back_as_they_were() {
     let (sensor, reading) = (Sensor::new("power", "W"), Reading { time_ns: 8, value: 412.5 });
 
     let mut writer = Writer::new(Vec::new(), Effort::Fast).unwrap();
-    writer.events(ProcessId(1), &events).unwrap();
-    writer.copies(ProcessId(1), &[copy]).unwrap();
-    writer.samples(Source::default(), &[sample], &[]).unwrap();
+    writer.write(Source::of_process(ProcessId(1)), &events).unwrap();
+    writer.write(Source::of_process(ProcessId(1)), &[copy]).unwrap();
+    writer.write_with_counters(Source::default(), &[sample], &[]).unwrap();
     writer.readings(AgentId(2), &sensor, &[reading]).unwrap();
     let capture = Capture::from_bytes(writer.finish(End::default()).unwrap()).unwrap();
-    assert_eq!(capture.events(&capture.event_chunks()[0]).unwrap(), events);
-    assert_eq!(capture.copies(&capture.copy_chunks()[0]).unwrap(), [copy]);
-    assert_eq!(capture.samples(&capture.sample_chunks()[0]).unwrap(), [sample]);
-    assert_eq!(capture.readings(&capture.reading_chunks()[0]).unwrap(), [reading]);
-    assert_eq!(capture.reading_chunks()[0].sensor(), Some(&sensor));
+    assert_eq!(capture.read(&capture.chunks::<Event>()[0]).unwrap(), events);
+    assert_eq!(capture.read(&capture.chunks::<MemoryCopy>()[0]).unwrap(), [copy]);
+    assert_eq!(capture.read(&capture.chunks::<Sample>()[0]).unwrap(), [sample]);
+    assert_eq!(capture.read(&capture.chunks::<Reading>()[0]).unwrap(), [reading]);
+    assert_eq!(capture.chunks::<Reading>()[0].sensor(), Some(&sensor));
+}
+
+#[test]
+fn every_kind_is_listed_apart_from_the_others() {
+    struct Rows<'a>(&'a Capture);
+    impl RecordVisitor for Rows<'_> {
+        type Output = Vec<usize>;
+
+        fn visit<R: Record>(self) -> Vec<usize> {
+            assert!(self.0.chunks::<R>().iter().all(|chunk| chunk.kind() == R::KIND));
+            self.0.chunks::<R>().iter().map(|chunk| self.0.read(chunk).unwrap().as_ref().len()).collect()
+        }
+    }
+    let (mut writer, source) = (Writer::new(Vec::new(), Effort::Fast).unwrap(), Source::default());
+    for (rows, kind) in (1..).zip(RecordKind::ALL) {
+        match kind {
+            RecordKind::Dispatch => writer.dispatches(&dispatches(&vec![Default::default(); rows], None), &[]),
+            RecordKind::Event => writer.write(source, &vec![Event::default(); rows]),
+            RecordKind::MemoryCopy => writer.write(source, &vec![MemoryCopy::default(); rows]),
+            RecordKind::Allocation => writer.write(source, &vec![Allocation::default(); rows]),
+            RecordKind::Sample => writer.write(source, &vec![Sample::default(); rows]),
+            RecordKind::Reading => writer.readings(AgentId(0), &Sensor::default(), &vec![Reading::default(); rows]),
+        }
+        .unwrap();
+    }
+    let capture = Capture::from_bytes(writer.finish(End::default()).unwrap()).unwrap();
+    for (rows, kind) in (1..).zip(RecordKind::ALL) {
+        assert_eq!(kind.visit(Rows(&capture)), [rows], "{}", kind.name());
+    }
+    assert_eq!(capture.all_chunks().count(), RecordKind::ALL.len());
+}
+
+#[test]
+fn many_threads_read_one_file_at_once() {
+    let mut random = fastrand::Rng::with_seed(7);
+    let batches: Vec<_> = (0..20).map(|index| random_batch(&mut random, index * 100, 100)).collect();
+    let path = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("many-threads.rcap");
+    std::fs::write(&path, write(&batches, Effort::Fast)).unwrap();
+    let capture = Capture::open(&path).unwrap();
+    std::thread::scope(|scope| (0..8).for_each(|_| _ = scope.spawn(|| assert!(read(&capture) == batches))));
 }
 
 #[test]
@@ -164,12 +205,12 @@ fn kernel_names_lose_their_suffixes_and_plain_ones_stay_plain() {
 
 #[test]
 fn noise_of_every_width_comes_back_as_it_was() {
-    let (mut random, mut facts) = (fastrand::Rng::with_seed(5), Metadata::default());
-    facts.layouts.insert(LayoutId(0), Layout::new(0, vec![Counter::new("NOISE", vec![(Dimension::Se, 7)])]));
+    let (mut random, mut metadata) = (fastrand::Rng::with_seed(5), Metadata::default());
+    metadata.layouts.insert(LayoutId(0), Layout::new(0, vec![Counter::new("NOISE", vec![(Dimension::Se, 7)])]));
     for (bits, rows) in (1..=40).flat_map(|bits| [(bits, 1), (bits, 700), (bits, 701)]) {
         let counts = Values::Counts((0..7 * rows as u64).map(|at| (at / 7) << 41 | random.u64(..1 << bits)).collect());
         let mut writer = Writer::new(Vec::new(), Effort::Fast).unwrap();
-        writer.metadata(&facts).unwrap();
+        writer.metadata(&metadata).unwrap();
         let batch = dispatches(&vec![Default::default(); rows], Some(LayoutId(0)));
         writer.dispatches(&batch, std::slice::from_ref(&counts)).unwrap();
         let capture = Capture::from_bytes(writer.finish(End::default()).unwrap()).unwrap();

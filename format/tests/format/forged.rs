@@ -1,6 +1,6 @@
 //! Files whose checksums hold but which our writer did not make. They are built from `docs/format.md` alone.
 
-use rcap_format::{Capture, Error, MAGIC, Problem};
+use rcap_format::{Capture, ContentHash, Error, FrameKind, MAGIC, Problem, ReplayMode};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -106,4 +106,47 @@ fn random_columns_decode_or_fail_but_never_point_outside_their_batch() {
         }
     }
     assert!((500..2900).contains(&decoded), "{decoded}");
+}
+
+/// An attachment of `parts` blobs, each of which holds `part` and claims to hold `len` bytes.
+fn attachment(hash: ContentHash, part: &[u8], len: u32, parts: usize) -> Vec<u8> {
+    #[derive(Serialize)]
+    struct Head {
+        hash: u64,
+        blobs: Vec<(u32, u32, [u32; 1])>,
+    }
+    let blob = zstd::bulk::compress(part, 1).unwrap();
+    let blobs = vec![(blob.len() as u32, crc32fast::hash(&blob), [len]); parts];
+    chunk(b"ATCH", &Head { hash: hash.0, blobs }, &blob.repeat(parts))
+}
+
+#[test]
+fn an_attachment_is_its_blobs_joined_and_must_have_its_hash() {
+    let (right, wrong) = (ContentHash::of(b"abcabc"), ContentHash(7));
+    let capture = open(&[attachment(right, b"abc", 3, 2), attachment(wrong, b"abc", 3, 2)]);
+    assert_eq!(capture.attachment(right).unwrap().unwrap(), b"abcabc");
+    assert!(capture.attachment(wrong).unwrap_err().to_string().contains("content with another hash"));
+}
+
+#[test]
+fn a_small_file_cannot_hold_huge_attachments() {
+    let claim = |hash, mib: u32, parts| attachment(ContentHash(hash), b"", mib << 20, parts);
+    for (chunks, kept, cause) in [
+        (vec![claim(1, 60, 2)], 0, "more expanded bytes than a file of this length"),
+        (vec![claim(1, 40, 1), claim(2, 40, 1)], 1, "more expanded bytes than a file of this length"),
+        (vec![claim(1, 64, 33)], 0, "an attachment is longer than the format allows"),
+    ] {
+        let capture = open(&chunks);
+        assert_eq!(capture.attachments().count(), kept);
+        assert!(matches!(capture.problems(), [problem] if problem.to_string().contains(cause)), "{cause}");
+    }
+}
+
+#[test]
+fn names_from_a_later_release_do_not_cost_the_metadata() {
+    let run = chunk(b"META", &BTreeMap::from([("run", BTreeMap::from([("replay", "range")]))]), &[]);
+    let frames = BTreeMap::from([("frames", BTreeMap::from([(0, BTreeMap::from([("kind", "julia")]))]))]);
+    let capture = open(&[run, chunk(b"META", &frames, &[])]);
+    assert_eq!(capture.metadata().run.as_ref().unwrap().replay, Some(ReplayMode::Unknown));
+    assert_eq!(capture.metadata().frames.values().next().unwrap().kind, FrameKind::Unknown);
 }

@@ -2,6 +2,9 @@
 
 #![allow(clippy::single_range_in_vec_init)]
 
+mod attachments;
 mod capture;
 mod forged;
+mod metadata;
+mod released;
 mod snapshot;

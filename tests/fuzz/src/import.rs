@@ -32,7 +32,8 @@ pub fn run(input: &[u8]) -> bool {
         let dispatches = run.dispatches();
         let Ok(capture) = run.into_capture() else { return false };
         assert!(crate::capture::is_whole(&capture));
-        let is_shown = |chunk: &&rcap_format::Chunk| capture.metadata().processes[&chunk.source().process].replay == 0;
+        let is_shown =
+            |chunk: &&rcap_format::Chunk<_>| capture.metadata().processes[&chunk.source().process].replay == 0;
         assert_eq!(
             capture.dispatch_chunks().iter().filter(is_shown).map(|chunk| chunk.rows()).sum::<usize>(),
             dispatches

@@ -45,7 +45,15 @@ pub fn loosen(file: &[u8]) -> Vec<u8> {
     let (mut rest, mut chunks) = (&file[16..], Vec::new());
     while let Some(frame) = rest.split_off(..24) {
         let len = |at: usize| u32::from_le_bytes(frame[at..at + 4].try_into().unwrap()) as usize;
-        let [mut head, tail] = [8, 12].map(|at| rest.split_off(..len(at)).unwrap()).map(expand);
+        let [head, tail] = [8, 12].map(|at| rest.split_off(..len(at)).unwrap());
+        if &frame[4..8] == b"PAD " {
+            // A loose file has no raw tails, so the bytes that pay for what follows go into an unknown chunk's head.
+            let noise =
+                (0..tail.len() as u32 / 2).flat_map(|index| crc32fast::hash(&index.to_le_bytes()).to_le_bytes());
+            chunks.push(b"PAD ".iter().copied().chain(noise).collect());
+            continue;
+        }
+        let [mut head, tail] = [head, tail].map(expand);
         if !tail.is_empty() {
             let mut fields: Value = rmp_serde::from_slice(&head).unwrap();
             let blobs = fields.as_object_mut().unwrap().remove("blobs").unwrap();

@@ -45,7 +45,8 @@ fn marks_and_ranges_that_cross_threads_or_never_close_are_kept() {
     bed.record(Mode::Timing.options(), "ranges", []);
     let capture = capture(&bed);
     let facts = capture.metadata();
-    let events: Vec<_> = capture.event_chunks().iter().flat_map(|chunk| capture.events(chunk).unwrap()).collect();
+    let events: Vec<_> =
+        capture.chunks::<rcap_format::Event>().iter().flat_map(|chunk| capture.read(chunk).unwrap()).collect();
     let named = |name: &str| {
         let matching = events.iter().filter(|event| match event.kind {
             EventKind::Mark(text) => facts.texts[&text] == name,
@@ -152,7 +153,8 @@ fn delay_and_duration_record_only_their_stretch() {
 fn copies_are_true(bed: &Bed, expected: &[(CopyDirection, u64)]) {
     const MIB: u64 = 1 << 20;
     let capture = capture(bed);
-    let mut copies: Vec<_> = capture.copy_chunks().iter().flat_map(|chunk| capture.copies(chunk).unwrap()).collect();
+    let mut copies: Vec<_> =
+        capture.chunks::<rcap_format::MemoryCopy>().iter().flat_map(|chunk| capture.read(chunk).unwrap()).collect();
     copies.sort_by_key(|copy| copy.time.start_ns);
     assert_eq!(copies.iter().map(|copy| (copy.direction, copy.bytes.unwrap() / MIB)).collect::<Vec<_>>(), expected);
     // An engine is given a large copy in pieces, and the small copies are the runtime's own.

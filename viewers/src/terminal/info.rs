@@ -29,7 +29,7 @@ pub fn info(info: &Info, width: usize) -> String {
         field(STRONG, "host", &run.host);
         field(STRONG, "command", &run.command.join(" "));
         field(STRONG, "requested", &list(run.requested.iter().cloned()));
-        field(STRONG, "replay", run.replay.as_deref().unwrap_or_default());
+        field(STRONG, "replay", run.replay.map_or("", |mode| mode.name()));
         field(STRONG, "period", &run.sample_period_ns.map(|ns| duration(ns as f64)).unwrap_or_default());
         field(STRONG, "timeline", if run.serialised { "serialised by counting" } else { "" });
     }

@@ -44,9 +44,9 @@ fn captures_with_endless_facts() {
     is_refused(
         "table bomb",
         capture(&[empty_records("definitions", 60 << 20)]),
-        "more facts than a file of this length",
+        "more metadata items than a file of this length",
     );
-    is_refused("table bomb", capture(&vec![empty_records("definitions", 50_000); 2_000]), "more facts than");
+    is_refused("table bomb", capture(&vec![empty_records("definitions", 50_000); 2_000]), "more metadata items than");
     is_refused("table bomb", capture(&[empty_records("notes", 80 << 20)]), "above 67108864 bytes");
 }
 

@@ -154,10 +154,12 @@ impl Recording {
         let mut writer = Writer::new(Vec::new(), Effort::Fast).unwrap();
         writer.metadata(&self.facts).unwrap();
         self.batches.iter().for_each(|(batch, values)| writer.dispatches(batch, values).unwrap());
-        self.samples.iter().for_each(|(source, rows, values)| writer.samples(*source, rows, values).unwrap());
+        self.samples
+            .iter()
+            .for_each(|(source, rows, values)| writer.write_with_counters(*source, rows, values).unwrap());
         self.readings.iter().for_each(|(sensor, readings)| writer.readings(GPU, sensor, readings).unwrap());
-        writer.events(PROCESS, &self.events).unwrap();
-        writer.copies(PROCESS, &self.copies).unwrap();
+        writer.write(Source::of_process(PROCESS), &self.events).unwrap();
+        writer.write(Source::of_process(PROCESS), &self.copies).unwrap();
         writer.finish(self.end.clone()).unwrap()
     }
 }

@@ -68,7 +68,7 @@ fn kernel_replay_gives_one_row_for_each_dispatch() {
 fn rotated_metrics_say_what_they_rest_on_and_are_null_where_that_is_too_little() {
     let first = [row(1, "a", 10, &[2]), row(3, "a", 10, &[4]), row(4, "once", 1, &[1000])];
     let mut recording = Recording::of(vec![scalar("SQ_WAVES")], &first);
-    recording.run().replay = Some("rotate".into());
+    recording.run().replay = Some(rcap_format::ReplayMode::Rotate);
     let second = recording.pass(vec![scalar("SQ_INSTS")]);
     recording.add(second, &[row(2, "a", 10, &[30])]);
     let folder = Folder::with(&recording);

@@ -80,12 +80,12 @@ pub fn write_activity(path: &Path) {
         event(EventKind::Range(RangeId(2)), 950, 9000, None),
         event(EventKind::Mark(TextId(2)), 1000, 1000, None),
     ];
-    writer.events(PROCESS, &events).unwrap();
+    writer.write(Source::of_process(PROCESS), &events).unwrap();
 
     let mut copy = MemoryCopy::default();
     (copy.direction, copy.time, copy.bytes) = (CopyDirection::HostToDevice, Interval::new(250, 450), Some(4000));
     (copy.to, copy.correlation) = (Some(GPU), Some(8));
-    writer.copies(PROCESS, &[copy]).unwrap();
+    writer.write(Source::of_process(PROCESS), &[copy]).unwrap();
 
     let mut batch = Dispatches::new(Source::new(PROCESS, GPU, None));
     for (id, time) in (1..).zip([Some((500, 600)), Some((600, 800)), None, None]) {
@@ -103,7 +103,7 @@ pub fn write_activity(path: &Path) {
         sample
     });
     let counts = Values::Counts(vec![1, 2, 30, 40]);
-    writer.samples(Source::new(PROCESS, GPU, Some(COUNTERS)), &samples, &[counts]).unwrap();
+    writer.write_with_counters(Source::new(PROCESS, GPU, Some(COUNTERS)), &samples, &[counts]).unwrap();
     writer.readings(GPU, &Sensor::new("engine_clock", "MHz"), &[Reading { time_ns: 300, value: 1900.0 }]).unwrap();
     writer.readings(GPU, &Sensor::new("power", "W"), &[Reading { time_ns: 300, value: 450.5 }]).unwrap();
     let mut end = End::default();

@@ -104,18 +104,22 @@ impl Imported {
     /// Each range, mark, call, copy and allocation with its start.
     pub fn activity(&self) -> Vec<String> {
         let facts = self.0.metadata();
-        let events = self.0.event_chunks().iter().flat_map(|chunk| self.0.events(chunk).unwrap());
+        let events = self.0.chunks::<rcap_format::Event>().iter().flat_map(|chunk| self.0.read(chunk).unwrap());
         let events = events.map(|event| match event.kind {
             EventKind::Range(range) => format!("{} range {}", event.time.start_ns, facts.range_path(range)),
             EventKind::Mark(name) => format!("{} mark {}", event.time.start_ns, facts.texts[&name]),
             EventKind::Call(name) => format!("{} call {}", event.time.start_ns, facts.texts[&name]),
             other => panic!("{other:?}"),
         });
-        let copies = self.0.copy_chunks().iter().flat_map(|chunk| self.0.copies(chunk).unwrap()).map(|copy| {
-            let to = facts.agents[&copy.to.unwrap()].node;
-            format!("{} {} to node {to}, {:?} bytes", copy.time.start_ns, copy.direction.name(), copy.bytes)
-        });
-        let allocations = self.0.allocation_chunks().iter().flat_map(|chunk| self.0.allocations(chunk).unwrap());
+        let copies =
+            self.0.chunks::<rcap_format::MemoryCopy>().iter().flat_map(|chunk| self.0.read(chunk).unwrap()).map(
+                |copy| {
+                    let to = facts.agents[&copy.to.unwrap()].node;
+                    format!("{} {} to node {to}, {:?} bytes", copy.time.start_ns, copy.direction.name(), copy.bytes)
+                },
+            );
+        let allocations =
+            self.0.chunks::<rcap_format::Allocation>().iter().flat_map(|chunk| self.0.read(chunk).unwrap());
         let allocations = allocations.map(|call| {
             let (verb, node) =
                 (if call.frees { "free" } else { "allocate" }, call.owner.map(|id| facts.agents[&id].node));

@@ -211,7 +211,11 @@ fn opening_facts(args: &Args, nodes: &[Node], rank: Option<Rank>, planned: &Plan
     run.start_ns = Some(boot_ns());
     run.serialised = args.snapshot.is_some();
     run.requested = planned.requested.clone();
-    run.replay = (planned.pass_count() > 1).then(|| replay.name().into());
+    run.replay = (planned.pass_count() > 1).then_some(match replay {
+        Replay::App => rcap_format::ReplayMode::App,
+        Replay::Kernel => rcap_format::ReplayMode::Kernel,
+        Replay::Rotate => rcap_format::ReplayMode::Rotate,
+    });
     for (target, gpu) in planned.gpus.iter().filter(|(_, gpu)| !gpu.passes.is_empty()) {
         let names =
             gpu.passes.iter().map(|pass| pass.plan.counters.iter().map(|counter| counter.name.clone()).collect());

@@ -123,7 +123,7 @@ impl Samples {
 
 impl Batch {
     fn write(&mut self, source: Source, sink: &mut Sink) {
-        sink.write(|writer| writer.samples(source, &self.rows, &self.counters));
+        sink.write(|writer| writer.write_with_counters(source, &self.rows, &self.counters));
         self.rows.clear();
         for column in &mut self.counters {
             if let Values::Counts(counts) = column {

@@ -35,9 +35,9 @@ fn record(bed: &Bed, options: &[&str]) -> Output {
 fn readings(bed: &Bed) -> BTreeSet<String> {
     let capture = Capture::open(bed.path("run.rcap")).unwrap();
     let mut found = BTreeSet::new();
-    for chunk in capture.reading_chunks() {
+    for chunk in capture.chunks::<rcap_format::Reading>() {
         let (node, sensor) = (chunk.source().agent.0, chunk.sensor().unwrap());
-        let values = capture.readings(chunk).unwrap().into_iter().map(|reading| reading.value);
+        let values = capture.read(chunk).unwrap().into_iter().map(|reading| reading.value);
         found.extend(values.map(|value| format!("node {node} {} {value} {}", sensor.name, sensor.unit)));
     }
     found

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use hsa_sys::kfd::Node;
-use rcap_format::{Agent, AgentId, Capture, Chunk, Status, TextId, Values};
+use rcap_format::{Agent, AgentId, AnyChunk, Capture, Status, TextId, Values};
 
 use super::self_test::{self, Outcome, Witnessed};
 
@@ -105,12 +105,12 @@ impl Trial {
 
     pub fn samples(&self, node: &Node) -> Vec<Measured> {
         let Some(capture) = &self.capture else { return Vec::new() };
-        let chunks = capture.sample_chunks().iter().filter(|chunk| chunk.source().agent.0 == node.number);
-        let rows = |chunk| {
-            let rows = capture.samples(chunk).unwrap_or_default().into_iter().enumerate();
-            rows.map(move |(index, row)| {
-                measure(capture, chunk, index, row.time.duration_ns(), (row.status, row.reason))
-            })
+        let chunks =
+            capture.chunks::<rcap_format::Sample>().iter().filter(|chunk| chunk.source().agent.0 == node.number);
+        let rows = |chunk: &'_ rcap_format::Chunk<rcap_format::Sample>| {
+            let rows = capture.read(chunk).unwrap_or_default().into_iter().enumerate();
+            rows.map(|(index, row)| measure(capture, chunk, index, row.time.duration_ns(), (row.status, row.reason)))
+                .collect::<Vec<_>>()
         };
         chunks.flat_map(rows).collect()
     }
@@ -118,7 +118,7 @@ impl Trial {
 
 fn measure(
     capture: &Capture,
-    chunk: &Chunk,
+    chunk: &AnyChunk,
     row: usize,
     duration_ns: Option<u64>,
     (status, reason): (Status, Option<TextId>),

@@ -2,61 +2,10 @@
 
 use foldhash::HashMap;
 
-use crate::column::{Columns, add_difference, difference, from_option, to_option};
-use crate::{DispatchId, Error, KernelId, QueueId, RangeId, Source, TextId, ThreadId};
-
-/// A stretch of time, in nanoseconds on the host's boot-time clock.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Interval {
-    /// When it began.
-    pub start_ns: u64,
-    /// When it ended.
-    pub end_ns: u64,
-}
-
-impl Interval {
-    /// From `start_ns` to `end_ns`.
-    pub fn new(start_ns: u64, end_ns: u64) -> Self {
-        Self { start_ns, end_ns }
-    }
-
-    /// The length; absent if the end lies before the start.
-    pub fn duration_ns(self) -> Option<u64> {
-        self.end_ns.checked_sub(self.start_ns)
-    }
-}
-
-/// What became of a dispatch or a sample.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Status {
-    /// It completed, with whatever counters were asked of it.
-    #[default]
-    Ok,
-    /// It was submitted and not seen to complete.
-    Unfinished,
-    /// Counters were asked for and not obtained, or cannot be trusted.
-    Unmeasured,
-}
-
-impl Status {
-    /// The word that tables show.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Ok => "ok",
-            Self::Unfinished => "unfinished",
-            Self::Unmeasured => "unmeasured",
-        }
-    }
-
-    pub(crate) fn from_code(code: u64) -> Self {
-        match code {
-            0 => Self::Ok,
-            1 => Self::Unfinished,
-            _ => Self::Unmeasured,
-        }
-    }
-}
+use super::Decode;
+use crate::column::{Columns, from_option, to_option};
+use crate::interval::{get_intervals, put_intervals};
+use crate::{AnyChunk, DispatchId, Error, Interval, KernelId, QueueId, RangeId, Source, Status, TextId, ThreadId};
 
 /// A kernel with the shape and memory that it was launched with.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -85,7 +34,7 @@ impl Launch {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Dispatch {
-    /// Its place in the process's launch order.
+    /// Its index in the process's launch order.
     pub id: DispatchId,
     /// The position of its launch in [`Dispatches::launches`].
     pub launch: u32,
@@ -110,6 +59,11 @@ pub struct Dispatch {
 }
 
 impl Dispatch {
+    /// A dispatch that completed, and ran during `time` if that is known.
+    pub fn new(id: DispatchId, time: Option<Interval>) -> Self {
+        Self { id, time, ..Self::default() }
+    }
+
     /// How long the kernel ran.
     pub fn duration_ns(&self) -> Option<f64> {
         self.stated_duration_ns.or_else(|| Some(self.time?.duration_ns()? as f64))
@@ -183,7 +137,7 @@ impl Dispatches {
         columns
     }
 
-    pub(crate) fn from_columns(source: Source, count: usize, columns: &Columns) -> Result<Self, Error> {
+    fn from_columns(source: Source, count: usize, columns: &Columns) -> Result<Self, Error> {
         let mut rows = vec![Dispatch::default(); count];
         columns.get("id", &mut rows, |row, id| row.id = DispatchId(id));
         columns.get("launch", &mut rows, |row, launch| row.launch = launch as u32);
@@ -216,24 +170,22 @@ impl Dispatches {
     }
 }
 
+impl AsRef<[Dispatch]> for Dispatches {
+    fn as_ref(&self) -> &[Dispatch] {
+        &self.rows
+    }
+}
+
+impl Decode for Dispatches {
+    fn decode(chunk: &AnyChunk, columns: &Columns) -> Result<Self, Error> {
+        let stored = Self::from_columns(chunk.source(), chunk.head.rows as usize, columns)?;
+        let Some(kept_rows) = &chunk.kept_rows else { return Ok(stored) };
+        let mut kept = Self::new(stored.source);
+        for row in kept_rows.iter().map(|&index| stored.rows[index as usize]) {
+            kept.push(*stored.launch(&row), row);
+        }
+        Ok(kept)
+    }
+}
+
 const AXES: [(&str, &str); 3] = [("grid_x", "workgroup_x"), ("grid_y", "workgroup_y"), ("grid_z", "workgroup_z")];
-
-/// Stores each start as its gap from the end before it, which is small and often repeats.
-pub(crate) fn put_intervals<T>(columns: &mut Columns, rows: &[T], time: impl Fn(&T) -> Option<Interval>) {
-    let mut previous_end = 0;
-    columns.put("gap", rows, |row| {
-        time(row).map_or(0, |time| difference(time.start_ns, std::mem::replace(&mut previous_end, time.end_ns)))
-    });
-    columns.put("duration", rows, |row| time(row).map_or(0, |time| time.end_ns.wrapping_sub(time.start_ns)));
-}
-
-pub(crate) fn get_intervals<T>(columns: &Columns, rows: &mut [T], time: impl Fn(&mut T) -> &mut Interval) {
-    columns.get("duration", rows, |row, duration| time(row).end_ns = duration);
-    let mut previous_end = 0;
-    columns.get("gap", rows, |row, gap| {
-        let time = time(row);
-        time.start_ns = add_difference(previous_end, gap);
-        time.end_ns = time.start_ns.wrapping_add(time.end_ns);
-        previous_end = time.end_ns;
-    });
-}

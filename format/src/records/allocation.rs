@@ -1,8 +1,8 @@
 //! Memory that a program asked for and gave back.
 
-use crate::activity::Row;
+use super::Row;
 use crate::column::{Columns, from_option, to_option};
-use crate::dispatch::{get_intervals, put_intervals};
+use crate::interval::{get_intervals, put_intervals};
 use crate::{AgentId, Interval, ThreadId};
 
 /// A call that allocated or freed memory.
@@ -23,6 +23,18 @@ pub struct Allocation {
     pub thread: Option<ThreadId>,
     /// Ties it to the [`Event`](crate::Event) of that call.
     pub correlation: Option<u64>,
+}
+
+impl Allocation {
+    /// A call that allocated `bytes` at `address`.
+    pub fn new(time: Interval, address: Option<u64>, bytes: Option<u64>) -> Self {
+        Self { time, address, bytes, ..Self::default() }
+    }
+
+    /// A call that freed the memory at `address`.
+    pub fn free(time: Interval, address: Option<u64>) -> Self {
+        Self { frees: true, time, address, ..Self::default() }
+    }
 }
 
 impl Row for Allocation {

@@ -1,13 +1,14 @@
-//! The small facts of a capture. All times are nanoseconds on the host's boot-time clock unless named otherwise.
+//! The metadata of a capture. All times are nanoseconds on the host's boot-time clock unless named otherwise.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use crate::layout::is_default;
-use crate::{AgentId, KernelId, Layout, LayoutId, ProcessId, RangeId, TextId};
+use crate::{AgentId, CodeObjectId, FrameId, KernelId, Layout, LayoutId, ProcessId, RangeId, StackId, TextId};
 
-macro_rules! records {
+/// Declares structs that leave out their empty fields, and that later releases can add fields to.
+macro_rules! stored {
     ($($(#[$doc:meta])* struct $name:ident { $($(#[$field_doc:meta])* $field:ident: $ty:ty,)* })*) => {$(
         $(#[$doc])*
         #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -19,7 +20,14 @@ macro_rules! records {
     )*};
 }
 
-records! {
+// Declared after the macro, which they use.
+mod code_objects;
+mod stacks;
+
+pub use code_objects::CodeObject;
+pub use stacks::{Frame, FrameKind, Stack, StackInterner};
+
+stored! {
     /// Everything in a capture but its batches. A writer stores it in instalments, which a reader adds up.
     struct Metadata {
         /// How the capture was made.
@@ -30,12 +38,18 @@ records! {
         processes: BTreeMap<ProcessId, Process>,
         /// The kernels that were launched.
         kernels: BTreeMap<KernelId, Kernel>,
+        /// Each load of a code object.
+        code_objects: BTreeMap<CodeObjectId, CodeObject>,
         /// Counter lists and shapes.
         layouts: BTreeMap<LayoutId, Layout>,
-        /// Reasons, tags, and the names of marks and calls.
+        /// Reasons, tags, and the names of marks, calls, functions and files.
         texts: BTreeMap<TextId, String>,
         /// Paths of nested ranges.
         ranges: BTreeMap<RangeId, RangePath>,
+        /// The frames of call stacks.
+        frames: BTreeMap<FrameId, Frame>,
+        /// Call stacks, as a tree of frames.
+        stacks: BTreeMap<StackId, Stack>,
         /// Definitions that were used and did not come from the built-in catalogue.
         definitions: Vec<Definition>,
         /// Totals that another tool worked out.
@@ -68,12 +82,14 @@ records! {
         requested: Vec<String>,
         /// Per architecture, the names of the counters in each planned pass.
         plan: BTreeMap<String, Vec<Vec<String>>>,
-        /// How several passes were taken: `app`, `kernel` or `rotate`.
-        replay: Option<String>,
+        /// How several passes were taken.
+        replay: Option<ReplayMode>,
         /// Whether counting kept kernels from overlapping, so that the timeline is not the program's own.
         serialised: bool,
         /// The period of device-wide samples.
         sample_period_ns: Option<u64>,
+        /// The patterns by which the user added kernels to the collectives or removed them, as given and in order.
+        collectives: Vec<String>,
     }
 
     /// A CPU or a GPU.
@@ -82,7 +98,7 @@ records! {
         host: String,
         /// Its node in the driver's topology.
         node: u32,
-        /// Its place among all GPUs of the host; absent for a CPU.
+        /// Its index among all GPUs of the host; absent for a CPU.
         gpu: Option<u32>,
         /// Such as `gfx942`; empty if unknown.
         arch: String,
@@ -92,7 +108,7 @@ records! {
         uuid: Option<String>,
         /// The driver's whole property list, and further figures such as `max_mclk`. Formulas see them as constants.
         properties: BTreeMap<String, u64>,
-        /// Facts in words, such as `power_level` and `profiler_lock`.
+        /// Properties that are text, such as `power_level` and `profiler_lock`.
         attributes: BTreeMap<String, String>,
         /// Peak rates that a benchmark measured, in GB/s and GFLOP/s.
         ceilings: BTreeMap<String, f64>,
@@ -122,7 +138,8 @@ records! {
     struct Kernel {
         /// Its name as recorded, mangled or not.
         symbol: String,
-        /// A hash of the code object that holds it.
+        /// The [`ContentHash`](crate::ContentHash) of its code object, which leads to the [loads](Metadata::loads_of) of
+        /// that and to its attachment.
         code_object_hash: Option<u64>,
         /// Vector registers per work-item, without the accumulation registers.
         vgprs: Option<u32>,
@@ -217,21 +234,70 @@ records! {
     }
 }
 
+/// How the counters of several passes were taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ReplayMode {
+    /// The program ran once for each pass.
+    App,
+    /// Each kernel ran once for each pass.
+    Kernel,
+    /// The launches of a kernel took the passes in rotation.
+    Rotate,
+    /// A mode that a later release added.
+    #[serde(other)]
+    Unknown,
+}
+
+impl ReplayMode {
+    /// The word that `rcap run --replay` takes.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::App => "app",
+            Self::Kernel => "kernel",
+            Self::Rotate => "rotate",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
 impl Metadata {
     /// Adds a later instalment. An entry with a known id replaces the earlier one.
     pub fn merge(&mut self, later: Self) {
-        self.run = later.run.or(self.run.take());
-        self.agents.extend(later.agents);
-        self.processes.extend(later.processes);
-        self.kernels.extend(later.kernels);
-        self.layouts.extend(later.layouts);
-        self.texts.extend(later.texts);
-        self.ranges.extend(later.ranges);
-        self.definitions.extend(later.definitions);
-        self.statistics.extend(later.statistics);
-        self.clocks.extend(later.clocks);
-        self.notes.extend(later.notes);
-        self.end = later.end.or(self.end.take());
+        // Taken apart, so that a new field cannot be forgotten here.
+        let Self {
+            run,
+            agents,
+            processes,
+            kernels,
+            code_objects,
+            layouts,
+            texts,
+            ranges,
+            frames,
+            stacks,
+            definitions,
+            statistics,
+            clocks,
+            notes,
+            end,
+        } = later;
+        self.run = run.or(self.run.take());
+        self.agents.extend(agents);
+        self.processes.extend(processes);
+        self.kernels.extend(kernels);
+        self.code_objects.extend(code_objects);
+        self.layouts.extend(layouts);
+        self.texts.extend(texts);
+        self.ranges.extend(ranges);
+        self.frames.extend(frames);
+        self.stacks.extend(stacks);
+        self.definitions.extend(definitions);
+        self.statistics.extend(statistics);
+        self.clocks.extend(clocks);
+        self.notes.extend(notes);
+        self.end = end.or(self.end.take());
     }
 
     /// The names of a range and of those around it, outermost first, joined by `/`.
@@ -244,6 +310,27 @@ impl Metadata {
         }
         names.reverse();
         names.join("/")
+    }
+}
+
+impl Run {
+    /// The run `id`, recorded by `tool`.
+    pub fn new(id: impl Into<String>, tool: impl Into<String>) -> Self {
+        Self { id: id.into(), tool: tool.into(), ..Self::default() }
+    }
+}
+
+impl Agent {
+    /// The agent at `node` in the topology of `host`; `gpu` is absent for a CPU.
+    pub fn new(host: impl Into<String>, node: u32, gpu: Option<u32>) -> Self {
+        Self { host: host.into(), node, gpu, ..Self::default() }
+    }
+}
+
+impl Process {
+    /// A process of the program's first run.
+    pub fn new(host: impl Into<String>, pid: Option<u32>) -> Self {
+        Self { host: host.into(), pid, ..Self::default() }
     }
 }
 
@@ -272,6 +359,27 @@ impl Statistics {
     /// Whether its names are those of kernels.
     pub fn is_of_kernels(&self) -> bool {
         self.subject.as_deref() == Some(Self::KERNELS)
+    }
+}
+
+impl Total {
+    /// `calls` calls of `name`, whose durations are unknown.
+    pub fn new(name: impl Into<String>, calls: u64) -> Self {
+        Self { name: name.into(), calls, ..Self::default() }
+    }
+}
+
+impl ClockPair {
+    /// Two clocks that were read together.
+    pub fn new(boot_ns: u64, real_ns: u64, max_error_ns: Option<u64>) -> Self {
+        Self { boot_ns, real_ns, max_error_ns }
+    }
+}
+
+impl End {
+    /// A recording that ended at `end_ns`, with the program's exit code or the signal that ended it.
+    pub fn new(end_ns: u64, exit_code: Option<i32>, signal: Option<i32>) -> Self {
+        Self { end_ns: Some(end_ns), exit_code, signal }
     }
 }
 
