@@ -28,8 +28,8 @@ enum Task {
     Fuzz(fuzz::Fuzz),
     /// Rebuild the committed code objects of the product's own GPU kernels
     Kernels(kernels::Kernels),
-    /// Check formatting and run the linters of every language in the project
-    Lint,
+    /// Check layers, dependencies and formatting, and run the linters of every language in the project
+    Lint(lint::Lint),
     /// Run a command on a simulated GPU, over the real ROCm
     Sim(sim::Sim),
 }
@@ -42,7 +42,7 @@ fn main() -> ExitCode {
         Task::Dist(task) => task.run().map(|()| ExitCode::SUCCESS),
         Task::Fuzz(task) => task.run().map(|()| ExitCode::SUCCESS),
         Task::Kernels(task) => task.run().map(|()| ExitCode::SUCCESS),
-        Task::Lint => lint::run().map(|()| ExitCode::SUCCESS),
+        Task::Lint(task) => task.run().map(|()| ExitCode::SUCCESS),
         Task::Sim(task) => task.run(),
     };
     outcome.unwrap_or_else(|error| {

@@ -1,0 +1,89 @@
+//! `cargo xtask lint`.
+
+mod dependencies;
+mod layers;
+mod packages;
+mod source;
+#[cfg(test)]
+mod tests;
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use rcap_tests::workspace::{self, cargo};
+use rcap_tests::{programs, web_tools};
+use std::path::Path;
+use std::process::Command;
+
+#[derive(clap::Args)]
+pub struct Lint {
+    /// Run only these checks, which compile nothing
+    only: Vec<Check>,
+}
+
+#[derive(ValueEnum, Clone, Copy)]
+enum Check {
+    /// Modules import only from lower layers
+    Layers,
+    /// Every dependency is used
+    Dependencies,
+}
+
+impl Lint {
+    pub fn run(self) -> Result<()> {
+        let mut found = Vec::new();
+        for &check in if self.only.is_empty() { Check::value_variants() } else { &self.only } {
+            found.extend(faults(check, workspace::root())?);
+        }
+        ensure!(found.is_empty(), "the source breaks the project's rules:\n{}", found.join("\n"));
+        if self.only.is_empty() { run_linters() } else { Ok(()) }
+    }
+}
+
+/// What a check finds in the workspace at `root`, with paths that are relative to it.
+fn faults(check: Check, root: &Path) -> Result<Vec<String>> {
+    let manifest = root.join("Cargo.toml");
+    let packages = packages::of_workspace(&manifest)?;
+    let mut faults = Vec::new();
+    match check {
+        Check::Layers => {
+            for (order, target) in packages.iter().filter_map(|package| package.layers().zip(package.main_target())) {
+                faults.extend(layers::check(&target.src_path, order)?);
+            }
+        }
+        Check::Dependencies => {
+            faults.extend(dependencies::check_workspace(&manifest, &packages)?);
+            for package in &packages {
+                faults.extend(dependencies::check_package(package)?);
+            }
+        }
+    }
+    let prefix = format!("{}/", root.display());
+    Ok(faults.iter().map(|fault| fault.strip_prefix(&prefix).unwrap_or(fault).to_owned()).collect())
+}
+
+fn run_linters() -> Result<()> {
+    workspace::run(cargo().args(["fmt", "--all", "--check"]))?;
+    workspace::run(cargo().args([
+        "clippy",
+        "--workspace",
+        "--all-targets",
+        "--features=rcap-fuzz/libfuzzer",
+        "--",
+        "-D",
+        "warnings",
+    ]))?;
+    web_tools::lint();
+    on_files("shellcheck", &[], &[".ci/run", "*.sh"], &[])?;
+    let style = format!("--style=file:{}", programs::folder().join(".clang-format").display());
+    on_files("clang-format-19", &["--dry-run", "-Werror", &style], &["*.cpp", "*.h", "*.hip", "*.cl"], &[])?;
+    // Device code is checked when it is compiled, with warnings as errors.
+    let [platform, headers] = programs::header_flags()?;
+    on_files("clang-tidy-19", &["--quiet"], &["tests/programs/*.cpp"], &["--", "-std=c++17", &platform, &headers])
+}
+
+/// Runs `tool BEFORE FILES AFTER` on the tracked files that match.
+fn on_files(tool: &str, before: &[&str], patterns: &[&str], after: &[&str]) -> Result<()> {
+    workspace::read(Command::new(tool).arg("--version")).with_context(|| format!("install Debian's package {tool}"))?;
+    let files = workspace::read(Command::new("git").current_dir(workspace::root()).arg("ls-files").args(patterns))?;
+    workspace::run(Command::new(tool).current_dir(workspace::root()).args(before).args(files.lines()).args(after))
+}
