@@ -28,7 +28,7 @@ pub mod workspace;
 
 pub use bed::Bed;
 pub use process::{Output, Process, boot_ns, wait_until};
-pub use rcap_simspec::truth::{Cell, Counter, Dispatch, Location, Read, Transfer};
+pub use rcap_simspec::truth::{Cell, Counter, Dispatch, Location, Place, Read, Transfer, identifier};
 pub use rcap_simspec::{CounterMode, Fault, Machine, Model, ProfilerLock, TruthLevel, from_name};
 pub use rocm::{Rocm, Stack, conda_package, debian_packages};
 pub use simulator::Simulator;

@@ -1,14 +1,17 @@
-//! This process's view of the machine: its description and its truth log.
+//! This process's view of the machine: its description, its truth log, and what its processes share.
 
-use crate::Gpu;
+use crate::{Gpu, kernels::MAX_RANKS};
 use rcap_simspec::{MACHINE_VARIABLE, Machine, Model, TruthLevel, truth::Record};
-use std::{fs::File, io::Write, path::PathBuf};
+use std::io::{self, Write};
+use std::sync::{OnceLock, atomic::AtomicU64};
+use std::{fs::File, os::fd::AsRawFd, path::PathBuf};
 
 pub struct Host {
     pub folder: PathBuf,
     pub machine: Machine,
     pub pid: u32,
     truth: Option<File>,
+    meeting_places: OnceLock<&'static [AtomicU64; MAX_RANKS]>,
 }
 
 impl Host {
@@ -20,7 +23,7 @@ impl Host {
             let log = File::options().create(true).append(true).open(Machine::truth_path(&folder));
             log.unwrap_or_else(|error| fault!("cannot open the truth log: {error}"))
         });
-        Some(Host { folder, machine, pid: std::process::id(), truth })
+        Some(Host { folder, machine, pid: std::process::id(), truth, meeting_places: OnceLock::new() })
     }
 
     pub fn gpus(&self) -> impl Iterator<Item = Gpu> + use<> {
@@ -29,6 +32,31 @@ impl Host {
 
     pub fn model(&self, gpu: Gpu) -> Model {
         self.machine.gpus[gpu.index()]
+    }
+
+    /// Maps a file of the machine's folder for good, and returns its address. It begins as zeroes.
+    pub fn share(&self, name: &str, bytes: usize) -> (File, usize) {
+        let open = || -> io::Result<(File, usize)> {
+            let path = self.folder.join(name);
+            let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
+            file.set_len(bytes as u64)?;
+            let access = libc::PROT_READ | libc::PROT_WRITE;
+            // SAFETY: a new mapping, at an address that the kernel chooses.
+            match unsafe { libc::mmap(std::ptr::null_mut(), bytes, access, libc::MAP_SHARED, file.as_raw_fd(), 0) } {
+                libc::MAP_FAILED => Err(io::Error::last_os_error()),
+                address => Ok((file, address as usize)),
+            }
+        };
+        open().unwrap_or_else(|error| fault!("cannot share {name}: {error}"))
+    }
+
+    /// Where the ranks of a collective meet, by their number.
+    pub fn meeting_places(&self) -> &'static [AtomicU64; MAX_RANKS] {
+        self.meeting_places.get_or_init(|| {
+            let (_, address) = self.share("collectives.state", size_of::<[AtomicU64; MAX_RANKS]>());
+            // SAFETY: mapped for good, aligned to a page, and only accessed atomically.
+            unsafe { &*(address as *const _) }
+        })
     }
 
     /// One unbuffered write per record, so that processes do not interleave and a kill loses nothing.

@@ -1,6 +1,6 @@
 //! Comparisons of a capture with what the simulator says happened.
 
-use rcap_tests::{Bed, Dispatch, Rocm, Row, Table};
+use rcap_tests::{Bed, Dispatch, Rocm, Row, Table, identifier};
 use std::collections::BTreeMap;
 
 /// How a run is recorded.
@@ -40,16 +40,6 @@ pub fn workgroups(row: Row) -> u32 {
 
 pub fn within_one_percent(value: f64, truth: f64) -> bool {
     (value - truth).abs() <= truth / 100.0
-}
-
-/// `scale` for `_ZN6shapes5scaleIfEEvPT_S1_`. Enough of a demangler for the example programs.
-fn identifier(mangled: &str) -> &str {
-    let Some(mut rest) = mangled.strip_prefix("_ZN").or(mangled.strip_prefix("_Z")) else { return mangled };
-    let mut name = mangled;
-    while let Ok(length) = rest[..rest.find(|c: char| !c.is_ascii_digit()).unwrap_or(0)].parse::<usize>() {
-        (name, rest) = rest[length.to_string().len()..].split_at(length);
-    }
-    name
 }
 
 /// Pairs each row with the dispatch it stands for; there must be exactly one row per dispatch.

@@ -1,6 +1,6 @@
 //! The simulator itself: it must punish what hardware would, or the other tests prove little.
 
-use rcap_tests::{Bed, Fault, Model, Output, Process, ProfilerLock, Rocm};
+use rcap_tests::{Bed, Fault, Model, Output, Place, Process, ProfilerLock, Rocm, identifier};
 use std::os::unix::process::ExitStatusExt;
 
 /// The waves of `naive_counting`'s kernel where they are 64 wide.
@@ -34,6 +34,39 @@ fn memory_of_every_kind_really_changes() {
             let bed = Bed::new().rocm(rocm).machine(|machine| machine.vram_visible = visible);
             assert_eq!(bed.run(&bed.program("memory_kinds"), []).success().values("ok ").count(), 7);
         }
+    }
+}
+
+#[test]
+fn rectangular_copies_move_their_box_and_nothing_else() {
+    for model in Model::ALL {
+        let bed = Bed::new().gpus([model]);
+        bed.run(&bed.program("box_copies"), []).success().prints("done");
+        let truth = bed.truth();
+        let by_engine = truth.transfers.iter().filter(|transfer| transfer.to != Place::Code).count();
+        let by_kernel = truth.kernel("copyBufferRect").len();
+        assert!(by_engine >= 2 && by_kernel >= 2, "{by_engine} by DMA and {by_kernel} by kernel on {model:?}");
+    }
+}
+
+#[test]
+fn device_memory_is_shared_between_processes() {
+    let bed = Bed::new().gpus([Model::Mi300x; 2]);
+    bed.run(&bed.program("shared_memory"), []).success().prints("done");
+    let increments = bed.truth().kernel("increment").iter().map(|kernel| (kernel.pid, kernel.gpu)).collect::<Vec<_>>();
+    assert!(matches!(increments[..], [(owner, 0), (guest, 1)] if owner != guest), "{increments:?}");
+}
+
+#[test]
+fn a_stand_in_applies_to_its_whole_name_only() {
+    for (mangled, name) in [
+        ("saxpy", "saxpy"),
+        ("_Z5saxpyPfPKffj", "saxpy"),
+        ("_ZL22rocblas_saxpy_2_kernelILi256EEvi", "rocblas_saxpy_2_kernel"),
+        ("_ZN6shapesL5scaleIfEEvPT_S1_", "scale"),
+        ("_Z23ncclDevKernel_Generic_224ncclDevKernelArgsStorageILm4096EE", "ncclDevKernel_Generic_2"),
+    ] {
+        assert_eq!(identifier(mangled), name);
     }
 }
 

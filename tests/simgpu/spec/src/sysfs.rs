@@ -20,13 +20,33 @@ pub fn write(machine: &Machine, root: &Path) -> io::Result<()> {
     cpu_node(machine, &topology.join("nodes/0"))?;
     for (gpu, &model) in (0u32..).zip(&machine.gpus) {
         gpu_node(machine, gpu, model, &topology.join(format!("nodes/{}", gpu + 1)))?;
-        let render = format!("renderD{}", FIRST_RENDER_MINOR + gpu);
-        let stable = model.is_rdna() && !machine.has(Fault::AutoPowerLevel);
-        let level = root.join(format!("sys/class/drm/{render}/device/power_dpm_force_performance_level"));
-        file(&level, if stable { "profile_standard" } else { "auto" })?;
-        file(&root.join("dev/dri").join(render), "")?;
+        pci_device(machine, gpu, model, root)?;
     }
     symlink("../devices/virtual/kfd", root.join("sys/class/kfd"))
+}
+
+/// The GPU's PCI device, and the two DRM devices that lead to it.
+fn pci_device(machine: &Machine, gpu: u32, model: Model, root: &Path) -> io::Result<()> {
+    let address = format!("0000:{:02x}:00.0", gpu + 1);
+    let place = format!("devices/pci0000:00/{address}");
+    let device = root.join("sys").join(&place);
+    file(&device.join("vendor"), "0x1002")?;
+    file(&device.join("device"), format_args!("{:#06x}", model.chip().device_id))?;
+    let stable = model.is_rdna() && !machine.has(Fault::AutoPowerLevel);
+    file(&device.join("power_dpm_force_performance_level"), if stable { "profile_standard" } else { "auto" })?;
+    let sensors = device.join(format!("hwmon/hwmon{gpu}"));
+    file(&sensors.join("name"), "amdgpu")?;
+    file(&sensors.join("temp2_label"), "junction")?;
+    file(&sensors.join("temp2_input"), (50 + gpu) * 1000)?;
+    let class = root.join("sys/class/drm");
+    fs::create_dir_all(&class)?;
+    for name in [format!("card{gpu}"), format!("renderD{}", FIRST_RENDER_MINOR + gpu)] {
+        fs::create_dir_all(device.join("drm").join(&name))?;
+        symlink(format!("../../../{address}"), device.join("drm").join(&name).join("device"))?;
+        symlink(format!("../../{place}/drm/{name}"), class.join(&name))?;
+        file(&root.join("dev/dri").join(name), "")?;
+    }
+    Ok(())
 }
 
 fn cpu_node(machine: &Machine, node: &Path) -> io::Result<()> {
@@ -99,8 +119,10 @@ fn links(node: &Path, from: u64, peers: &[(u64, u64)]) -> io::Result<()> {
     peers.iter().enumerate().try_for_each(|(index, &(to, kind))| {
         #[rustfmt::skip]
         let link = [
-            ("type", kind), ("node_from", from), ("node_to", to), ("weight", if kind == PCIE { 20 } else { 15 }),
-            ("max_bandwidth", 64000), ("flags", 1),
+            ("type", kind), ("version_major", 0), ("version_minor", 0), ("node_from", from), ("node_to", to),
+            ("weight", if kind == PCIE { 20 } else { 15 }), ("min_latency", 0), ("max_latency", 0),
+            ("min_bandwidth", if kind == PCIE { 312 } else { 64000 }), ("max_bandwidth", 64000),
+            ("recommended_transfer_size", 0), ("flags", 1),
         ];
         properties(&node.join(format!("io_links/{index}")), &link)
     })

@@ -38,14 +38,46 @@ impl Dispatch {
     }
 }
 
+/// `scale` for `_ZN6shapes5scaleIfEEvPT_S1_`: a kernel's own name, without namespaces and arguments.
+pub fn identifier(mangled: &str) -> &str {
+    let Some(rest) = mangled.strip_prefix("_Z") else { return mangled };
+    let (is_nested, mut rest) = rest.strip_prefix('N').map_or((false, rest), |rest| (true, rest));
+    let mut name = mangled;
+    loop {
+        // An `L` marks a static function.
+        rest = rest.strip_prefix('L').unwrap_or(rest);
+        let digits = rest.bytes().take_while(u8::is_ascii_digit).count();
+        let part = rest[..digits].parse().ok().and_then(|length| rest[digits..].split_at_checked(length));
+        match part {
+            Some(part) if is_nested => (name, rest) = part,
+            Some((only, _)) => return only,
+            None => return name,
+        }
+    }
+}
+
 /// A copy by a DMA engine or by one of ROCr's own kernels.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Transfer {
     pub pid: u32,
     pub gpu: u32,
     pub bytes: u64,
+    /// `None` for a fill.
+    pub from: Option<Place>,
+    pub to: Place,
     pub start_ns: u64,
     pub end_ns: u64,
+}
+
+/// The memory at one end of a [`Transfer`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Place {
+    Host,
+    /// A GPU's video memory.
+    Gpu(u32),
+    /// Executable video memory, into which the runtime loads code objects.
+    Code,
 }
 
 /// One command stream that copied counters to memory.

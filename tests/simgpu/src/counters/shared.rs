@@ -47,19 +47,8 @@ pub struct Shared {
 
 impl Shared {
     pub fn open(host: &Host) -> Shared {
-        let bytes = host.gpus().count() * size_of::<GpuState>();
-        let open = || -> io::Result<Shared> {
-            let path = host.folder.join("counters.state");
-            let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
-            file.set_len(bytes as u64)?;
-            let access = libc::PROT_READ | libc::PROT_WRITE;
-            // SAFETY: a new mapping, at an address that the kernel chooses.
-            match unsafe { libc::mmap(std::ptr::null_mut(), bytes, access, libc::MAP_SHARED, file.as_raw_fd(), 0) } {
-                libc::MAP_FAILED => Err(io::Error::last_os_error()),
-                address => Ok(Shared { file, address: address as usize }),
-            }
-        };
-        open().unwrap_or_else(|error| fault!("cannot share the counters' state: {error}"))
+        let (file, address) = host.share("counters.state", host.gpus().count() * size_of::<GpuState>());
+        Shared { file, address }
     }
 
     pub fn lock(&mut self, gpu: Gpu) -> Locked<'_> {

@@ -117,7 +117,7 @@ impl AqlQueue {
                 continue;
             }
             if std::mem::take(&mut kernel.was_kept_waiting) {
-                kernel.end_ns = kernel.end_ns.max(now);
+                kernel.end_ns = kernel.end_ns.max(clock::now_ns().max(now));
             }
             if earliest.is_none_or(|(at, _)| kernel.end_ns < at) {
                 earliest = Some((kernel.end_ns, Step::EndKernel(index)));

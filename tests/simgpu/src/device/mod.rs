@@ -10,7 +10,7 @@ mod sdma;
 mod space;
 
 pub use packet::DispatchPacket;
-pub use space::Space;
+pub use space::{Pitched, Space};
 
 use crate::driver::memory::{DOORBELL_OFFSET, Memory};
 use crate::driver::{Driver, Errno, events::Events};
@@ -76,7 +76,8 @@ pub fn add_queue(driver: &'static Driver, gpu: Gpu, is_aql: bool, ring: Ring) ->
     let slot = gpu.0 * DOORBELLS_PER_GPU + id;
     let doorbell = &device.doorbells[slot as usize];
     doorbell.store(DOORBELL_IDLE, SeqCst);
-    let engine: Box<dyn Engine> = if is_aql { Box::new(AqlQueue::new(ring)) } else { Box::new(SdmaQueue::new(ring)) };
+    let engine: Box<dyn Engine> =
+        if is_aql { Box::new(AqlQueue::new(ring)) } else { Box::new(SdmaQueue::new(ring, driver.host.model(gpu))) };
     device.queues.insert(id, Queue { gpu, doorbell, engine, next_step: None });
     if !std::mem::replace(&mut device.started, true) {
         spawn(driver);

@@ -2,6 +2,7 @@
 
 use crate::Gpu;
 use crate::driver::memory::{Memory, Region};
+use rcap_simspec::truth::Place;
 use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64};
 
 /// A type for which any bytes are a value.
@@ -18,6 +19,14 @@ macro_rules! plain {
 plain!(u8, u16, u32, u64, i32, i64, f32, f64);
 // SAFETY: arrays add no padding.
 unsafe impl<T: Plain, const N: usize> Plain for [T; N] {}
+
+/// One side of a rectangular copy.
+#[derive(Clone, Copy)]
+pub struct Pitched {
+    pub start: u64,
+    pub row_bytes: u64,
+    pub slice_bytes: u64,
+}
 
 /// Borrowing [`Memory`] keeps every mapping alive: freeing needs it exclusively.
 #[derive(Clone, Copy)]
@@ -46,6 +55,10 @@ impl<'a> Space<'a> {
     fn region(self, address: u64) -> Region {
         let region = self.memory.region(self.gpu, address);
         region.unwrap_or_else(|| fault!("page fault: GPU {} cannot reach {address:#x}", self.gpu.0))
+    }
+
+    pub fn place(self, address: u64) -> Place {
+        self.region(address).place
     }
 
     /// The host address, and how many bytes follow it in the same mapping.
@@ -107,6 +120,14 @@ impl<'a> Space<'a> {
             // SAFETY: both are mapped for `now` bytes.
             unsafe { std::ptr::copy(source, target, now as usize) };
             done += now;
+        }
+    }
+
+    /// Copies a box, whose extents are its width in bytes, its rows and its slices.
+    pub fn copy_box(self, to: Pitched, from: Pitched, [width, rows, slices]: [u64; 3]) {
+        for (slice, row) in (0..slices).flat_map(|slice| (0..rows).map(move |row| (slice, row))) {
+            let [to, from] = [to, from].map(|side| side.start + slice * side.slice_bytes + row * side.row_bytes);
+            self.copy(to, from, width);
         }
     }
 

@@ -1,10 +1,10 @@
 //! The requests on `/dev/kfd`, with the layouts of `<linux/kfd_ioctl.h>`. Structures grow between releases, so a
 //! request is known by its number alone and only its leading fields are declared.
 
-use super::{Driver, Errno, events::Wait, memory, memory::Handle};
+use super::{Driver, Errno, dma_buf::DmaBuf, events::Wait, memory, memory::Handle};
 use crate::device::{self, Ring};
 use crate::{Gpu, clock};
-use libc::c_void;
+use libc::{c_int, c_void};
 use rcap_simspec::{FIRST_GPU_ID, ProfilerLock};
 use std::{slice, time::Duration};
 
@@ -23,6 +23,8 @@ const ALLOCATE: u8 = 0x16;
 const FREE: u8 = 0x17;
 const MAP: u8 = 0x18;
 const UNMAP: u8 = 0x19;
+const GET_DMABUF_INFO: u8 = 0x1c;
+const IMPORT_DMABUF: u8 = 0x1d;
 const SET_XNACK_MODE: u8 = 0x21;
 const AVAILABLE_MEMORY: u8 = 0x23;
 const EXPORT_DMABUF: u8 = 0x24;
@@ -91,6 +93,24 @@ struct MapMemory {
     gpu_ids: *const u32,
     count: u32,
     done: u32,
+}
+
+#[repr(C)]
+struct DmaBufInfo {
+    bytes: u64,
+    metadata: u64,
+    metadata_bytes: u32,
+    gpu_id: u32,
+    flags: u32,
+    fd: c_int,
+}
+
+#[repr(C)]
+struct ImportDmaBuf {
+    address: u64,
+    handle: u64,
+    gpu_id: u32,
+    fd: c_int,
 }
 
 /// The shape of several small requests.
@@ -184,7 +204,17 @@ impl Driver {
             }
             EXPORT_DMABUF => {
                 let call = argument!(Words);
-                call.second = self.device().memory.export(Handle(call.wide as u32))? as u32;
+                call.second = self.device().memory.export(Handle(call.wide as u32))?.into_fd() as u32;
+            }
+            GET_DMABUF_INFO => {
+                let call = argument!(DmaBufInfo);
+                let buffer = DmaBuf::of(call.fd)?.description()?;
+                (call.bytes, call.gpu_id, call.flags) = (buffer.bytes, FIRST_GPU_ID + buffer.gpu, buffer.flags);
+                call.metadata_bytes = 0;
+            }
+            IMPORT_DMABUF => {
+                let call = argument!(ImportDmaBuf);
+                call.handle = self.device().memory.import(DmaBuf::of(call.fd)?, call.address)?.with(call.gpu_id);
             }
             number if WITHOUT_EFFECT.contains(&number) => {}
             // SAFETY: the caller's duty.

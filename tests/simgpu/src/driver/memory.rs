@@ -1,22 +1,33 @@
 //! Allocations, and the page tables through which each GPU reaches them.
 
 use super::Errno;
+use super::dma_buf::{Description, DmaBuf, RECORD_BYTES};
 use crate::{Gpu, host::Host};
 use libc::c_int;
+use rcap_simspec::truth::Place;
 use std::{cell::Cell, collections::BTreeMap};
 
 const VRAM: u32 = 1;
 const USER_POINTER: u32 = 1 << 2;
 const EXECUTABLE: u32 = 1 << 30;
 
-/// Offsets in the memory file: GPU addresses first, then doorbells, then allocations that have no address yet.
+/// Offsets in the memory file: GPU addresses first, then doorbells, the records of exported allocations, and
+/// allocations that have no address yet.
 pub const DOORBELL_OFFSET: u64 = 1 << 47;
-const ADDRESSLESS_OFFSET: u64 = DOORBELL_OFFSET + (1 << 30);
+const RECORDS_OFFSET: u64 = DOORBELL_OFFSET + (1 << 30);
+const ADDRESSLESS_OFFSET: u64 = RECORDS_OFFSET + (RECORD_BYTES << 32);
 const FILE_BYTES: i64 = 1 << 48;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(transparent)]
 pub struct Handle(pub u32);
+
+impl Handle {
+    /// As the driver gives it out.
+    pub fn with(self, gpu_id: u32) -> u64 {
+        u64::from(gpu_id) << 32 | u64::from(self.0)
+    }
+}
 
 /// `struct kfd_ioctl_alloc_memory_of_gpu_args`.
 #[repr(C)]
@@ -33,7 +44,7 @@ pub struct Request {
 struct Allocation {
     address: u64,
     bytes: u64,
-    /// `None` for the program's own pinned pages.
+    /// `None` for the program's own pinned pages, and for what was imported.
     file_offset: Option<u64>,
     /// Where the command processor finds the bytes.
     host_address: u64,
@@ -41,6 +52,8 @@ struct Allocation {
     aliased: bool,
     flags: u32,
     owner: Gpu,
+    /// Set if the bytes belong to another allocation, perhaps in another process.
+    imported: Option<DmaBuf>,
 }
 
 /// A range of one GPU's addresses.
@@ -52,6 +65,7 @@ pub struct Region {
     pub end: u64,
     pub host_address: u64,
     pub executable: bool,
+    pub place: Place,
 }
 
 pub struct Memory {
@@ -62,7 +76,6 @@ pub struct Memory {
     /// Recent translations, by page. Walking the tables would be most of the cost of a dispatch.
     recent: [Cell<Option<Region>>; 61],
     vram_used: Vec<u64>,
-    exported: BTreeMap<c_int, Handle>,
     last_handle: u32,
     next_addressless: u64,
 }
@@ -84,7 +97,6 @@ impl Memory {
             page_tables: host.gpus().map(|_| BTreeMap::new()).collect(),
             recent: [const { Cell::new(None) }; _],
             vram_used: host.gpus().map(|_| 0).collect(),
-            exported: BTreeMap::new(),
             last_handle: 0,
             next_addressless: ADDRESSLESS_OFFSET,
         }
@@ -96,13 +108,7 @@ impl Memory {
 
     /// Maps part of the memory file at an address of our own.
     pub fn alias(&self, offset: u64, bytes: u64) -> u64 {
-        let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_NORESERVE);
-        // SAFETY: a new mapping, at an address that the kernel chooses.
-        let at = unsafe { libc::mmap(std::ptr::null_mut(), bytes as usize, access, kind, self.fd, offset as i64) };
-        if at == libc::MAP_FAILED {
-            fault!("cannot map {bytes} bytes of device memory: {}", std::io::Error::last_os_error());
-        }
-        at as u64
+        map_file(self.fd, offset, bytes)
     }
 
     pub fn vram_left(&self, gpu: Gpu) -> u64 {
@@ -129,11 +135,16 @@ impl Memory {
         // The runtime maps video memory for the CPU only when asked to, even where the window allows it.
         let aliased = file_offset.is_some() && (flags & VRAM != 0 || address == 0);
         let host_address = if aliased { self.alias(request.mmap_offset, bytes) } else { request.mmap_offset };
-        self.last_handle += 1;
-        request.handle = u64::from(request.gpu_id) << 32 | u64::from(self.last_handle);
-        let allocation = Allocation { address, bytes, file_offset, host_address, aliased, flags, owner };
-        self.allocations.insert(Handle(self.last_handle), allocation);
+        let allocation =
+            Allocation { address, bytes, file_offset, host_address, aliased, flags, owner, imported: None };
+        request.handle = self.insert(allocation).with(request.gpu_id);
         Ok(())
+    }
+
+    fn insert(&mut self, allocation: Allocation) -> Handle {
+        self.last_handle += 1;
+        self.allocations.insert(Handle(self.last_handle), allocation);
+        Handle(self.last_handle)
     }
 
     pub fn free(&mut self, handle: Handle) -> Result<(), Errno> {
@@ -141,7 +152,7 @@ impl Memory {
         for table in self.page_tables_mut() {
             table.retain(|_, region| region.allocation != handle);
         }
-        if gone.flags & VRAM != 0 {
+        if gone.flags & VRAM != 0 && gone.imported.is_none() {
             self.vram_used[gone.owner.index()] -= gone.bytes;
         }
         if gone.aliased {
@@ -176,7 +187,13 @@ impl Memory {
             return Err(Errno::INVALID);
         }
         let (host_address, executable) = (whole.host_address + offset, whole.flags & EXECUTABLE != 0);
-        let region = Region { gpu, allocation: handle, start: address, end: address + bytes, host_address, executable };
+        let place = match (whole.flags & VRAM != 0, executable) {
+            (false, _) => Place::Host,
+            (true, false) => Place::Gpu(whole.owner.0),
+            (true, true) => Place::Code,
+        };
+        let region =
+            Region { gpu, allocation: handle, start: address, end: address + bytes, host_address, executable, place };
         self.page_tables_mut()[gpu.index()].insert(address, region);
         Ok(())
     }
@@ -186,17 +203,47 @@ impl Memory {
         Ok(())
     }
 
-    /// A descriptor that stands for the allocation, as a dma-buf does. It means nothing to another process.
-    pub fn export(&mut self, handle: Handle) -> Result<c_int, Errno> {
-        self.get(handle)?;
-        let fd = super::duplicate(self.fd)?;
-        self.exported.insert(fd, handle);
-        Ok(fd)
+    pub fn export(&self, handle: Handle) -> Result<DmaBuf, Errno> {
+        let allocation = self.get(handle)?;
+        if let Some(imported) = &allocation.imported {
+            return DmaBuf::of(imported.fd());
+        }
+        let Allocation { bytes, flags, owner: Gpu(gpu), .. } = *allocation;
+        let exported = DmaBuf::open(self.fd, RECORDS_OFFSET + u64::from(handle.0) * RECORD_BYTES)?;
+        exported.describe(Description {
+            handle: handle.0,
+            file_offset: self.file_offset(handle)?,
+            bytes,
+            gpu,
+            flags,
+        })?;
+        Ok(exported)
     }
 
-    pub fn import(&self, fd: c_int) -> Result<(Handle, u64), Errno> {
-        let handle = *self.exported.get(&fd).ok_or(Errno(libc::EBADF))?;
-        Ok((handle, self.get(handle)?.bytes))
+    /// Makes an allocation at `address` of bytes that were exported. They last only as long as the exporter keeps them.
+    pub fn import(&mut self, buffer: DmaBuf, address: u64) -> Result<Handle, Errno> {
+        let Description { file_offset, bytes, gpu, flags, .. } = buffer.description()?;
+        let (host_address, owner, imported) = (map_file(buffer.fd(), file_offset, bytes), Gpu(gpu), Some(buffer));
+        Ok(self.insert(Allocation {
+            address,
+            bytes,
+            file_offset: None,
+            host_address,
+            aliased: true,
+            flags,
+            owner,
+            imported,
+        }))
+    }
+
+    /// Frees the allocation only if it was imported.
+    pub fn release(&mut self, handle: Handle) -> Result<(), Errno> {
+        if self.get(handle).is_ok_and(|allocation| allocation.imported.is_some()) { self.free(handle) } else { Ok(()) }
+    }
+
+    /// An address at which the CPU finds the bytes for as long as the allocation lasts.
+    pub fn host_address(&self, handle: Handle) -> Result<u64, Errno> {
+        Ok(self.get(handle)?.host_address)
     }
 
     pub fn file_offset(&self, handle: Handle) -> Result<u64, Errno> {
@@ -219,4 +266,14 @@ impl Memory {
         self.recent.fill(Cell::new(None));
         &mut self.page_tables
     }
+}
+
+fn map_file(fd: c_int, offset: u64, bytes: u64) -> u64 {
+    let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_NORESERVE);
+    // SAFETY: a new mapping, at an address that the kernel chooses.
+    let at = unsafe { libc::mmap(std::ptr::null_mut(), bytes as usize, access, kind, fd, offset as i64) };
+    if at == libc::MAP_FAILED {
+        fault!("cannot map {bytes} bytes of device memory: {}", std::io::Error::last_os_error());
+    }
+    at as u64
 }

@@ -3,6 +3,7 @@
 //! `/dev/kfd` and the render nodes are all one sparse memory file whose offsets are GPU addresses, so the runtime's
 //! own `mmap` calls simply work and 192 GiB of video memory costs only the pages that are touched.
 
+pub mod dma_buf;
 pub mod events;
 mod ioctl;
 pub mod memory;

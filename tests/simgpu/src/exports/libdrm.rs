@@ -1,6 +1,7 @@
 //! The part of libdrm and libdrm_amdgpu that ROCr calls. Handles are small numbers, never dereferenced.
 
 use super::c_result;
+use crate::driver::dma_buf::{Description, DmaBuf, Metadata};
 use crate::driver::{self, Driver, Errno, memory::Handle};
 use crate::{Gpu, clock::GPU_CLOCK_KHZ};
 use libc::{c_char, c_int, c_ulong};
@@ -45,6 +46,14 @@ const _: () = assert!(size_of::<GpuInfo>() == 416 && std::mem::offset_of!(GpuInf
 struct ImportResult {
     buffer: Buffer,
     bytes: u64,
+}
+
+/// `struct amdgpu_bo_info`.
+#[repr(C)]
+struct BufferInfo {
+    bytes: u64,
+    placement: [u64; 3],
+    metadata: Metadata,
 }
 
 fn driver() -> &'static Driver {
@@ -104,10 +113,30 @@ extern "C" fn amdgpu_query_gpu_info(device: DeviceHandle, out: &mut GpuInfo) -> 
 
 #[unsafe(no_mangle)]
 extern "C" fn amdgpu_bo_import(device: DeviceHandle, _kind: u32, fd: c_int, out: &mut ImportResult) -> c_int {
-    let imported = driver().device().memory.import(fd);
-    status(imported.map(|(allocation, bytes)| {
+    status(DmaBuf::of(fd).and_then(|buffer| {
+        let Description { handle, bytes, .. } = buffer.description()?;
+        let allocation = if driver().owns(fd) { Handle(handle) } else { driver().device().memory.import(buffer, 0)? };
         *out = ImportResult { buffer: Buffer { allocation, gpu: device.gpu().0 }, bytes };
+        Ok(())
     }))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn amdgpu_bo_query_info(buffer: Buffer, out: &mut BufferInfo) -> c_int {
+    status(driver().device().memory.export(buffer.allocation).and_then(|buffer| {
+        *out = BufferInfo { bytes: buffer.description()?.bytes, placement: [0; 3], metadata: buffer.metadata()? };
+        Ok(())
+    }))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn amdgpu_bo_set_metadata(buffer: Buffer, metadata: &Metadata) -> c_int {
+    status(driver().device().memory.export(buffer.allocation).and_then(|buffer| buffer.set_metadata(metadata)))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn amdgpu_bo_cpu_map(buffer: Buffer, out: &mut u64) -> c_int {
+    status(driver().device().memory.host_address(buffer.allocation).map(|address| *out = address))
 }
 
 #[unsafe(no_mangle)]
@@ -117,8 +146,8 @@ extern "C" fn amdgpu_bo_export(buffer: Buffer, _kind: u32, out: &mut Handle) -> 
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn amdgpu_bo_free(_: Buffer) -> c_int {
-    0
+extern "C" fn amdgpu_bo_free(buffer: Buffer) -> c_int {
+    status(driver().device().memory.release(buffer.allocation))
 }
 
 #[unsafe(no_mangle)]

@@ -80,5 +80,10 @@ redirect! {
     fn fopen64(path: *const c_char, mode: *const c_char) -> *mut c_void, path;
     fn opendir(path: *const c_char) -> *mut c_void, path;
     fn access(path: *const c_char, mode: c_int) -> c_int, path;
+    fn stat(path: *const c_char, out: *mut c_void) -> c_int, path;
+    fn stat64(path: *const c_char, out: *mut c_void) -> c_int, path;
+    fn lstat(path: *const c_char, out: *mut c_void) -> c_int, path;
+    fn lstat64(path: *const c_char, out: *mut c_void) -> c_int, path;
+    fn readlink(path: *const c_char, out: *mut c_char, bytes: usize) -> isize, path;
     fn statx(folder: c_int, path: *const c_char, flags: c_int, mask: c_uint, out: *mut c_void) -> c_int, path;
 }

@@ -2,6 +2,7 @@
 
 use super::{REGISTRY, StandIn, runtime};
 use crate::device::Space;
+use rcap_simspec::truth::identifier;
 use std::{collections::BTreeMap, sync::Arc};
 
 const PAGE: u64 = 4096;
@@ -60,7 +61,8 @@ impl Code {
         });
         let name = symbol.map(|(image, symbol)| String::from_utf8_lossy(image.name(memory, symbol)).into_owned());
         let stand_in = name.as_ref().map_or(&runtime::NAMELESS, |name| {
-            REGISTRY.iter().copied().flatten().find(|known| name.contains(known.name)).unwrap_or(&StandIn::DEFAULT)
+            let name = identifier(name);
+            REGISTRY.iter().copied().flatten().find(|known| known.name == name).unwrap_or(&StandIn::DEFAULT)
         });
         Code { name, stand_in, symbol }
     }

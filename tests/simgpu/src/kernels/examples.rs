@@ -17,7 +17,7 @@ pub const STAND_INS: &[StandIn] = &[
         ..StandIn::DEFAULT
     },
     StandIn { name: "rendezvous", ..MEETING },
-    StandIn { name: "ncclDevKernel", ..MEETING },
+    StandIn { name: "ncclDevKernel_Generic", ..MEETING },
     StandIn {
         name: "saxpy",
         cost: |_| Cost { loads: 2.0, l1_hits: 0.0, ..Cost::LIGHT },

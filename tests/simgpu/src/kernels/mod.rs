@@ -8,36 +8,54 @@ mod code;
 mod cost;
 mod demo;
 mod examples;
+mod rccl;
 mod restore;
 mod runtime;
 mod self_test;
 
 pub use code::CodeCache;
 pub use cost::{Cost, Quantity, Work};
+pub use rccl::MAX_RANKS;
 
 use crate::device::{DispatchPacket, Space};
 use crate::{clock, host::Host};
 use code::Code;
 use rcap_simspec::Fault;
 use rcap_simspec::truth::{Dispatch, Record, Transfer};
+use rccl::Meeting;
 use std::{ops::Range, sync::Arc};
 
-/// Searched in order; the first stand-in whose `name` occurs in the kernel's mangled name applies.
-const REGISTRY: &[&[StandIn]] =
-    &[runtime::STAND_INS, examples::STAND_INS, demo::STAND_INS, restore::STAND_INS, self_test::STAND_INS];
+const REGISTRY: &[&[StandIn]] = &[
+    runtime::STAND_INS,
+    examples::STAND_INS,
+    demo::STAND_INS,
+    rccl::STAND_INS,
+    restore::STAND_INS,
+    self_test::STAND_INS,
+];
 
 pub struct StandIn {
+    /// The kernel's whole name, without namespaces and arguments.
     name: &'static str,
     cost: fn(&Call) -> Cost,
     on_start: fn(&Call),
     /// Keeps the kernel running, beyond its modelled time, until this is true.
     until: Option<fn(&Call) -> bool>,
+    /// Keeps the kernel running until every rank of its RCCL communicator has started one.
+    is_collective: bool,
     /// Results appear only now, so that a tool which looks too early sees the old bytes.
     on_end: fn(&Call),
 }
 
 impl StandIn {
-    const DEFAULT: StandIn = StandIn { name: "", cost: |_| Cost::LIGHT, on_start: |_| {}, until: None, on_end: |_| {} };
+    const DEFAULT: StandIn = StandIn {
+        name: "",
+        cost: |_| Cost::LIGHT,
+        on_start: |_| {},
+        until: None,
+        is_collective: false,
+        on_end: |_| {},
+    };
 }
 
 /// A launch as its stand-in sees it.
@@ -74,6 +92,7 @@ pub struct Launch {
     pub work: Work,
     packet: DispatchPacket,
     code: Arc<Code>,
+    meeting: Option<Meeting>,
     hung: bool,
 }
 
@@ -85,17 +104,20 @@ impl Launch {
         let throttled = host.machine.has(Fault::Throttled);
         let (duration_ns, work) = (code.stand_in.cost)(&call).on(host.model(memory.gpu), &packet, throttled);
         let hung = host.machine.has(Fault::HungKernels) && code.name.is_some();
-        Launch { duration_ns, work, packet, code, hung }
+        let meeting = code.stand_in.is_collective.then(|| Meeting::join(host, &call));
+        Launch { duration_ns, work, packet, code, meeting, hung }
     }
 
     /// Whether the end depends on more than time.
     pub fn waits(&self) -> bool {
-        self.hung || self.code.stand_in.until.is_some()
+        self.hung || self.meeting.is_some() || self.code.stand_in.until.is_some()
     }
 
     pub fn may_end(&self, memory: Space) -> bool {
         let call = Call { memory, packet: &self.packet, code: &self.code };
-        !self.hung && self.code.stand_in.until.is_none_or(|until| until(&call))
+        !self.hung
+            && self.meeting.as_ref().is_none_or(Meeting::is_over)
+            && self.code.stand_in.until.is_none_or(|until| until(&call))
     }
 
     pub fn end(&self, host: &Host, memory: Space, queue: u32, Range { start: start_ns, end: end_ns }: Range<u64>) {
@@ -103,7 +125,11 @@ impl Launch {
         (self.code.stand_in.on_end)(&call);
         let (pid, gpu, DispatchPacket { grid, workgroup, lds_bytes, .. }) = (host.pid, memory.gpu.0, self.packet);
         host.log(|| match self.code.name.clone() {
-            None => Record::Transfer(Transfer { pid, gpu, bytes: runtime::Blit::of(&call).bytes, start_ns, end_ns }),
+            None => {
+                let runtime::Blit { to, from, bytes } = runtime::Blit::of(&call);
+                let (from, to) = (from.map(|from| memory.place(from)), memory.place(to));
+                Record::Transfer(Transfer { pid, gpu, bytes, from, to, start_ns, end_ns })
+            }
             Some(kernel) => {
                 let (waves, signalled_ns) = (self.work[Quantity::Waves], clock::now_ns());
                 Record::Dispatch(Dispatch {

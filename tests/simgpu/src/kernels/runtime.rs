@@ -1,9 +1,11 @@
 //! The kernels with which HIP and ROCr copy and fill memory.
 
 use super::{Call, Cost, StandIn};
+use crate::device::Pitched;
 
 pub const STAND_INS: &[StandIn] = &[
-    StandIn { name: "__amd_rocclr_copyBufferRect", on_end: unmodelled, ..StandIn::DEFAULT },
+    StandIn { name: "__amd_rocclr_copyBufferRect", ..BOX_COPY },
+    StandIn { name: "__amd_rocclr_copyBufferRectAligned", ..BOX_COPY },
     StandIn { name: "__amd_rocclr_copyBufferAligned", on_end: unmodelled, ..StandIn::DEFAULT },
     StandIn {
         name: "__amd_rocclr_copyBuffer",
@@ -22,6 +24,27 @@ pub const STAND_INS: &[StandIn] = &[
         ..StandIn::DEFAULT
     },
 ];
+
+/// After the two pointers come three vectors of four: each side's row pitch, slice pitch and start, then the extents
+/// and the size of the elements in which all of these count.
+const BOX_COPY: StandIn = StandIn {
+    cost: |call| {
+        let bytes = box_extents(call).iter().product();
+        moving(call, bytes, bytes)
+    },
+    on_end: |call| {
+        let [from, to] = [(0, 32), (8, 64)].map(|(pointer, layout)| {
+            let [row_bytes, slice_bytes, offset] = [0, 8, 16].map(|field| call.wide(layout + field) * call.wide(120));
+            Pitched { start: call.wide(pointer) + offset, row_bytes, slice_bytes }
+        });
+        call.memory.copy_box(to, from, box_extents(call));
+    },
+    ..StandIn::DEFAULT
+};
+
+fn box_extents(call: &Call) -> [u64; 3] {
+    [call.wide(96) * call.wide(120), call.wide(104), call.wide(112)]
+}
 
 pub const NAMELESS: StandIn = StandIn {
     cost: |call| moving(call, Blit::of(call).bytes, Blit::of(call).bytes),
@@ -43,8 +66,8 @@ fn moving(call: &Call, read_bytes: u64, written_bytes: u64) -> Cost {
 
 /// The arguments of one of ROCr's three hand-assembled kernels.
 pub struct Blit {
-    to: u64,
-    from: Option<u64>,
+    pub to: u64,
+    pub from: Option<u64>,
     pub bytes: u64,
 }
 

@@ -94,11 +94,18 @@ fn an_unknown_version_of_amd_smi_is_refused() {
     assert!(readings(&bed).is_empty());
 }
 
-/// The real library starts on the simulated machine and finds no GPU there, so this goes no further than that.
 #[test]
-fn the_real_amd_smi_is_started_and_kept_off_the_programs_streams() {
+fn a_gpu_that_amd_smi_does_not_list_is_named() {
+    let bed = with_stand_in("sid").gpus([Model::Mi210, Model::Mi300x, Model::Mi300x]);
+    record(&bed, &["--set", "timing"]).says("amd-smi does not list GPU 2");
+}
+
+/// The simulated driver has a temperature, but not the table from which amd-smi takes clocks and power.
+#[test]
+fn the_real_amd_smi_is_read_and_kept_off_the_programs_streams() {
     let bed = Bed::new().env("LD_LIBRARY_PATH", amd_smi("sid").join("usr/lib/x86_64-linux-gnu"));
-    let output = record(&bed, &["--set", "timing"]).says("amd-smi does not list GPU 0");
+    let output = record(&bed, &["--set", "timing"]);
+    assert_eq!(readings(&bed), ["node 1 temperature 50 °C".to_owned()].into());
     let is_expected = |line: &str| line.starts_with("rcap: ") || line.contains("SharedSignalPool");
     assert!(output.stdout == "done\n" && output.stderr.lines().all(is_expected), "{output}");
     expect::complete(&bed, "run.rcap", Mode::Timing);
