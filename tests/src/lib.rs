@@ -14,6 +14,7 @@
 //! What [`Bed`] offers panics with a full account when it fails, as tests want. The modules that `cargo xtask` also
 //! uses return errors. `docs/testing.md` is the manual.
 
+pub mod applications;
 mod bed;
 pub mod browser;
 pub mod perfetto;
@@ -26,6 +27,7 @@ mod truth;
 pub mod web_tools;
 pub mod workspace;
 
+pub use applications::Application;
 pub use bed::Bed;
 pub use process::{Output, Process, boot_ns, wait_until};
 pub use rcap_simspec::truth::{Cell, Counter, Dispatch, Location, Place, Read, Transfer, identifier};

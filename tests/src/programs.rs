@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
 use std::{fs, process::Command};
 
-const WARNINGS: [&str; 3] = ["-Wall", "-Wextra", "-Werror"];
+pub(crate) const WARNINGS: [&str; 3] = ["-Wall", "-Wextra", "-Werror"];
 /// A program is linked to those that it uses.
 const LIBRARIES: [&str; 4] = ["libamdhip64.so", "libhsa-amd-aqlprofile64.so", "libhsa-runtime64.so", "libroctx64.so"];
 /// The newest that ROCm 6.3 loads.

@@ -1,12 +1,14 @@
 //! Unpacks Debian's ROCm 7.2 and all that it needs, glibc included, with an apt state of its own.
 
 use crate::workspace::{cached, read};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};
-use std::{fs, os::unix::fs::symlink, process::Command};
+use std::process::{Command, Stdio};
+use std::{fs, os::unix::fs::symlink};
 
 const MIRROR_VARIABLE: &str = "RCAP_TEST_DEBIAN_MIRROR";
 const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
+const SUITES: [&str; 2] = ["sid", "experimental"];
 
 const WITH_DEPENDENCIES: &str = "libhsa-runtime64-1 libhsa-runtime-dev libhsa-amd-aqlprofile64-1 \
     libhsa-amd-aqlprofile64-1-dev libamdhip64-7 libamdhip64-dev libroctx64-4 libroctx-dev libclang-cpp22 lld-22";
@@ -34,18 +36,23 @@ fn mirror() -> Result<String> {
 
 /// A folder with the files of these packages of one Debian suite, without their dependencies. Fetched on first use.
 pub fn debian_packages(name: &str, suite: &str, packages: &str) -> Result<PathBuf> {
-    cached(name, |root| fetch(root, &[suite], "", packages))
+    cached(name, |root| fetch(root, &[suite], "", packages, &[]))
+}
+
+/// Unpacks packages that go with ROCm 7.2, without their dependencies and without files that match `left_out`.
+pub(crate) fn debian_libraries(root: &Path, packages: &str, left_out: &[&str]) -> Result<()> {
+    fetch(root, &SUITES, "", packages, left_out)
 }
 
 pub fn unpack(root: &Path) -> Result<()> {
     eprintln!("Unpacking ROCm 7.2 and its compiler from Debian into {} (400 MB)", root.display());
-    fetch(root, &["sid", "experimental"], WITH_DEPENDENCIES, ALONE)?;
+    fetch(root, &SUITES, WITH_DEPENDENCIES, ALONE, &[])?;
     // Where HIP's compiler looks for the device libraries.
     let find = ["usr", "-name", "ockl.bc", "-printf", "%h", "-quit"];
     Ok(symlink(read(Command::new("find").current_dir(root).args(find))?, root.join("bitcode"))?)
 }
 
-fn fetch(root: &Path, suites: &[&str], with_dependencies: &str, alone: &str) -> Result<()> {
+fn fetch(root: &Path, suites: &[&str], with_dependencies: &str, alone: &str, left_out: &[&str]) -> Result<()> {
     let (state, mirror) = (root.join(".apt"), mirror()?);
     let archives = state.join("cache/archives");
     for folder in ["lists/partial", "cache/archives/partial", "empty"] {
@@ -85,8 +92,23 @@ Acquire::Retries "3";
     for entry in fs::read_dir(&archives)? {
         let path = entry?.path();
         if path.extension().is_some_and(|extension| extension == "deb") {
-            read(Command::new("dpkg-deb").arg("-x").arg(path).arg(root))?;
+            extract(&path, root, left_out)?;
         }
     }
     Ok(fs::remove_dir_all(state)?)
+}
+
+fn extract(package: &Path, root: &Path, left_out: &[&str]) -> Result<()> {
+    let mut dpkg = Command::new("dpkg-deb").arg("--fsys-tarfile").arg(package).stdout(Stdio::piped()).spawn()?;
+    let extracted = read(
+        Command::new("tar")
+            .current_dir(root)
+            .arg("-x")
+            .args(left_out.iter().map(|pattern| format!("--exclude={pattern}")))
+            .stdin(dpkg.stdout.take().context("dpkg-deb has no output")?),
+    );
+    let is_whole = dpkg.wait()?.success();
+    extracted?;
+    ensure!(is_whole, "dpkg-deb cannot read {}", package.display());
+    Ok(())
 }

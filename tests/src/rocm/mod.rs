@@ -2,6 +2,7 @@
 
 mod debian;
 
+pub(crate) use debian::debian_libraries;
 pub use debian::debian_packages;
 
 use crate::workspace::{self, cached};
@@ -10,7 +11,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const DEBIAN_LIBRARIES: &str = "usr/lib/x86_64-linux-gnu";
+pub(crate) const DEBIAN_LIBRARIES: &str = "usr/lib/x86_64-linux-gnu";
 const CONDA_PACKAGE: &str = "hip-runtime-amd=6.3.3";
 
 /// Lays the folder `$1` over the host's libraries, sets the variable `$2` unless it is empty, and runs the rest.

@@ -1,7 +1,7 @@
 //! `cargo xtask sim`.
 
 use anyhow::{Context, Result};
-use rcap_tests::{CounterMode, Fault, Machine, Model, ProfilerLock, Rocm, Simulator, TruthLevel};
+use rcap_tests::{Application, CounterMode, Fault, Machine, Model, ProfilerLock, Rocm, Simulator, TruthLevel};
 use rcap_tests::{from_name, programs, workspace};
 use std::os::unix::process::ExitStatusExt;
 use std::{ffi::OsString, path::PathBuf, process::ExitCode};
@@ -32,6 +32,10 @@ pub struct Sim {
     /// Put every location's counter value in that file, not only totals
     #[arg(long, requires = "truth")]
     cells: bool,
+    /// Fetch a real application, for which a lone @ in the command then stands: llama, rccl, openmp,
+    /// clpeak, rocblas, cupy or triton
+    #[arg(long, value_name = "NAME", value_parser = from_name::<Application>)]
+    application: Option<Application>,
     /// The command. @NAME stands for an example from tests/programs, and @NAME.cl for a folder of code objects
     #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true)]
     command: Vec<OsString>,
@@ -54,7 +58,14 @@ impl Sim {
             std::fs::write(file, "").with_context(|| format!("cannot write {}", file.display()))?;
             std::os::unix::fs::symlink(std::path::absolute(file)?, simulator.truth_path())?;
         }
-        let words = self.command.into_iter().map(|word| expand(word, rocm)).collect::<Result<Vec<_>>>()?;
+        let application = self.application.map(Application::install).transpose()?;
+        let mut words: Vec<OsString> = application.iter().flat_map(|it| it.environment()).map(Into::into).collect();
+        for word in self.command {
+            match &application {
+                Some(application) if word == "@" => words.extend_from_slice(&application.words),
+                _ => words.push(expand(word, rocm)?),
+            }
+        }
         let status = simulator.command(&words[0]).args(&words[1..]).status();
         let status = status.with_context(|| format!("cannot start {}", words[0].display()))?;
         Ok(ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8))

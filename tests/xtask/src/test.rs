@@ -7,6 +7,9 @@ use std::ffi::OsString;
 
 #[derive(clap::Args)]
 pub struct Test {
+    /// Also profile rocBLAS, CuPy and Triton, which are too large for CI
+    #[arg(long)]
+    large_applications: bool,
     /// Passed to `cargo test`, such as part of a test's name
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     arguments: Vec<OsString>,
@@ -18,6 +21,7 @@ impl Test {
             rocm.stack()?.check()?;
         }
         run(cargo().args(["build", "--workspace"]))?;
-        run(cargo().args(["test", "--workspace", "--no-fail-fast"]).args(self.arguments))
+        let features = self.large_applications.then_some("--features=rcap-tests/large-applications");
+        run(cargo().args(["test", "--workspace", "--no-fail-fast"]).args(features).args(self.arguments))
     }
 }

@@ -10,9 +10,11 @@ mod tests;
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use rcap_tests::workspace::{self, cargo};
-use rcap_tests::{programs, web_tools};
+use rcap_tests::{applications, programs, web_tools};
 use std::path::Path;
 use std::process::Command;
+
+const RUFF: &str = "ruff==0.17.8";
 
 #[derive(clap::Args)]
 pub struct Lint {
@@ -67,7 +69,7 @@ fn run_linters() -> Result<()> {
         "clippy",
         "--workspace",
         "--all-targets",
-        "--features=rcap-fuzz/libfuzzer",
+        "--features=rcap-fuzz/libfuzzer,rcap-tests/large-applications",
         "--",
         "-D",
         "warnings",
@@ -75,10 +77,24 @@ fn run_linters() -> Result<()> {
     web_tools::lint();
     on_files("shellcheck", &[], &[".ci/run", "*.sh"], &[])?;
     let style = format!("--style=file:{}", programs::folder().join(".clang-format").display());
-    on_files("clang-format-19", &["--dry-run", "-Werror", &style], &["*.cpp", "*.h", "*.hip", "*.cl"], &[])?;
+    on_files("clang-format-19", &["--dry-run", "-Werror", &style], &["*.c", "*.cpp", "*.h", "*.hip", "*.cl"], &[])?;
     // Device code is checked when it is compiled, with warnings as errors.
     let [platform, headers] = programs::header_flags()?;
-    on_files("clang-tidy-19", &["--quiet"], &["tests/programs/*.cpp"], &["--", "-std=c++17", &platform, &headers])
+    let checks = format!("--config-file={}", programs::folder().join(".clang-tidy").display());
+    let flags = ["--", "-std=c++17", &platform, &headers, &applications::header_flag()?];
+    on_files("clang-tidy-19", &["--quiet", &checks], &["tests/programs/*.cpp", "tests/applications/*.cpp"], &flags)?;
+    on_files("clang-tidy-19", &["--quiet", &checks], &["*.c"], &["--"])?;
+    let ruff = ruff()?;
+    on_files(&ruff, &["check", "--no-cache"], &["*.py"], &[])?;
+    on_files(&ruff, &["format", "--check", "--no-cache"], &["*.py"], &[])
+}
+
+/// The path of Python's linter, which is fetched from PyPI on first use.
+fn ruff() -> Result<String> {
+    let folder = workspace::cached(RUFF, |folder| {
+        workspace::read(Command::new("python3").args(["-m", "pip", "install", RUFF, "--target"]).arg(folder)).map(drop)
+    })?;
+    Ok(folder.join("bin/ruff").display().to_string())
 }
 
 /// Runs `tool BEFORE FILES AFTER` on the tracked files that match.

@@ -1,0 +1,69 @@
+// Ten steps of a fill, an all-reduce and a broadcast with RCCL. The last rank is 20 ms late for each.
+// With RANK and WORLD_SIZE set, as by torchrun, this is one rank; otherwise it has a thread for each GPU.
+#include <hip/hip_runtime_api.h>
+#include <rccl/rccl.h>
+
+#include <fstream>
+#include <thread>
+#include <vector>
+
+#include "../programs/common/check.h"
+
+namespace {
+constexpr int kSteps = 10;
+constexpr size_t kBytes = 4 << 20;
+constexpr useconds_t kLateUs = 20000;
+
+void work(ncclComm_t communicator, int rank, int ranks) {
+    hipStream_t stream = nullptr;
+    void *data = nullptr;
+    OK(hipSetDevice(rank));
+    OK(hipStreamCreate(&stream));
+    OK(hipMalloc(&data, kBytes));
+    for (int step = 0; step < kSteps; step++) {
+        if (rank == ranks - 1) usleep(kLateUs);
+        OK(hipMemsetAsync(data, 0, kBytes, stream));
+        OK(ncclAllReduce(data, data, size_t{1024} << step, ncclFloat, ncclSum, communicator, stream));
+        OK(ncclBroadcast(data, data, 1024, ncclFloat, 0, communicator, stream));
+        OK(hipStreamSynchronize(stream));
+    }
+}
+
+// Rank 0 makes the id, and the others find it in the working folder.
+ncclUniqueId share_id(int rank) {
+    ncclUniqueId id{};
+    if (rank == 0) {
+        OK(ncclGetUniqueId(&id));
+        std::ofstream("id", std::ios::binary).write(id.internal, sizeof id.internal);
+    }
+    while (!std::ifstream("id", std::ios::binary).read(id.internal, sizeof id.internal)) usleep(10000);
+    return id;
+}
+
+void be_one_rank(int rank, int ranks) {
+    ncclComm_t communicator = nullptr;
+    OK(hipSetDevice(rank));
+    OK(ncclCommInitRank(&communicator, ranks, share_id(rank), rank));
+    if (rank == 0) OK(std::remove("id"));
+    work(communicator, rank, ranks);
+    OK(ncclCommDestroy(communicator));
+}
+
+void be_all_ranks() {
+    int ranks = 0;
+    OK(hipGetDeviceCount(&ranks));
+    std::vector<ncclComm_t> communicators(ranks);
+    OK(ncclCommInitAll(communicators.data(), ranks, nullptr));
+    std::vector<std::thread> threads(ranks);
+    for (int rank = 0; rank < ranks; rank++) threads[rank] = std::thread(work, communicators[rank], rank, ranks);
+    for (std::thread &thread : threads) thread.join();
+    for (ncclComm_t communicator : communicators) OK(ncclCommDestroy(communicator));
+}
+}  // namespace
+
+int main() {
+    const char *rank = std::getenv("RANK"), *ranks = std::getenv("WORLD_SIZE");
+    if (rank != nullptr && ranks != nullptr) be_one_rank(std::atoi(rank), std::atoi(ranks));
+    else be_all_ranks();
+    SAY("done");
+}

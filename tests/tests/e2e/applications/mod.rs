@@ -1,0 +1,59 @@
+//! Real applications: each capture holds exactly what the simulator saw the application do.
+
+mod compare;
+#[cfg(feature = "large-applications")]
+mod large;
+mod llama;
+mod rccl;
+
+use compare::Mode;
+use rcap_tests::{Application, Bed, Model, Output, Process};
+use std::time::Duration;
+
+/// Loading RCCL or rocBLAS, or compiling CuPy's kernels, takes minutes on a busy host.
+const PATIENCE: Duration = Duration::from_secs(600);
+
+/// What is run, and on which GPUs.
+#[derive(Clone, Copy)]
+struct Job<'a> {
+    application: Application,
+    gpus: &'a [Model],
+    /// The start of the command line, such as `env NAME=VALUE`.
+    launcher: &'a [&'a str],
+    arguments: &'a str,
+}
+
+impl<'a> Job<'a> {
+    const fn new(application: Application, gpus: &'a [Model], arguments: &'a str) -> Self {
+        Job { application, gpus, launcher: &[], arguments }
+    }
+
+    fn bed(self) -> Bed {
+        Bed::new().gpus(self.gpus.iter().copied())
+    }
+
+    #[track_caller]
+    fn record(self, bed: &Bed, options: &[&str]) -> Output {
+        let mut command = bed.application_command(options, self.launcher, self.application);
+        Process::spawn(command.args(self.arguments.split_whitespace()), false).patience(PATIENCE).wait().success()
+    }
+
+    /// Records the job timed, and then counted. Each capture must be exact, and pass `check`.
+    fn is_recorded(self, check: impl Fn(&Bed, &Output)) {
+        for mode in [Mode::Timed, Mode::Counted] {
+            println!("{:?} {} on {:?}, {mode:?}", self.application, self.arguments, self.gpus);
+            let bed = self.bed();
+            let output = self.record(&bed, &mode.options());
+            compare::dispatches(&bed, mode);
+            compare::copies(&bed);
+            check(&bed, &output);
+        }
+    }
+}
+
+#[test]
+fn clpeak_is_recorded() {
+    Job::new(Application::Clpeak, &[Model::Mi300x], "--compute-sp").is_recorded(|bed, _| {
+        assert_eq!(bed.table(["run.rcap", "--by", "kernel"]).kernel("compute_sp").len(), 5);
+    });
+}
