@@ -1,8 +1,8 @@
 //! What a GPU needs to count: its passes, its gate and its lock.
 
 use std::sync::Mutex;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicUsize};
 
 use foldhash::HashMap;
 use hsa_sys::{CounterSet, Hsa, Packet, Signal};
@@ -24,6 +24,8 @@ pub struct Counting {
     pub lock: &'static GpuLock,
     /// How many counted launches each kernel and shape has had.
     rotation: Mutex<HashMap<LaunchShape, usize>>,
+    /// How many dispatches have been counted under the plan's `multiplex_interval`.
+    multiplexed: AtomicUsize,
     pub replay_tools: Mutex<Option<Tools>>,
     replays: AtomicU32,
     /// The outcome of a chosen dispatch for which there is no pass.
@@ -43,8 +45,8 @@ pub const NO_PASS: u16 = u16::MAX;
 
 impl Counting {
     pub fn new(passes: Vec<Pass>, gate: Signal, lock: &'static GpuLock, without_pass: Outcome) -> Self {
-        let (rotation, replay_tools, replays) = Default::default();
-        Self { passes, gate, lock, rotation, replay_tools, replays, without_pass }
+        let (rotation, multiplexed, replay_tools, replays) = Default::default();
+        Self { passes, gate, lock, rotation, multiplexed, replay_tools, replays, without_pass }
     }
 
     pub fn pass(&self, treatment: Treatment) -> Option<&Pass> {
@@ -62,6 +64,9 @@ impl Counting {
         let candidates = (0..self.passes.len()).filter(wanted);
         let repeats = link.plan.turns != Turns::Rotate;
         let turn = match candidates.clone().count() {
+            count @ 2.. if let Some(interval) = link.plan.multiplex_interval => {
+                self.multiplexed.fetch_add(1, Relaxed) / interval.get() as usize % count
+            }
             // A kernel that cannot be repeated still gets through all passes, by taking turns.
             count @ 2.. if !repeats || kernel.ran_once.load(Relaxed) => {
                 let mut rotation = lock(&self.rotation);

@@ -38,7 +38,7 @@ pub struct CounterInput {
 pub struct Job {
     /// One group for `pmc`, several for `pmc_groups`, and none for a job without counters.
     pub groups: Vec<Vec<Request>>,
-    /// For `pmc_groups`: the dispatches after which the next group takes its turn.
+    /// `pmc_group_interval`: how many of a GPU's dispatches each group counts before the next takes over.
     pub rotation_interval: Option<u32>,
     /// A regular expression that the kernel's name must contain.
     pub kernel_include: Option<String>,
@@ -197,7 +197,6 @@ fn apply_setting(job: &mut Job, key: &str, value: &Value) -> Result<bool, String
             for names in value.as_array().ok_or("expected a list of lists of names")? {
                 job.groups.push(group(names)?);
             }
-            job.rotation_interval.get_or_insert(1);
         }
         "pmc_group_interval" => {
             let interval = flatten(value)?.trim().parse().ok().filter(|&interval| interval > 0);

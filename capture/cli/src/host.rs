@@ -1,7 +1,10 @@
-//! The facts about this host that make a capture self-contained.
+//! This host, as a capture describes it.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
 
+use anyhow::{Context, Result, bail};
 use hsa_sys::kfd::Node;
 use rcap_format::Agent;
 use rcap_protocol::{Launcher, Rank};
@@ -48,14 +51,26 @@ pub fn environment() -> BTreeMap<String, String> {
 
 /// The local date and time, as they go into a file's name.
 pub fn date_and_time() -> String {
-    // SAFETY: both calls only fill in what they are given.
-    let time = unsafe {
-        let mut time: libc::tm = std::mem::zeroed();
-        libc::localtime_r(&libc::time(std::ptr::null_mut()), &mut time);
-        time
-    };
-    let (year, month) = (time.tm_year + 1900, time.tm_mon + 1);
-    format!("{year}{month:02}{:02}-{:02}{:02}{:02}", time.tm_mday, time.tm_hour, time.tm_min, time.tm_sec)
+    jiff::Zoned::now().strftime("%Y%m%d-%H%M%S").to_string()
+}
+
+/// The path of this program, for starting a child of our own.
+pub fn own_executable() -> Result<PathBuf> {
+    std::env::current_exe().context("cannot find rcap's own file")
+}
+
+/// Fails unless each of these numbers, or some number in each range, is that of a GPU in `nodes`.
+pub fn check_gpu_numbers(nodes: &[Node], chosen: impl IntoIterator<Item = RangeInclusive<u64>>) -> Result<()> {
+    let present: Vec<u64> = nodes.iter().filter_map(|node| node.gpu.map(u64::from)).collect();
+    match chosen.into_iter().find(|range| !present.iter().any(|gpu| range.contains(gpu))) {
+        Some(absent) => bail!("there is no GPU {}; this host has {present:?}", absent.start()),
+        None => Ok(()),
+    }
+}
+
+/// The range that holds only this GPU's number.
+pub fn only(gpu: u32) -> RangeInclusive<u64> {
+    gpu.into()..=gpu.into()
 }
 
 /// The scheduler's or launcher's name for this job.
@@ -81,11 +96,11 @@ pub fn run_id(rank: Option<Rank>) -> String {
 
 /// A node of the driver's topology as a capture stores it.
 pub fn agent(node: &Node) -> Agent {
-    let mut agent = Agent::default();
-    (agent.host, agent.node, agent.gpu) = (name(), node.number, node.gpu);
+    let mut agent = Agent::new(name(), node.number, node.gpu);
     agent.properties = node.properties.clone();
     if node.gpu.is_some() {
-        (agent.arch, agent.uuid) = (node.arch(), node.uuid());
+        agent.arch = node.arch();
+        agent.uuid = node.uuid();
         agent.product = node.device_file("product_name").unwrap_or_default();
         agent.attributes.extend(node.power_level().map(|level| ("power_level".into(), level)));
         for (name, of_bank) in [("max_mclk", "mem_clk_max"), ("mem_width", "width"), ("mem_bytes", "size_in_bytes")] {

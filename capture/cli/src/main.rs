@@ -2,16 +2,19 @@
 
 mod device;
 mod host;
+mod manual;
+mod messages;
+mod options;
 mod planning;
-mod recorder;
+mod recording;
 mod replay;
+mod rocm;
 mod run;
-mod sampling;
+mod signals;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use rcap_recorder::messages;
 
 /// Our own failure, as opposed to the program's. `env` and `timeout` use the same.
 const FAILED: u8 = 125;
@@ -39,6 +42,7 @@ enum Command {
     Run(Box<run::Args>),
     /// Run a saved dispatch again, without its program
     Replay(Box<replay::Args>),
+    /// The program that `rcap replay` runs
     #[command(hide = true)]
     ReplayHere(replay::HereArgs),
     /// Watch the GPUs' counters over time, with no program
@@ -47,12 +51,12 @@ enum Command {
     List(device::list::Args),
     /// List this host's CPUs and GPUs
     Agents(device::agents::Args),
-    /// Check that recording works here, and say how to mend what does not
+    /// Check that recording works here, and say how to fix what does not
     Doctor(device::doctor::Args),
     /// Print a completion script for a shell
-    Completions { shell: clap_complete::Shell },
-    /// Write the manual pages into a folder
-    Manual { folder: std::path::PathBuf },
+    Completions(manual::CompletionsArgs),
+    /// Print the manual page, or write one for each command
+    Manual(manual::ManualArgs),
     /// The program that `rcap sample` records
     #[command(hide = true)]
     Idle(device::sample::IdleArgs),
@@ -70,7 +74,7 @@ fn main() -> ExitCode {
         }
     };
     let result = match cli.command {
-        Command::Run(args) => run::run(&args),
+        Command::Run(args) => run::run(*args),
         Command::Replay(args) => replay::replay(&args),
         Command::ReplayHere(args) => replay::here(&args),
         Command::Sample(args) => device::sample::run(&args),
@@ -79,18 +83,11 @@ fn main() -> ExitCode {
         Command::Doctor(args) => device::doctor::run(&args),
         Command::Idle(args) => device::sample::idle(&args),
         Command::SelfTest(args) => device::doctor::self_test::run(&args),
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "rcap", &mut script);
-            messages::print(&script).map(|()| 0)
-        }
-        Command::Manual { folder } => std::fs::create_dir_all(&folder)
-            .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))
-            .map(|()| 0)
-            .map_err(|error| anyhow::anyhow!("cannot write to {}: {error}", folder.display())),
+        Command::Completions(args) => manual::completions(&args, Cli::command()),
+        Command::Manual(args) => manual::manual(&args, Cli::command()),
     };
     ExitCode::from(result.unwrap_or_else(|error| {
         messages::say(format_args!("error: {error:#}"));
-        error.downcast_ref::<run::NotStarted>().map_or(FAILED, run::NotStarted::status)
+        error.downcast_ref::<recording::NotStarted>().map_or(FAILED, recording::NotStarted::status)
     }))
 }

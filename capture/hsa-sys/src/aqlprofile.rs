@@ -3,10 +3,11 @@
 use std::ffi::{c_char, c_void};
 use std::path::{Path, PathBuf};
 
-use libloading::Library;
-
 use crate::abi::Status;
+use crate::library::open_rocm_library;
 use crate::{Error, Packet, Result};
+
+pub const NAMES: [&str; 2] = ["libhsa-amd-aqlprofile64.so.1", "libhsa-amd-aqlprofile64.so"];
 
 pub const INFO_BLOCK_COUNTERS: u32 = 4;
 pub const INFO_BLOCK_ID: u32 = 5;
@@ -75,35 +76,12 @@ pub struct Aqlprofile {
     pub iterate_event_coord: unsafe extern "C" fn(u64, Event, u64, CoordinateVisitor, *mut c_void) -> Status,
 }
 
-/// Opens a ROCm library for good, under the first of `names` found: beside `runtime`, as wheels carry their own ROCm,
-/// then on the loader's path, then in the ROCm installation.
-///
-/// # Safety
-/// The library's initialisers run.
-pub unsafe fn open_rocm_library(runtime: Option<&Path>, names: &[&str]) -> Result<&'static Library> {
-    let installation = std::env::var_os("ROCM_PATH").map_or_else(|| "/opt/rocm".into(), PathBuf::from).join("lib");
-    let folders = runtime.and_then(Path::parent).into_iter().chain([Path::new(""), &installation]);
-    let mut cause = None;
-    for path in folders.flat_map(|folder| names.iter().map(move |name| folder.join(name))) {
-        // SAFETY: as the caller accepts.
-        match unsafe { Library::new(&path) } {
-            Ok(library) => return Ok(Box::leak(Box::new(library))),
-            Err(error) if path.is_absolute() && path.exists() => {
-                let detail = std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
-                cause.get_or_insert(format!("{} does not load: {detail}", path.display()));
-            }
-            Err(_) => {}
-        }
-    }
-    Err(Error(cause.unwrap_or_else(|| format!("{} was not found", names[0]))))
-}
-
 impl Aqlprofile {
     /// Opens the copy that belongs to the HSA runtime in the file `runtime`.
     pub fn open(runtime: Option<&Path>) -> Result<Self> {
         // SAFETY: the library's initialisers need no runtime, and these are the types that its header declares.
         unsafe {
-            let library = open_rocm_library(runtime, &["libhsa-amd-aqlprofile64.so.1", "libhsa-amd-aqlprofile64.so"])?;
+            let library = open_rocm_library(runtime, &NAMES)?;
             macro_rules! function {
                 ($name:literal) => {
                     library.get(concat!("aqlprofile_", $name)).map(|found| *found).map_err(|_| {

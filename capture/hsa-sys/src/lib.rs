@@ -11,6 +11,7 @@ mod counter_set;
 pub mod device;
 mod hsa;
 pub mod kfd;
+pub mod library;
 mod loader;
 mod memory;
 mod packet;

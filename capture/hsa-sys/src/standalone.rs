@@ -1,8 +1,10 @@
 //! Using the runtime as a program does: starting it, loading code and making queues.
 
+use std::path::Path;
+
 use crate::abi::{self, Agent, CodeObjectReader, Executable, LoadedCodeObject};
 use crate::api::Api;
-use crate::aqlprofile::open_rocm_library;
+use crate::library;
 use crate::{Error, Hsa, QueueRing, Result};
 
 /// A queue that only we submit to, with timestamps turned on. It lasts until it is destroyed or the runtime shuts down.
@@ -39,11 +41,11 @@ impl OwnQueue {
 }
 
 impl Hsa {
-    /// Opens this host's runtime and starts it, for the life of the process.
-    pub fn start() -> Result<Self> {
-        // SAFETY: these are the runtime's names, and it is never shut down.
+    /// Opens the runtime in this file and starts it, for the life of the process.
+    pub fn start(runtime: &Path) -> Result<Self> {
+        // SAFETY: the user has this file as the HSA runtime, and it is never shut down.
         unsafe {
-            let api = Api::from_library(open_rocm_library(None, &["libhsa-runtime64.so.1", "libhsa-runtime64.so"])?);
+            let api = Api::from_library(library::open_file(runtime)?);
             (api.hsa_init)().check("starting the HSA runtime")?;
             Self::new(api)
         }

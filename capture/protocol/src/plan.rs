@@ -1,3 +1,4 @@
+use std::num::NonZeroU32;
 use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
@@ -20,6 +21,8 @@ pub struct Plan {
     /// The stretch of boot time in which launches are recorded.
     pub window_ns: (u64, u64),
     pub turns: Turns,
+    /// If set, passes are multiplexed as rocprofv3 does it: each counts this many of a GPU's dispatches, of any kernel.
+    pub multiplex_interval: Option<NonZeroU32>,
     /// Whether each chosen dispatch is saved, with its code and memory.
     pub snapshots: bool,
     pub sampling: Option<crate::sampling::SamplingPlan>,

@@ -10,15 +10,14 @@ pub fn name() -> String {
 }
 
 pub fn clock_pair() -> ClockPair {
-    let mut pair = ClockPair::default();
     let before = boot_ns();
-    pair.real_ns = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
-    pair.boot_ns = before.midpoint(boot_ns());
+    let real_ns = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
+    let boot_ns = before.midpoint(boot_ns());
     // SAFETY: with no mode bits set, adjtimex only fills the struct in.
     let (state, clock) = unsafe {
         let mut clock: libc::timex = std::mem::zeroed();
         (libc::adjtimex(&mut clock), clock)
     };
-    pair.max_error_ns = (state >= 0 && state != libc::TIME_ERROR).then_some(clock.maxerror as u64 * 1000);
-    pair
+    let max_error_ns = (state >= 0 && state != libc::TIME_ERROR).then_some(clock.maxerror as u64 * 1000);
+    ClockPair::new(boot_ns, real_ns, max_error_ns)
 }

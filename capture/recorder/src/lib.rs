@@ -1,13 +1,17 @@
 //! Takes records from the rings of the program's processes, checks them, and writes the capture.
 //!
-//! Each process has a [`Stream`], and all of them write to the [`Sink`] of one [`Context`]. The crate serves `rcap`
-//! alone, and is not a stable interface.
+//! A [`Recorder`] has a [`Stream`] for each process, and all of them write to the [`Sink`] of one [`Context`]. Nothing
+//! is printed here: the caller takes [`Event`]s. The crate serves `rcap` alone, and is not a stable interface.
+
+#![deny(clippy::print_stdout, clippy::print_stderr)]
 
 mod annotations;
 mod copies;
 mod dispatches;
+mod event;
 pub mod host;
 pub mod messages;
+mod recorder;
 mod report;
 mod sampling;
 mod sink;
@@ -19,8 +23,10 @@ use std::path::PathBuf;
 
 use rcap_format::{Counter, Process};
 
+pub use event::Event;
+pub use recorder::{Recorder, RecorderConfig, Summary};
 pub use report::Report;
-pub use sampling::Tally;
+pub use sampling::{ProfilerLock, SamplingStats};
 pub use sink::Sink;
 pub use stream::Stream;
 
@@ -28,7 +34,7 @@ pub use stream::Stream;
 pub struct Context {
     pub sink: Sink,
     pub report: Report,
-    pub sampled: Tally,
+    pub sampled: SamplingStats,
     /// The counters of each GPU's node and pass, still without their shapes.
     pub planned: HashMap<(u32, u32), Vec<Counter>>,
     /// The stretch of boot time that is recorded.
@@ -36,7 +42,7 @@ pub struct Context {
     pub snapshot_folder: Option<PathBuf>,
 }
 
-/// A process's role, given its place among its namesakes.
-pub fn role(process: &Process, place: &str) -> String {
-    format!("{}{}#{place}", process.name, process.rank.map_or(String::new(), |rank| format!("@{rank}")))
+/// A process's role, given its index among the processes of its name and rank.
+fn role(process: &Process, index: &str) -> String {
+    format!("{}{}#{index}", process.name, process.rank.map_or(String::new(), |rank| format!("@{rank}")))
 }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rcap_format::{KernelId, Note, TextId};
+use rcap_format::{KernelId, TextId};
 use rcap_protocol::record::Outcome;
 use rcap_protocol::replay::ReplayTally;
 use rcap_protocol::ring::Header;
@@ -122,11 +122,12 @@ impl Report {
             return;
         }
         for (number, when) in self.left_out() {
-            sink.facts.notes.push(Note::remark(format!("{} {when}: not recorded", count(number, "dispatch"))));
+            sink.remark(format!("{} {when}: not recorded", count(number, "dispatch")));
         }
         if let Some(traffic) = self.replay_traffic() {
             let caches = "caches were not flushed between passes, so passes after a dispatch's first met warm caches";
-            sink.facts.notes.extend([Note::remark(caches), Note::remark(traffic)]);
+            sink.remark(caches.into());
+            sink.remark(traffic);
         }
         if self.unknown_packets > 0 {
             let packets = count(self.unknown_packets, "vendor packet");

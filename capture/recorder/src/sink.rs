@@ -2,17 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
 use rcap_format::{
     Agent, AgentId, Dispatch, Dispatches, Effort, End, Error, Kernel, KernelId, Launch, Layout, LayoutId, Metadata,
-    Note, RangeId, RangePath, Run, Source, TextId, Values, Writer,
+    Note, Process, ProcessId, RangeId, RangePath, Run, Source, TextId, Values, Writer,
 };
 use rcap_protocol::record::KernelFacts;
 
-use crate::{host, messages};
+use crate::{Event, host, messages};
 
 /// A batch is written when it has this many rows or counter values, and all are when together they have too many.
 pub const BATCH_ROWS: usize = 1 << 16;
@@ -30,9 +29,11 @@ const CLOCK_PERIOD: Duration = Duration::from_secs(10);
 pub struct Sink {
     /// Absent once a write has failed.
     writer: Option<Writer<File>>,
-    path: PathBuf,
-    /// Facts that have not been written yet.
-    pub facts: Metadata,
+    /// Metadata that has not been written yet.
+    unwritten: Metadata,
+    /// What the caller has not been told yet.
+    events: Vec<Event>,
+    has_runtime: bool,
     run: Run,
     agents: BTreeMap<AgentId, Agent>,
     kernels: HashMap<KernelFacts, KernelId>,
@@ -57,33 +58,35 @@ struct Batch {
 #[derive(Clone, Copy, Default)]
 pub struct RawCounters<'a> {
     pub buffer: &'a [u64],
-    pub places: &'a [Vec<u32>],
+    pub word_indices: &'a [Vec<u32>],
 }
 
 impl RawCounters<'_> {
     /// Appends each counter's cells to its column.
     pub fn append_to(self, columns: &mut Vec<Values>) -> usize {
-        columns.resize(self.places.len(), Values::Counts(Vec::new()));
-        for (column, words) in columns.iter_mut().zip(self.places) {
+        columns.resize(self.word_indices.len(), Values::Counts(Vec::new()));
+        for (column, words) in columns.iter_mut().zip(self.word_indices) {
             if let Values::Counts(counts) = column {
                 counts.extend(words.iter().map(|&word| self.buffer[word as usize]));
             }
         }
-        self.places.iter().map(Vec::len).sum()
+        self.word_indices.iter().map(Vec::len).sum()
     }
 }
 
 impl Sink {
-    pub fn new(file: File, path: &Path, mut facts: Metadata) -> Result<Self, Error> {
+    pub fn new(file: File, mut metadata: Metadata) -> Result<Self, Error> {
         let mut writer = Writer::new(file, Effort::Fast)?;
-        facts.clocks.push(host::clock_pair());
-        writer.metadata(&facts)?;
+        metadata.clocks.push(host::clock_pair());
+        writer.metadata(&metadata)?;
+        let warnings = metadata.notes.into_iter().filter(|note| note.warning);
         Ok(Self {
             writer: Some(writer),
-            path: path.to_owned(),
-            facts: Metadata::default(),
-            run: facts.run.unwrap_or_default(),
-            agents: facts.agents,
+            unwritten: Metadata::default(),
+            events: warnings.map(|note| Event::Warning(note.text)).collect(),
+            has_runtime: false,
+            run: metadata.run.unwrap_or_default(),
+            agents: metadata.agents,
             kernels: HashMap::default(),
             symbols: Vec::new(),
             layouts: HashMap::default(),
@@ -101,12 +104,21 @@ impl Sink {
         self.writer.is_none()
     }
 
-    /// Says something to the user and in the capture, once.
+    pub fn take_events(&mut self) -> Vec<Event> {
+        std::mem::take(&mut self.events)
+    }
+
+    /// Explains something in the capture alone.
+    pub fn remark(&mut self, text: String) {
+        self.unwritten.notes.push(Note::remark(text));
+    }
+
+    /// Warns the user and the capture's reader, once.
     pub fn warn(&mut self, text: String) {
         const MAX_WARNINGS: usize = 100;
         if self.warnings.len() < MAX_WARNINGS && self.warnings.insert(text.clone()) {
-            messages::warn(&text);
-            self.facts.notes.push(Note::warning(text));
+            self.events.push(Event::Warning(text.clone()));
+            self.unwritten.notes.push(Note::warning(text));
         }
     }
 
@@ -123,8 +135,18 @@ impl Sink {
         if let Some(agent) = self.agents.get_mut(&id) {
             let before = agent.clone();
             change(agent);
-            self.facts.agents.extend((*agent != before).then(|| (id, agent.clone())));
+            self.unwritten.agents.extend((*agent != before).then(|| (id, agent.clone())));
         }
+    }
+
+    pub fn update_process(&mut self, id: ProcessId, process: Process) {
+        if !self.has_runtime
+            && let Some(file) = process.libraries.get("hsa_runtime")
+        {
+            self.has_runtime = true;
+            self.events.push(Event::RuntimeStarted(file.into()));
+        }
+        self.unwritten.processes.insert(id, process);
     }
 
     pub fn run(&self) -> &Run {
@@ -133,17 +155,20 @@ impl Sink {
 
     pub fn update_run(&mut self, change: impl FnOnce(&mut Run)) {
         change(&mut self.run);
-        self.facts.run = Some(self.run.clone());
+        self.unwritten.run = Some(self.run.clone());
     }
 
     pub fn kernel(&mut self, facts: KernelFacts) -> KernelId {
         *self.kernels.entry(facts).or_insert_with_key(|facts| {
             let mut kernel = Kernel::new(&facts.symbol);
-            (kernel.code_object_hash, kernel.wave_size) = (facts.code_object_hash, facts.wave_size);
-            (kernel.vgprs, kernel.accum_vgprs, kernel.sgprs) = (facts.vgprs, facts.accum_vgprs, facts.sgprs);
+            kernel.code_object_hash = facts.code_object_hash;
+            kernel.wave_size = facts.wave_size;
+            kernel.vgprs = facts.vgprs;
+            kernel.accum_vgprs = facts.accum_vgprs;
+            kernel.sgprs = facts.sgprs;
             let id = KernelId(self.symbols.len() as u32);
             self.symbols.push(facts.symbol.clone());
-            self.facts.kernels.insert(id, kernel);
+            self.unwritten.kernels.insert(id, kernel);
             id
         })
     }
@@ -160,7 +185,7 @@ impl Sink {
     pub fn layout(&mut self, layout: Layout) -> LayoutId {
         let next = LayoutId(self.layouts.len() as u32);
         *self.layouts.entry(layout).or_insert_with_key(|layout| {
-            self.facts.layouts.insert(next, layout.clone());
+            self.unwritten.layouts.insert(next, layout.clone());
             next
         })
     }
@@ -171,7 +196,7 @@ impl Sink {
         }
         let id = TextId(self.next_name());
         self.texts.insert(text.to_owned(), id);
-        self.facts.texts.insert(id, text.to_owned());
+        self.unwritten.texts.insert(id, text.to_owned());
         id
     }
 
@@ -181,7 +206,7 @@ impl Sink {
             return id;
         }
         let id = RangeId(self.next_name());
-        self.facts.ranges.insert(id, RangePath::new(parent, name));
+        self.unwritten.ranges.insert(id, RangePath::new(parent, name));
         self.ranges.insert(key, id);
         id
     }
@@ -192,7 +217,7 @@ impl Sink {
             self.ranges.clear();
         }
         // Names can be 4 KB long, and a chunk's head is bounded.
-        if self.facts.texts.len() + self.facts.ranges.len() >= 4096 {
+        if self.unwritten.texts.len() + self.unwritten.ranges.len() >= 4096 {
             self.write(|_| Ok(()));
         }
         self.names += 1;
@@ -228,28 +253,25 @@ impl Sink {
         }
     }
 
-    /// Writes something, after the facts that it may refer to. A failure ends the recording.
+    /// Writes something, after the metadata that it may refer to. A failure ends the recording.
     pub fn write(&mut self, write: impl FnOnce(&mut Writer<File>) -> Result<(), Error>) {
-        let facts = std::mem::take(&mut self.facts);
+        let metadata = std::mem::take(&mut self.unwritten);
         let Some(writer) = &mut self.writer else { return };
-        let written = if facts == Metadata::default() { Ok(()) } else { writer.metadata(&facts) };
+        let written = if metadata == Metadata::default() { Ok(()) } else { writer.metadata(&metadata) };
         if let Err(error) = written.and_then(|()| write(writer)) {
-            self.fail(&error);
+            self.fail(error);
         }
     }
 
-    fn fail(&mut self, error: &Error) {
+    fn fail(&mut self, error: Error) {
         self.writer = None;
-        let path = self.path.display();
-        messages::say(format_args!(
-            "error: cannot write {path}: {error}; recording has stopped, and the program runs on"
-        ));
+        self.events.push(Event::WriteFailed(error));
     }
 
     pub fn flush(&mut self) {
         if self.last_clock.elapsed() >= CLOCK_PERIOD {
             self.last_clock = Instant::now();
-            self.facts.clocks.push(host::clock_pair());
+            self.unwritten.clocks.push(host::clock_pair());
         }
         let mut batches: Vec<_> = self.batches.drain().collect();
         batches.sort_unstable_by_key(|(source, _)| *source);
@@ -257,11 +279,11 @@ impl Sink {
         self.write(|_| Ok(()));
     }
 
-    /// Returns whether the file is whole.
-    pub fn finish(mut self, end: End) -> bool {
-        self.facts.clocks.push(host::clock_pair());
+    /// Closes the capture, and returns whether it is whole.
+    pub fn finish(&mut self, end: End) -> bool {
+        self.unwritten.clocks.push(host::clock_pair());
         self.flush();
         let finished = self.writer.take().map(|writer| writer.finish(end));
-        finished.is_some_and(|finished| finished.map_err(|error| self.fail(&error)).is_ok())
+        finished.is_some_and(|finished| finished.map_err(|error| self.fail(error)).is_ok())
     }
 }

@@ -41,11 +41,19 @@ impl Snapshots {
     pub fn begin(&mut self, sent: SnapshotHead, pid: u32, context: &mut Context) -> Option<()> {
         let (folder, agent) = (context.snapshot_folder.clone()?, context.sink.agent(AgentId(sent.node))?);
         let mut head = Head::default();
-        (head.tool, head.run_id) = (context.sink.run().tool.clone(), context.sink.run().id.clone());
-        (head.arch, head.product, head.dispatch_id) = (agent.arch.clone(), agent.product.clone(), sent.dispatch);
-        (head.grid, head.workgroup, head.dimensions) = (sent.grid, sent.workgroup, sent.dimensions);
-        (head.lds_bytes, head.scratch_bytes) = (sent.lds_bytes, sent.scratch_bytes);
-        (head.symbol, head.arguments, head.code) = (sent.symbol, sent.arguments, sent.code);
+        head.tool = context.sink.run().tool.clone();
+        head.run_id = context.sink.run().id.clone();
+        head.arch = agent.arch.clone();
+        head.product = agent.product.clone();
+        head.dispatch_id = sent.dispatch;
+        head.grid = sent.grid;
+        head.workgroup = sent.workgroup;
+        head.dimensions = sent.dimensions;
+        head.lds_bytes = sent.lds_bytes;
+        head.scratch_bytes = sent.scratch_bytes;
+        head.symbol = sent.symbol;
+        head.arguments = sent.arguments;
+        head.code = sent.code;
         for (region, is_host) in sent.regions {
             if is_host { &mut head.host_regions } else { &mut head.device_regions }.push(region);
         }

@@ -68,7 +68,7 @@ pub struct Buffer {
 impl Buffer {
     pub fn counters<'a>(&'a self, bytes: &'a [u8]) -> Option<RawCounters<'a>> {
         let buffer = bytemuck::try_cast_slice(bytes).ok().filter(|words: &&[u64]| words.len() == self.words)?;
-        Some(RawCounters { buffer, places: &self.places })
+        Some(RawCounters { buffer, word_indices: &self.places })
     }
 }
 
@@ -219,12 +219,12 @@ impl Decoder {
                 (self.process.name, self.process.rank) = (name, rank);
                 // Its place among its namesakes is settled when the run ends.
                 self.process.role = role(&self.process, &format!("p{}", self.names.process.0));
-                sink.facts.processes.insert(self.names.process, self.process.clone());
+                sink.update_process(self.names.process, self.process.clone());
             }
             Message::Libraries(libraries) => {
                 context.report.runtime_started = true;
                 self.process.libraries.extend(libraries.into_iter().take(16));
-                sink.facts.processes.insert(self.names.process, self.process.clone());
+                sink.update_process(self.names.process, self.process.clone());
             }
             Message::Gpu { node, product, wall_clock_hz } => sink.update_agent(AgentId(node), |agent| {
                 if !product.is_empty() {

@@ -8,7 +8,7 @@ use rcap_protocol::record::*;
 use rcap_protocol::replay::{ReplayTally, SnapshotHead};
 use rcap_protocol::ring::Producer;
 use rcap_protocol::sampling::{Boundary, Elected, Occasion, Readout};
-use rcap_recorder::{Context, Report, Sink, Stream, Tally};
+use rcap_recorder::{Context, Report, SamplingStats, Sink, Stream};
 
 const CAPACITY: usize = 1 << 16;
 const GPU: u32 = 1;
@@ -32,9 +32,9 @@ pub fn run(input: &[u8]) -> bool {
     let mut counters = ["GRBM_COUNT", "TCC_HIT"].map(|name| Counter::new(name, Vec::new()));
     counters[1].bits = Some(32);
     let mut context = Context {
-        sink: Sink::new(File::create(&path).unwrap(), &path, facts).unwrap(),
+        sink: Sink::new(File::create(&path).unwrap(), facts).unwrap(),
         report: Report::default(),
-        sampled: Tally::new([(AgentId(GPU), 1)], Default::default()),
+        sampled: SamplingStats::new([(AgentId(GPU), 1)]),
         planned: [((GPU, 0), counters.to_vec())].into(),
         window_ns: (0, u64::MAX),
         snapshot_folder: Some(folder.path().to_owned()),

@@ -89,7 +89,7 @@ fn when_rcap_is_killed_the_program_runs_on_and_the_file_opens() {
         let (table, truth) = (mode.table(&bed, "run.rcap"), bed.truth().dispatches);
         assert_eq!(truth.len(), 3056);
         table.rows().zip(&truth).take(50).for_each(|(row, kernel)| expect::row_is_true(row, kernel, mode));
-        bed.ranalyze(["run.rcap"]).success().says("cut");
+        bed.ranalyze(["run.rcap"]).success().says("the capture is cut short after byte");
     });
 }
 
@@ -104,8 +104,14 @@ fn when_rcap_is_stopped_the_program_runs_on_and_the_gap_is_reported() {
     rcap.line("done");
     assert!(bed.table(["run.rcap"]).len() >= 50);
     rcap.signal(rcap.pid(), SIGCONT);
-    rcap.wait().success().says("stalled");
-    assert!((50..400_050).contains(&dispatches_on_disk(&bed)));
+    let output = rcap.wait().success().says("stalled").says("400050 dispatches seen");
+    let missed = output.stderr.lines().filter_map(|line| line.trim().split_once(" not recorded: "));
+    let missed: usize = missed.map(|(number, _)| number.parse::<usize>().unwrap()).sum();
+    let capture = Capture::open(bed.path("run.rcap")).unwrap();
+    let rows: usize = capture.dispatch_chunks().iter().map(|chunk| chunk.rows()).sum();
+    assert!(missed > 0 && rows + missed == 400_050, "{rows} rows; {output}");
+    // What the ring held is kept: 8 MB, at less than 200 bytes for a launch and its completion.
+    assert!(dispatches_on_disk(&bed) > 40_000, "{output}");
 }
 
 #[test]
@@ -129,6 +135,26 @@ fn records_that_the_program_overwrote_are_not_trusted() {
         wait_until("the file has the dispatches", || dispatches_on_disk(&bed) == 20);
         rcap.wait().code(4).prints("scribbled");
         expect::complete(&bed, "run.rcap", Mode::Counting);
+    }
+}
+
+/// The recorder is held up, so that the damage hits records that it has not read yet.
+#[test]
+fn records_that_the_program_overwrote_before_they_were_read_are_reported_and_make_no_rows() {
+    for seed in 1..=5 {
+        let bed = Bed::new();
+        let steps =
+            format!("run:20 sync say:ready wait run:30 sync sleep:100 scribble:rcap:{seed} say:damaged _exit:4");
+        let (mut rcap, _) = start_puppet(&bed, Mode::Counting, &steps);
+        wait_until("the file has the dispatches", || dispatches_on_disk(&bed) == 20);
+        rcap.signal(rcap.pid(), SIGSTOP);
+        rcap.send(b"\n");
+        rcap.line("damaged");
+        rcap.signal(rcap.pid(), SIGCONT);
+        rcap.wait().code(4).says("overwrote rcap's shared memory");
+        let (table, truth) = (Mode::Counting.table(&bed, "run.rcap"), bed.truth().dispatches);
+        assert_eq!((table.len(), truth.len()), (20, 50), "{table:?}");
+        table.rows().zip(&truth).for_each(|(row, kernel)| expect::row_is_true(row, kernel, Mode::Counting));
     }
 }
 

@@ -132,8 +132,9 @@ fn an_empty_capture_explains_itself() {
 #[test]
 fn without_a_gpu_rcap_says_so() {
     let bed = Bed::new().fault(Fault::NoDriver);
-    let output = bed.rcap(["run", "-o", "run.rcap", "true"]);
-    assert!(output.stderr.contains("GPU"), "{output}");
+    let warning = "warning: no AMD GPU is listed in /sys/class/kfd/kfd/topology/nodes, so nothing can be recorded";
+    bed.rcap(["run", "-o", "run.rcap", "sh", "-c", "echo ran; exit 3"]).code(3).prints("ran\n").says(warning);
+    bed.ranalyze(["run.rcap"]).success().says(warning);
 }
 
 /// As in a container: /dev/shm is tiny, and nothing in the temporary folder may be executed.

@@ -127,7 +127,7 @@ fn when_interception_is_refused_the_program_runs_and_the_report_says_so() {
         // First in the list, so that we are handed the table as it leaves it.
         let script = r#"HSA_TOOLS_LIB="$0 $HSA_TOOLS_LIB" exec "$1""#;
         let command = ["sh", "-c", script, &bed.program("other_tool.so"), &bed.program("launches")];
-        record(&bed, Mode::Timing, &command).prints("done\n").says("queue");
+        record(&bed, Mode::Timing, &command).prints("done\n").says("the dispatches of one queue are not recorded: ");
         assert_eq!((bed.truth().dispatches.len(), bed.table(["run.rcap"]).len()), (5, 0));
     }
 }

@@ -95,9 +95,9 @@ fn fill(stage: &Path, [rcap, ranalyze]: &[PathBuf; 2]) -> Result<()> {
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
         Ok(path)
     };
-    for (name, program, manual) in [("rcap", rcap, &["manual"][..]), ("ranalyze", ranalyze, &["manual", "-o"])] {
+    for (name, program) in [("rcap", rcap), ("ranalyze", ranalyze)] {
         run(Command::new("strip").arg(program).arg("-o").arg(place(&format!("bin/{name}"))?))?;
-        read(Command::new(program).args(manual).arg(place("share/man/man1")?))?;
+        read(Command::new(program).args(["manual", "-o"]).arg(place("share/man/man1")?))?;
         for (shell, path) in COMPLETIONS {
             fs::write(place(&path.replace("NAME", name))?, read(Command::new(program).args(["completions", shell]))?)?;
         }

@@ -10,7 +10,7 @@ use hsa_sys::kfd::{self, Node};
 use serde_json::json;
 
 use super::output::{self, Format, Record, record};
-use crate::{host, messages};
+use crate::{host, messages, rocm};
 
 const COLUMNS: [&str; 16] = [
     "node",
@@ -51,7 +51,7 @@ pub struct Args {
 }
 
 /// What only the runtime knows of a GPU.
-struct Known {
+struct RuntimeInfo {
     product: Option<String>,
     wall_clock_hz: Option<u64>,
 }
@@ -92,13 +92,14 @@ pub fn run(args: &Args) -> Result<u8> {
 }
 
 /// By the driver's id. It is empty where the runtime is absent, or the user may not open the GPUs.
-fn ask_runtime() -> BTreeMap<u32, Known> {
-    let Some(hsa) = Driver::open().ok().and_then(|_| Hsa::start().ok()) else { return BTreeMap::new() };
-    let known = |gpu| Known { product: hsa.product_name(gpu).ok(), wall_clock_hz: hsa.wall_clock_hz(gpu).ok() };
+fn ask_runtime() -> BTreeMap<u32, RuntimeInfo> {
+    let start = |_| Hsa::start(&rocm::for_own_use().ok()?.file).ok();
+    let Some(hsa) = Driver::open().ok().and_then(start) else { return BTreeMap::new() };
+    let known = |gpu| RuntimeInfo { product: hsa.product_name(gpu).ok(), wall_clock_hz: hsa.wall_clock_hz(gpu).ok() };
     hsa.gpus().into_iter().filter_map(|gpu| Some((hsa.driver_id(gpu).ok()?, known(gpu)))).collect()
 }
 
-fn describe(node: &Node, known: Option<&Known>) -> Record {
+fn describe(node: &Node, known: Option<&RuntimeInfo>) -> Record {
     let property = |name: &str| node.properties.get(name).copied().filter(|&value| value != 0);
     let of_memory = |name: &str| node.memory.get(name).copied().filter(|&value| value != 0);
     let (shape, gpu) = (node.shape(), node.gpu.map(|_| node));

@@ -10,8 +10,9 @@ use regex_lite::RegexBuilder;
 use serde_json::json;
 
 use super::output::{self, Format, Record, record};
+use crate::host;
 use crate::messages::{self, count};
-use crate::planning::CounterArgs;
+use crate::planning::CounterRequest;
 
 const COLUMNS: [&str; 10] =
     ["gpus", "arch", "name", "kind", "block", "event", "formula", "unit", "dimensions", "description"];
@@ -44,25 +45,25 @@ pub struct Args {
 /// GPUs that count alike.
 struct Model {
     gpus: Vec<u32>,
-    figures: Gpu,
+    topology: Gpu,
     listed: Vec<Listed>,
 }
 
 pub fn run(args: &Args) -> Result<u8> {
     let (mut models, mut warnings) = (models(args)?, Vec::new());
-    let sources = CounterArgs { defs: args.defs.clone(), ..CounterArgs::default() };
+    let sources = CounterRequest { definition_files: args.defs.clone(), ..CounterRequest::default() };
     let pattern = args.pattern.as_deref().unwrap_or_default().trim();
     let (literal, expression) = (pattern.to_lowercase(), RegexBuilder::new(pattern).case_insensitive(true).build());
     let matches = |text: &str| {
         text.to_lowercase().contains(&literal) || expression.as_ref().is_ok_and(|expression| expression.is_match(text))
     };
     for model in &mut models {
-        let mut definitions = sources.definitions(&model.figures.arch, &mut warnings)?;
+        let mut definitions = sources.definitions(&model.topology.arch, &mut warnings)?;
         // Names such as SQ_WAVES_max are too many to list, but must be found.
         if let Some(implied) = definitions.get(pattern).map(|found| found.into_owned()) {
             definitions.add(implied);
         }
-        model.listed = definitions.list(&model.figures);
+        model.listed = definitions.list(&model.topology);
         model.listed.retain(|Listed { definition, .. }| {
             [definition.name(), definition.description()].into_iter().chain(definition.block()).any(matches)
         });
@@ -89,27 +90,28 @@ pub fn run(args: &Args) -> Result<u8> {
 fn models(args: &Args) -> Result<Vec<Model>> {
     let known = || Gpu::all_typical().map(|gpu| gpu.arch).collect::<Vec<_>>().join(", ");
     if let Some(arch) = &args.arch {
-        let Some(figures) = Gpu::typical(arch) else {
+        let Some(topology) = Gpu::typical(arch) else {
             bail!("rcap knows no counters of `{arch}`, only of {}", known())
         };
-        return Ok(vec![Model { gpus: Vec::new(), figures, listed: Vec::new() }]);
+        return Ok(vec![Model { gpus: Vec::new(), topology, listed: Vec::new() }]);
     }
     let nodes = kfd::nodes();
-    let places: Vec<_> = nodes.iter().filter_map(|node| node.gpu).collect();
-    ensure!(!places.is_empty(), "this host has no AMD GPU; name an architecture with --arch, one of {}", known());
-    if let Some(absent) = args.gpu.iter().find(|gpu| !places.contains(gpu)) {
-        bail!("there is no GPU {absent}; this host has {places:?}");
-    }
+    ensure!(
+        nodes.iter().any(|node| node.gpu.is_some()),
+        "this host has no AMD GPU; name an architecture with --arch, one of {}",
+        known()
+    );
+    host::check_gpu_numbers(&nodes, args.gpu.iter().copied().map(host::only))?;
     let mut models: Vec<Model> = Vec::new();
     for node in &nodes {
         let Some(gpu) = node.gpu.filter(|gpu| args.gpu.is_empty() || args.gpu.contains(gpu)) else { continue };
         let shape = node.shape();
-        let figures =
+        let topology =
             Gpu::new(&shape.arch, shape.xccs, shape.shader_engines, shape.compute_units, shape.arrays_per_engine);
-        match models.iter_mut().find(|model| model.figures == figures) {
+        match models.iter_mut().find(|model| model.topology == topology) {
             Some(model) => model.gpus.push(gpu),
             None if Gpu::typical(&shape.arch).is_some() => {
-                models.push(Model { gpus: vec![gpu], figures, listed: Vec::new() })
+                models.push(Model { gpus: vec![gpu], topology, listed: Vec::new() })
             }
             None => {
                 messages::warn(format_args!("GPU {gpu} can only be timed: rcap knows no counters of {}", shape.arch))
@@ -133,7 +135,7 @@ impl Model {
         self.listed.iter().map(|Listed { definition, shape, .. }| {
             record(json!({
                 "gpus": self.gpus,
-                "arch": self.figures.arch,
+                "arch": self.topology.arch,
                 "name": definition.name(),
                 "kind": if is_counter(definition) { "counter" } else { "metric" },
                 "block": definition.block(),
@@ -147,7 +149,7 @@ impl Model {
     }
 
     fn text(&self) -> String {
-        let Gpu { arch, product, cu, .. } = &self.figures;
+        let Gpu { arch, product, cu, .. } = &self.topology;
         let counters = self.listed.iter().filter(|listed| is_counter(&listed.definition)).count();
         let subject = match self.gpus.iter().map(u32::to_string).collect::<Vec<_>>().join(", ") {
             gpus if gpus.is_empty() => format!("{arch} ({product})"),

@@ -2,7 +2,6 @@
 
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -11,9 +10,9 @@ use hsa_sys::{Hsa, kfd};
 use rustix::process::{Signal, set_parent_process_death_signal};
 
 use crate::messages::say;
-use crate::planning::CounterArgs;
-use crate::run::{self, parse_duration, parse_numbers, signals};
-use crate::sampling::{SampleArgs, parse_period};
+use crate::options::{CounterArgs, RuntimeArgs, parse_duration, parse_numbers, parse_period};
+use crate::recording::{self, Collection, Program, RecordingConfig, RecordingRequest, Sampling};
+use crate::{host, signals};
 
 const EXAMPLES: &str = "\
 With no -m, --set or -i, the `overview` set is collected. Counting the waves of other processes takes the driver's
@@ -45,11 +44,14 @@ pub struct Args {
     #[arg(long)]
     no_sensors: bool,
     #[command(flatten)]
+    runtime: RuntimeArgs,
+    #[command(flatten)]
     counters: CounterArgs,
 }
 
 #[derive(clap::Args)]
 pub struct IdleArgs {
+    runtime: PathBuf,
     milliseconds: Option<u64>,
 }
 
@@ -58,26 +60,31 @@ pub fn run(args: &Args) -> Result<u8> {
     ensure!(has_gpus, "this host has no AMD GPU to sample; `rcap doctor` says more");
     Driver::open().with_context(|| format!("cannot open {DEVICE} (`rcap doctor` says more)"))?;
 
-    let mut run =
-        run::Args { output: args.output.clone(), force: args.force, no_preload: true, ..run::Args::default() };
-    (run.counters, run.choice.gpu) = (args.counters.clone(), args.gpu.clone());
-    run.sampling = SampleArgs {
-        period: Some(args.period),
-        no_sensors: args.no_sensors,
-        is_standalone: true,
-        ..SampleArgs::default()
-    };
-    run.command = vec![std::env::current_exe().context("cannot find rcap's own file")?.into(), "idle".into()];
-    run.command.extend(args.duration.map(|time| time.as_millis().min(u32::MAX as u128 * 1000).to_string().into()));
-    let status = run::run(&run)?;
-    Ok(if run.sampling.has_samples.load(Relaxed) { status } else { crate::FAILED })
+    let mut command = vec![host::own_executable()?.into(), "idle".into(), args.runtime.choose()?.file.into()];
+    // The child ends the run, so that the time is counted from the start of the counters.
+    command.extend(args.duration.map(|time| time.as_millis().min(u32::MAX as u128 * 1000).to_string().into()));
+    let config = RecordingConfig::new(RecordingRequest {
+        program: Program::Own { command },
+        counters: args.counters.request(),
+        collection: Collection::Samples(Sampling { period: args.period, at_marks: false }),
+        replay: None,
+        gpus: args.gpu.clone(),
+        ranks: Vec::new(),
+        delay: Duration::ZERO,
+        duration: None,
+        sensors: !args.no_sensors,
+        output: args.output.clone(),
+        force: args.force,
+    })?;
+    let recorded = recording::record(&config)?;
+    Ok(if recorded.has_samples { recorded.status } else { crate::FAILED })
 }
 
 /// The child: keeps the runtime up until the time is over or it is asked to stop. Its exit takes the last sample.
 pub fn idle(args: &IdleArgs) -> Result<u8> {
     signals::block();
     set_parent_process_death_signal(Some(Signal::TERM))?;
-    Hsa::start().context("the GPUs cannot be used (`rcap doctor` says more)")?;
+    Hsa::start(&args.runtime).context("the GPUs cannot be used (`rcap doctor` says more)")?;
     if args.milliseconds.is_none() {
         say("sampling until Ctrl-C");
     }

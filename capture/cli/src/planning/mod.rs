@@ -3,31 +3,26 @@
 mod planned;
 
 use std::collections::{BTreeMap, HashMap};
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use rcap_expr::{CounterInput, DefinitionFile, Definitions, ErrorKind, Gpu, Request};
 use rcap_protocol::Filter;
 
+use crate::rocm;
 use planned::Passes;
 pub use planned::{Planned, Target};
 
 /// What to count.
-#[derive(clap::Args, Clone, Default)]
-#[command(next_help_heading = "What to count")]
-pub struct CounterArgs {
-    /// Counters or metrics, as `rcap list` shows them; NAME:device=N asks one GPU only
-    #[arg(short, long, value_name = "NAME,...")]
+#[derive(Clone, Default)]
+pub struct CounterRequest {
+    /// Lists of counters and metrics, as `-m` takes them.
     pub metrics: Vec<String>,
-    /// A named set: timing, overview, compute, memory, lds, roofline or full
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
-    pub set: Vec<String>,
-    /// A counter input file of rocprofv3: text, YAML or JSON
-    #[arg(short, long, value_name = "FILE")]
-    pub input: Option<PathBuf>,
-    /// More definitions, in any of AMD's layouts or ours
-    #[arg(long, value_name = "FILE")]
-    pub defs: Vec<PathBuf>,
+    pub sets: Vec<String>,
+    /// A counter input file of rocprofv3.
+    pub input_file: Option<PathBuf>,
+    pub definition_files: Vec<PathBuf>,
 }
 
 /// Names that share a filter. Each group gets passes of its own.
@@ -38,18 +33,18 @@ struct Job {
     gpus: Vec<u32>,
 }
 
-impl CounterArgs {
+impl CounterRequest {
     pub fn is_empty(&self) -> bool {
-        self.metrics.is_empty() && self.set.is_empty() && self.input.is_none()
+        self.metrics.is_empty() && self.sets.is_empty() && self.input_file.is_none()
     }
 
     /// The catalogue, this host's ROCm installation and `--defs`, for one architecture.
     pub fn definitions(&self, arch: &str, warnings: &mut Vec<String>) -> Result<Definitions> {
         let mut definitions = Definitions::builtin(arch);
-        if let Err(error) = definitions.add_installed_rocm() {
+        if let Err(error) = add_installed_definitions(&mut definitions) {
             warnings.push(format!("ROCm's own counter definitions are not used: {error}"));
         }
-        for path in &self.defs {
+        for path in &self.definition_files {
             if definitions.add_file(&DefinitionFile::read(path)?) == 0 {
                 warnings.push(format!("{} defines nothing for {arch}", path.display()));
             }
@@ -64,7 +59,7 @@ impl CounterArgs {
         let wants_counters = jobs
             .iter()
             .any(|job| job.groups.iter().any(|group| !group.is_empty()) || job.sets.iter().any(|set| set != "timing"));
-        if !wants_counters && self.defs.is_empty() {
+        if !wants_counters && self.definition_files.is_empty() {
             planned.gpus = targets.iter().map(|target| (target.clone(), Passes::default())).collect();
             return Ok(planned);
         }
@@ -122,12 +117,20 @@ impl CounterArgs {
             bail!("-m names no counter or metric");
         }
         let mut jobs =
-            vec![Job { groups: vec![names], sets: self.set.clone(), filter: Filter::default(), gpus: Vec::new() }];
-        if let Some(path) = &self.input {
+            vec![Job { groups: vec![names], sets: self.sets.clone(), filter: Filter::default(), gpus: Vec::new() }];
+        if let Some(path) = &self.input_file {
             let input = CounterInput::read(path)?;
             planned.warnings.extend(input.warnings);
             for job in input.jobs {
                 planned.rotates |= job.groups.len() > 1;
+                if let Some(interval) = job.rotation_interval.and_then(NonZeroU32::new) {
+                    let first = *planned.multiplex_interval.get_or_insert(interval);
+                    let path = path.display();
+                    ensure!(
+                        first == interval,
+                        "{path} sets pmc_group_interval to {first} and to {interval}; a run has one interval"
+                    );
+                }
                 let (include, exclude) = (Vec::from_iter(job.kernel_include), Vec::from_iter(job.kernel_exclude));
                 for pattern in include.iter().chain(&exclude) {
                     parse_pattern(pattern).with_context(|| format!("in {}", path.display()))?;
@@ -144,6 +147,16 @@ impl CounterArgs {
         let requests = self.metrics.iter().flat_map(|list| Request::parse_list(list).unwrap_or_default());
         requests.filter_map(|request| request.device).collect()
     }
+}
+
+/// Adds the definitions of ROCm's usual installation or, without one, of a wheel or of `/opt/rocm/core`.
+fn add_installed_definitions(definitions: &mut Definitions) -> Result<(), rcap_expr::Error> {
+    if definitions.add_installed_rocm()?.is_none()
+        && let Some(folder) = rocm::definitions_folder()
+    {
+        definitions.add_rocm(&folder)?;
+    }
+    Ok(())
 }
 
 /// Checks a regular expression with the engine that the capture library uses.

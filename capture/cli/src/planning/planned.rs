@@ -1,6 +1,7 @@
 //! The passes of each GPU.
 
 use std::fmt::Write;
+use std::num::NonZeroU32;
 
 use anyhow::Result;
 use rcap_expr::{Definitions, Gpu, Origin, Placement};
@@ -14,7 +15,7 @@ use crate::messages;
 #[derive(Clone)]
 pub struct Target {
     pub node: u32,
-    /// Its place among the host's GPUs; absent for a model that is not at hand.
+    /// Its index among the host's GPUs; absent for a model that is not at hand.
     pub gpu: Option<u32>,
     pub arch: String,
 }
@@ -42,8 +43,10 @@ pub struct Planned {
     pub requested: Vec<String>,
     /// The definitions used that the catalogue does not hold.
     pub definitions: Vec<Definition>,
-    /// Whether the input file asks for its groups to take turns in one run.
+    /// Whether the input file asks for its groups to be multiplexed in one run.
     pub rotates: bool,
+    /// The input file's `pmc_group_interval`.
+    pub multiplex_interval: Option<NonZeroU32>,
     pub warnings: Vec<String>,
 }
 
@@ -130,11 +133,14 @@ impl Planned {
             if !gpu.cross_pass.is_empty() {
                 let _ = writeln!(text, "  cross-pass: {}", gpu.cross_pass.join(" "));
             }
+            if let Some(interval) = self.multiplex_interval {
+                let _ = writeln!(text, "  the pass changes after {}", messages::count(interval.get(), "dispatch"));
+            }
             gpu.refusal.iter().for_each(|cause| _ = writeln!(text, "  {cause}"));
-            let place = target.gpu.map(|gpu| gpu.to_string());
+            let number = target.gpu.map(|gpu| gpu.to_string());
             match texts.iter_mut().find(|known| known.1 == text) {
-                Some(known) => known.0.extend(place),
-                None => texts.push((Vec::from_iter(place), text)),
+                Some(known) => known.0.extend(number),
+                None => texts.push((Vec::from_iter(number), text)),
             }
         }
         let heading =
@@ -145,10 +151,13 @@ impl Planned {
 
 fn stored_definition(used: &rcap_expr::Definition, arch: &str) -> Definition {
     let mut stored = Definition::default();
-    (stored.name, stored.arch) = (used.name().into(), arch.into());
-    (stored.block, stored.event, stored.expression) =
-        (used.block().map(Into::into), used.event(), used.formula().map(Into::into));
-    (stored.description, stored.origin) = (used.description().into(), used.origin().to_string());
+    stored.name = used.name().into();
+    stored.arch = arch.into();
+    stored.block = used.block().map(Into::into);
+    stored.event = used.event();
+    stored.expression = used.formula().map(Into::into);
+    stored.description = used.description().into();
+    stored.origin = used.origin().to_string();
     stored.overrides = !matches!(used.origin(), Origin::Rocm(_));
     stored
 }

@@ -58,7 +58,7 @@ impl Move {
         if self.from.contains(&saved) { saved - self.from.start + self.to } else { saved }
     }
 
-    /// Mends the pointers to the code object among bytes that lay at `address`. Any aligned word that holds such an
+    /// Relocates the pointers to the code object among bytes that lay at `address`. Any aligned word that holds such an
     /// address is taken for one.
     pub fn pointers(&self, address: u64, bytes: &mut [u8]) {
         let aligned = bytes.get_mut((address.next_multiple_of(8) - address) as usize..).unwrap_or_default();

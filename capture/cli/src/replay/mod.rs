@@ -1,22 +1,25 @@
 //! `rcap replay`: checks a snapshot, and has a fresh process run it, under `rcap run` if counters are wanted.
 
 mod addresses;
-mod stage;
+mod player;
 
 use std::ffi::OsString;
-use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use hsa_sys::kfd;
+use rcap_format::ReplayMode;
 use rcap_format::snapshot::Snapshot;
+use rcap_protocol::Filter;
 use rcap_recorder::snapshots::EXTENSION;
 
-pub use stage::{HereArgs, here};
+pub use player::{HereArgs, here};
 
-use crate::planning::CounterArgs;
-use crate::run::{self, Replay, parse_duration};
+use crate::host;
+use crate::options::{CounterArgs, RuntimeArgs, parse_duration};
+use crate::recording::{self, Collection, DispatchCounting, Program, RecordingConfig, RecordingRequest};
+use crate::rocm::Runtime;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -48,13 +51,15 @@ pub struct Args {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
+    runtime: RuntimeArgs,
+    #[command(flatten)]
     counters: CounterArgs,
 }
 
 /// Returns the exit status.
 pub fn replay(args: &Args) -> Result<u8> {
     let paths = find(&args.snapshot)?;
-    let records = args.output.is_some() || !args.counters.is_empty();
+    let records = args.output.is_some() || !args.counters.request().is_empty();
     if records && paths.len() > 1 {
         bail!(
             "{} holds {} snapshots; to record, name one, such as {}",
@@ -63,9 +68,11 @@ pub fn replay(args: &Args) -> Result<u8> {
             paths[0].display()
         );
     }
+    // Chosen once, and only after a snapshot has been found to be sound and to fit a GPU.
+    let mut runtime = None;
     let mut worst = 0;
     for path in paths {
-        let command = command_for(args, &path, &open(&path)?)?;
+        let command = command_for(args, &path, &open(&path)?, &mut runtime)?;
         let status = if records {
             record(args, &path, command)?
         } else {
@@ -73,7 +80,7 @@ pub fn replay(args: &Args) -> Result<u8> {
                 .args(&command[1..])
                 .status()
                 .context("cannot start the replay")?;
-            status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(0) as u8
+            recording::shell_status(status)
         };
         worst = worst.max(status);
     }
@@ -100,7 +107,7 @@ fn find(path: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// The command that replays a snapshot, if this host has a GPU for it.
-fn command_for(args: &Args, path: &Path, snapshot: &Snapshot) -> Result<Vec<OsString>> {
+fn command_for(args: &Args, path: &Path, snapshot: &Snapshot, runtime: &mut Option<Runtime>) -> Result<Vec<OsString>> {
     let (head, nodes) = (snapshot.head(), kfd::nodes());
     let gpus: Vec<_> =
         nodes.iter().filter(|node| node.gpu.is_some() && (args.gpu.is_none() || node.gpu == args.gpu)).collect();
@@ -113,8 +120,11 @@ fn command_for(args: &Args, path: &Path, snapshot: &Snapshot) -> Result<Vec<OsSt
     let timeout = args.timeout.unwrap_or(Duration::from_secs(60) + Duration::from_nanos(snapshot.duration_ns()) * 100);
     let options = [format!("--repeat={}", args.repeat), format!("--timeout={}ms", timeout.as_millis())];
     let options = options.into_iter().chain(args.gpu.map(|gpu| format!("--gpu={gpu}"))).map(OsString::from);
-    let this = std::env::current_exe().context("cannot find rcap's own file")?;
-    Ok([this.into(), "replay-here".into()]
+    let runtime = match runtime {
+        Some(runtime) => runtime,
+        None => runtime.insert(args.runtime.choose()?),
+    };
+    Ok([host::own_executable()?.into(), "replay-here".into(), "--runtime".into(), runtime.file.clone().into()]
         .into_iter()
         .chain(options)
         .chain([std::path::absolute(path)?.into()])
@@ -122,16 +132,33 @@ fn command_for(args: &Args, path: &Path, snapshot: &Snapshot) -> Result<Vec<OsSt
 }
 
 fn record(args: &Args, path: &Path, command: Vec<OsString>) -> Result<u8> {
-    let mut counters = args.counters.clone();
+    let mut counters = args.counters.request();
     if counters.is_empty() {
-        counters.set.push("timing".into());
+        counters.sets.push("timing".into());
     }
     let output = args.output.clone().unwrap_or_else(|| {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy().replace('%', "%%");
-        format!("{stem}-{}.rcap", crate::host::date_and_time()).into()
+        format!("{stem}-{}.rcap", host::date_and_time()).into()
     });
-    let mut run = run::Args { output: Some(output), force: args.force, counters, command, ..run::Args::default() };
-    (run.replay, run.no_preload, run.hold_timeout) = (Some(Replay::Kernel), true, Some(Duration::MAX));
-    run.choice.gpu.extend(args.gpu.map(|gpu| u64::from(gpu)..=gpu.into()));
-    run::run(&run)
+    let config = RecordingConfig::new(RecordingRequest {
+        program: Program::Own { command },
+        counters,
+        collection: Collection::Dispatches(DispatchCounting {
+            filter: Filter::default(),
+            ranges: Vec::new(),
+            // Nothing else runs, and --timeout ends a kernel that hangs.
+            hold_timeout: Duration::MAX,
+            restore_host_memory: false,
+            snapshot_folder: None,
+        }),
+        replay: Some(ReplayMode::Kernel),
+        gpus: args.gpu.map(host::only).into_iter().collect(),
+        ranks: Vec::new(),
+        delay: Duration::ZERO,
+        duration: None,
+        sensors: true,
+        output: Some(output),
+        force: args.force,
+    })?;
+    Ok(recording::record(&config)?.status)
 }

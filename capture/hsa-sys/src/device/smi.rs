@@ -1,25 +1,28 @@
 //! The GPUs' sensors, through amd-smi.
 //!
 //! Its structures change between versions. Each call gets far more room than any of them needs, and only the words
-//! whose places are known for the version at hand are read.
+//! whose offsets are known for the version at hand are read.
 
 use std::ffi::c_void;
-use std::path::PathBuf;
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
 
 use libloading::Library;
 
-use crate::aqlprofile::open_rocm_library;
 use crate::kfd::Node;
+use crate::library::{LibraryError, open_rocm_library};
 
-/// Debian's first packages have the soname 0.
-const NAMES: [&str; 6] = [
-    "libamd_smi.so",
-    "libamd_smi.so.27",
-    "libamd_smi.so.26",
-    "libamd_smi.so.25",
-    "libamd_smi.so.24",
-    "libamd_smi.so.0",
-];
+/// The versions whose structures are known.
+const KNOWN_VERSIONS: RangeInclusive<u32> = 24..=27;
+
+/// The library's names, best first. Wheels have only the versioned one, and Debian's first packages have the soname 0.
+/// Later versions are looked for so that they are refused by number, and not taken for missing.
+fn names() -> Vec<String> {
+    let versions = KNOWN_VERSIONS.rev().chain([0]).chain(KNOWN_VERSIONS.end() + 1..KNOWN_VERSIONS.end() + 10);
+    let versioned = versions.map(|version| format!("libamd_smi.so.{version}"));
+    std::iter::once("libamd_smi.so".into()).chain(versioned).collect()
+}
 
 const INIT_AMD_GPUS: u64 = 2;
 const CLK_TYPE_GFX: u32 = 0;
@@ -34,14 +37,33 @@ const MAX_HANDLES: usize = 256;
 type Handle = *mut c_void;
 
 #[repr(C, align(8))]
-struct Room([u32; 256]);
+struct OutputBuffer([u32; 256]);
 
 /// Why there are no sensors.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SmiError {
     NotInstalled,
-    /// It is installed, and cannot be used for this reason.
-    Unusable(String),
+    DoesNotLoad(LibraryError),
+    LacksFunction(&'static str),
+    NoVersion,
+    UnknownVersion(String),
+    DoesNotStart { version: String, status: u32 },
+}
+
+impl fmt::Display for SmiError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (oldest, newest) = KNOWN_VERSIONS.into_inner();
+        match self {
+            Self::NotInstalled => f.write_str("it was not found"),
+            Self::DoesNotLoad(error) => error.fmt(f),
+            Self::LacksFunction(name) => write!(f, "it lacks {name}"),
+            Self::NoVersion => f.write_str("it does not report its version"),
+            Self::UnknownVersion(version) => {
+                write!(f, "its version is {version}, and this rcap knows versions {oldest} to {newest}")
+            }
+            Self::DoesNotStart { version, status } => write!(f, "version {version} fails to start (status {status})"),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,8 +84,8 @@ pub struct Smi {
     gpus: Vec<SmiGpu>,
     /// The word of `amdsmi_power_info_t` that holds the current power. The average follows it.
     power_word: usize,
-    get_clock_info: unsafe extern "C" fn(Handle, u32, *mut Room) -> u32,
-    get_power_info: unsafe extern "C" fn(Handle, *mut Room) -> u32,
+    get_clock_info: unsafe extern "C" fn(Handle, u32, *mut OutputBuffer) -> u32,
+    get_power_info: unsafe extern "C" fn(Handle, *mut OutputBuffer) -> u32,
     get_temp_metric: unsafe extern "C" fn(Handle, u32, u32, *mut i64) -> u32,
 }
 
@@ -78,15 +100,15 @@ pub struct SmiGpu {
 
 /// # Safety
 /// `F` must be the function's type.
-unsafe fn function<F: Copy>(library: &Library, name: &str) -> Result<F, SmiError> {
+unsafe fn function<F: Copy>(library: &Library, name: &'static str) -> Result<F, SmiError> {
     // SAFETY: as the caller promises; the library is never unloaded.
-    unsafe { library.get(name) }.map(|found| *found).map_err(|_| SmiError::Unusable(format!("it lacks {name}")))
+    unsafe { library.get(name) }.map(|found| *found).map_err(|_| SmiError::LacksFunction(name))
 }
 
 /// What a call that succeeds puts into a structure.
-fn filled(call: impl FnOnce(*mut Room) -> u32) -> Option<[u32; 256]> {
-    let mut room = Room([0; 256]);
-    (call(&mut room) == 0).then_some(room.0)
+fn filled(call: impl FnOnce(*mut OutputBuffer) -> u32) -> Option<[u32; 256]> {
+    let mut buffer = OutputBuffer([0; 256]);
+    (call(&mut buffer) == 0).then_some(buffer.0)
 }
 
 /// What a call that lists handles gives.
@@ -98,36 +120,33 @@ fn handles(call: impl FnOnce(*mut u32, *mut Handle) -> u32) -> Vec<Handle> {
 }
 
 impl Smi {
-    pub fn open() -> Result<Self, SmiError> {
+    /// Opens the copy that belongs to the HSA runtime in the file `runtime`.
+    pub fn open(runtime: &Path) -> Result<Self, SmiError> {
+        let names = names();
+        let names: Vec<_> = names.iter().map(String::as_str).collect();
         // SAFETY: the types are those of amdsmi.h. No version has changed the first; the others are used only once the
         // version is known.
         unsafe {
-            let library = open_rocm_library(None, &NAMES).map_err(|error| {
-                if error.0.ends_with("was not found") { SmiError::NotInstalled } else { SmiError::Unusable(error.0) }
+            let library = open_rocm_library(Some(runtime), &names).map_err(|error| match error {
+                LibraryError::NotFound { .. } => SmiError::NotInstalled,
+                LibraryError::DoesNotLoad { .. } => SmiError::DoesNotLoad(error),
             })?;
-            let get_version: unsafe extern "C" fn(*mut Room) -> u32 = function(library, "amdsmi_get_lib_version")?;
-            let [major, minor, ..] = filled(|room| get_version(room))
-                .ok_or_else(|| SmiError::Unusable("it does not tell its version".into()))?;
-            let power_word = match major {
-                24 => 0,
-                25..=27 => 2,
-                _ => {
-                    let cause = format!("its version is {major}.{minor}, and this rcap knows versions 24 to 27");
-                    return Err(SmiError::Unusable(cause));
-                }
-            };
+            let get_version: unsafe extern "C" fn(*mut OutputBuffer) -> u32 =
+                function(library, "amdsmi_get_lib_version")?;
+            let [major, minor, ..] = filled(|buffer| get_version(buffer)).ok_or(SmiError::NoVersion)?;
+            let version = format!("{major}.{minor}");
+            if !KNOWN_VERSIONS.contains(&major) {
+                return Err(SmiError::UnknownVersion(version));
+            }
+            let power_word = if major == 24 { 0 } else { 2 };
             let init: unsafe extern "C" fn(u64) -> u32 = function(library, "amdsmi_init")?;
-            match init(INIT_AMD_GPUS) {
-                0 => {}
-                status => {
-                    return Err(SmiError::Unusable(format!(
-                        "version {major}.{minor} fails to start (status {status})"
-                    )));
-                }
+            let status = init(INIT_AMD_GPUS);
+            if status != 0 {
+                return Err(SmiError::DoesNotStart { version, status });
             }
             Ok(Self {
                 path: crate::library_of(init as usize).unwrap_or_default(),
-                version: format!("{major}.{minor}"),
+                version,
                 gpus: list_gpus(library)?,
                 power_word,
                 get_clock_info: function(library, "amdsmi_get_clock_info")?,
@@ -142,9 +161,9 @@ impl Smi {
         let serial = node.uuid().as_deref().and_then(serial_of);
         let shape = node.shape();
         let is_at = |gpu: &&SmiGpu| gpu.address == Some((shape.domain, shape.location as u16));
-        let mut namesakes = self.gpus.iter().filter(|gpu| serial.is_some() && gpu.serial == serial);
+        let mut same_serial = self.gpus.iter().filter(|gpu| serial.is_some() && gpu.serial == serial);
         let by_address = || self.gpus.iter().filter(|gpu| serial.is_none() || gpu.serial.is_none()).find(is_at);
-        namesakes.clone().find(is_at).or_else(|| namesakes.next()).or_else(by_address).copied()
+        same_serial.clone().find(is_at).or_else(|| same_serial.next()).or_else(by_address).copied()
     }
 
     /// The present value, if the GPU reports it.
@@ -154,11 +173,11 @@ impl Smi {
         unsafe {
             match quantity {
                 Quantity::EngineClock => {
-                    let words = filled(|room| (self.get_clock_info)(gpu.handle, CLK_TYPE_GFX, room))?;
+                    let words = filled(|buffer| (self.get_clock_info)(gpu.handle, CLK_TYPE_GFX, buffer))?;
                     Some(words[0]).filter(is_reported).map(f64::from)
                 }
                 Quantity::Power => {
-                    let words = filled(|room| (self.get_power_info)(gpu.handle, room))?;
+                    let words = filled(|buffer| (self.get_power_info)(gpu.handle, buffer))?;
                     words[self.power_word..][..2]
                         .iter()
                         .copied()
@@ -167,9 +186,9 @@ impl Smi {
                         .map(f64::from)
                 }
                 Quantity::Temperature => {
-                    [TEMPERATURE_TYPE_HOTSPOT, TEMPERATURE_TYPE_EDGE].into_iter().find_map(|place| {
+                    [TEMPERATURE_TYPE_HOTSPOT, TEMPERATURE_TYPE_EDGE].into_iter().find_map(|sensor| {
                         let mut degrees = 0;
-                        let status = (self.get_temp_metric)(gpu.handle, place, TEMP_CURRENT, &mut degrees);
+                        let status = (self.get_temp_metric)(gpu.handle, sensor, TEMP_CURRENT, &mut degrees);
                         (status == 0 && degrees < NOT_REPORTED.into()).then_some(degrees as f64)
                     })
                 }
@@ -187,12 +206,13 @@ unsafe fn list_gpus(library: &Library) -> Result<Vec<SmiGpu>, SmiError> {
             function(library, "amdsmi_get_socket_handles")?;
         let processors: unsafe extern "C" fn(Handle, *mut u32, *mut Handle) -> u32 =
             function(library, "amdsmi_get_processor_handles")?;
-        let uuid: unsafe extern "C" fn(Handle, *mut u32, *mut Room) -> u32 =
+        let uuid: unsafe extern "C" fn(Handle, *mut u32, *mut OutputBuffer) -> u32 =
             function(library, "amdsmi_get_gpu_device_uuid")?;
-        let address: unsafe extern "C" fn(Handle, *mut Room) -> u32 = function(library, "amdsmi_get_gpu_bdf_id")?;
+        let address: unsafe extern "C" fn(Handle, *mut OutputBuffer) -> u32 =
+            function(library, "amdsmi_get_gpu_bdf_id")?;
         let describe = |handle| {
             let mut length = GPU_UUID_SIZE;
-            let text = filled(|room| uuid(handle, &mut length, room)).map(|words| {
+            let text = filled(|buffer| uuid(handle, &mut length, buffer)).map(|words| {
                 words
                     .iter()
                     .flat_map(|word| word.to_ne_bytes())
@@ -200,7 +220,7 @@ unsafe fn list_gpus(library: &Library) -> Result<Vec<SmiGpu>, SmiError> {
                     .map(char::from)
                     .collect::<String>()
             });
-            let address = filled(|room| address(handle, room)).map(|words| (words[1], words[0] as u16));
+            let address = filled(|buffer| address(handle, buffer)).map(|words| (words[1], words[0] as u16));
             SmiGpu { handle, serial: text.as_deref().and_then(serial_of), address }
         };
         let in_socket = |socket| handles(|count, out| processors(socket, count, out));

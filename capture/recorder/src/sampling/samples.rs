@@ -6,9 +6,9 @@ use rcap_format::{AgentId, Interval, Sample, Source, Status, Values};
 use rcap_protocol::record::Record;
 use rcap_protocol::sampling::{Boundary, Elected, Occasion, Readout};
 
-use super::increase::{Increase, Spoiled};
+use super::increase::{Increase, InvalidReason};
 use super::tags::Tags;
-use super::zeros;
+use super::{ProfilerLock, zeros};
 use crate::stream::{Names, split};
 use crate::{Context, Sink};
 
@@ -39,7 +39,7 @@ struct Batch {
 }
 
 impl Samples {
-    /// Takes a record of a kind that the rest of the recorder does not know. Returns `None` if it makes no sense.
+    /// Takes a record of a kind that the rest of the recorder does not know. Returns `None` if it is malformed.
     pub fn take(&mut self, kind: u32, bytes: &[u8], names: &Names, context: &mut Context) -> Option<()> {
         match kind {
             Readout::KIND => {
@@ -69,7 +69,7 @@ impl Samples {
             return None;
         }
         match buffer {
-            Some(_) if readout.was_reset != 0 => open.increase.spoil(Spoiled::Reset),
+            Some(_) if readout.was_reset != 0 => open.increase.invalidate(InvalidReason::Reset),
             Some(buffer) => {
                 let read = buffer.counters(output)?;
                 open.increase.add(&buffer.planned, read, readout.is_from_zero != 0, gap_ns);
@@ -87,9 +87,8 @@ impl Samples {
         }
         open.begun = None;
 
-        let mut sample = Sample::default();
-        sample.id = context.sampled.add(agent, buffer.map(|buffer| buffer.layout));
-        sample.time = Interval::new(start_ns, readout.end_ns);
+        let id = context.sampled.add(agent, buffer.map(|buffer| buffer.layout));
+        let mut sample = Sample::new(id, Interval::new(start_ns, readout.end_ns));
         let tag = match occasion {
             Occasion::Period | Occasion::Interim => None,
             Occasion::Boundary => self.tags.latest(readout.thread),
@@ -101,11 +100,15 @@ impl Samples {
         let counters = buffer.map_or(&[][..], |buffer| &buffer.planned);
         if let Err(cause) = open.increase.finish(counters, &mut self.batches.entry(source).or_default().counters) {
             let reason = match cause {
-                Spoiled::Reset => "the counters were reset or stopped by another profiler, or by power saving",
-                Spoiled::MayHaveWrapped => "the sampler was held up for so long that a 32-bit counter may have wrapped",
+                InvalidReason::Reset => "the counters were reset or stopped by another profiler, or by power saving",
+                InvalidReason::MayHaveWrapped => {
+                    "the sampler was held up for so long that a 32-bit counter may have wrapped"
+                }
             };
             sink.warn(format!("GPU {gpu} has samples without values: {reason}"));
-            (sample.status, sample.reason, source.layout) = (Status::Unmeasured, Some(sink.text(reason)), None);
+            sample.status = Status::Unmeasured;
+            sample.reason = Some(sink.text(reason));
+            source.layout = None;
         }
         context.report.samples += 1;
         let batch = self.batches.entry(source).or_default();
@@ -135,24 +138,7 @@ impl Batch {
 
 /// Records whether the driver's profiler lock is held, and says what follows if it is not.
 fn note_lock(Elected { node, lock_error }: Elected, sink: &mut Sink) -> Option<()> {
-    const UNSEEN: &str = "The SQ and SPI counters see only programs that run under `rcap run --sample`";
     sink.agent(AgentId(node))?.gpu?;
-    let (state, consequence) = match lock_error {
-        0 => ("held".to_owned(), None),
-        libc::EBUSY => (
-            "not held: another profiler has it (EBUSY)".into(),
-            Some("That profiler can change the counters under rcap; stop it and try again".to_owned()),
-        ),
-        libc::EPERM | libc::EACCES => (
-            "not held: it needs the capability CAP_PERFMON (EPERM)".into(),
-            Some(format!("{UNSEEN}; to count every process, run as root or with that capability")),
-        ),
-        libc::EINVAL => ("not held: this driver has none".into(), Some(UNSEEN.into())),
-        other => (format!("not held: {}", std::io::Error::from_raw_os_error(other)), Some(UNSEEN.into())),
-    };
-    if let Some(consequence) = consequence {
-        sink.warn(format!("the driver's profiler lock is {state}. {consequence}"));
-    }
-    sink.update_agent(AgentId(node), |agent| _ = agent.attributes.insert("profiler_lock".into(), state));
+    ProfilerLock::from_error(lock_error).record(AgentId(node), sink);
     Some(())
 }

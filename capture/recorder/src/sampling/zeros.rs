@@ -9,7 +9,7 @@ const NEVER_ZERO: [&str; 3] = ["GRBM_COUNT", "GRBM_GUI_ACTIVE", "SQ_WAVES"];
 /// Warns if a kernel that ran has counted nothing.
 pub fn check_for_zeros(buffer: &Buffer, read: RawCounters, sink: &mut Sink) {
     let is_dead = |words: &[u32]| words.iter().all(|&word| read.buffer[word as usize] == 0);
-    let mut counters = buffer.planned.iter().zip(read.places);
+    let mut counters = buffer.planned.iter().zip(read.word_indices);
     if counters.any(|(counter, words)| NEVER_ZERO.contains(&counter.name.as_str()) && is_dead(words)) {
         warn(buffer, "on a kernel that ran", sink);
     }

@@ -5,7 +5,7 @@ use crate::expect::{self, Mode};
 use rcap_format::Capture;
 use rcap_tests::{Bed, Fault, Model, Output, debian_packages, workspace};
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 /// Debian's stable release has the layouts of version 24, and sid those of today.
@@ -14,15 +14,20 @@ pub fn amd_smi(suite: &str) -> PathBuf {
     debian_packages(&format!("amd-smi-{suite}"), suite, &format!("libamd-smi-dev {library}")).unwrap()
 }
 
-/// Two GPUs, and `amd_smi.cpp` built against one suite's header.
-fn with_stand_in(suite: &str) -> Bed {
-    let bed = Bed::new().gpus([Model::Mi210, Model::Mi300x]);
+/// Builds `amd_smi.cpp` against one suite's header.
+pub fn build_stand_in(suite: &str, library: &Path) {
     let mut compile = Command::new("g++");
     compile
         .args(["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", "-isystem"])
         .arg(amd_smi(suite).join("usr/include"));
     compile.arg(workspace::root().join("tests/tests/e2e/device/amd_smi.cpp"));
-    workspace::read(compile.arg("-o").arg(bed.path("libamd_smi.so"))).unwrap();
+    workspace::read(compile.arg("-o").arg(library)).unwrap();
+}
+
+/// Two GPUs, and the stand-in on the loader's path.
+fn with_stand_in(suite: &str) -> Bed {
+    let bed = Bed::new().gpus([Model::Mi210, Model::Mi300x]);
+    build_stand_in(suite, &bed.path("libamd_smi.so"));
     let folder = bed.path("");
     bed.env("LD_LIBRARY_PATH", folder)
 }
@@ -32,7 +37,7 @@ fn record(bed: &Bed, options: &[&str]) -> Output {
 }
 
 /// Each distinct reading, such as "node 1 power 301 W".
-fn readings(bed: &Bed) -> BTreeSet<String> {
+pub fn readings(bed: &Bed) -> BTreeSet<String> {
     let capture = Capture::open(bed.path("run.rcap")).unwrap();
     let mut found = BTreeSet::new();
     for chunk in capture.chunks::<rcap_format::Reading>() {

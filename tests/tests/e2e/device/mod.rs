@@ -3,6 +3,7 @@
 mod clocks;
 mod discovery;
 mod doctor;
+mod runtimes;
 mod samplers;
 mod samples;
 

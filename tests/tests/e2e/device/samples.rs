@@ -134,7 +134,7 @@ fn passes_take_turns_and_a_reset_is_still_noticed() {
     let counted = |row: Row| metrics.split(',').filter(|name| !row.is_null(name)).count();
     assert_eq!(table.rows().map(counted).collect::<Vec<_>>(), [4, 1, 4, 1, 0, 1, 4, 1, 4, 1, 4, 1, 4]);
 
-    bed.record(["--sample", "1h", "-m", metrics], "marks", []).says("before every pass had had a turn");
+    bed.record(["--sample", "1h", "-m", metrics], "marks", []).says("before every pass had been sampled");
 }
 
 #[test]

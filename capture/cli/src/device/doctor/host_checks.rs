@@ -1,24 +1,16 @@
-//! The checks that need no kernel: driver, device files, variables and libraries.
+//! The checks that need no kernel: driver, device files and variables.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use hsa_sys::aqlprofile::{Aqlprofile, open_rocm_library};
-use hsa_sys::device::{DEVICE, Driver, Quantity, Smi, SmiError};
+use hsa_sys::device::{DEVICE, Driver};
 use hsa_sys::kfd::{self, Node};
 
-use super::findings::Findings;
+use super::report::Report;
 use crate::messages::count;
 
 const CONTAINER_FIX: &str = "start the container with `--device /dev/kfd --device /dev/dri`";
-const PATH_FIX: &str =
-    "if ROCm is not in /opt/rocm, set ROCM_PATH to its folder, or add its libraries to LD_LIBRARY_PATH";
-
-pub struct Libraries {
-    pub has_runtime: bool,
-    pub can_count: bool,
-}
 
 pub fn heading() -> String {
     let system = rustix::system::uname();
@@ -37,29 +29,29 @@ fn cards() -> usize {
 }
 
 /// Returns whether the driver lists any GPU.
-pub fn driver(gpus: &[Node], findings: &mut Findings) -> bool {
+pub fn driver(gpus: &[Node], report: &mut Report) -> bool {
     let (is_loaded, cards) = (Path::new("/sys/module/amdgpu").exists(), cards());
     if !gpus.is_empty() {
         let version =
             fs::read_to_string("/sys/module/amdgpu/version").map(|version| format!("amdgpu {}", version.trim()));
         let name = version.unwrap_or_else(|_| "the kernel's own amdgpu".into());
-        findings.pass("driver", format_args!("{name}, with {}", count(gpus.len(), "GPU")));
+        report.pass("driver", format_args!("{name}, with {}", count(gpus.len(), "GPU")));
     } else if Path::new("/dev/dxg").exists() {
-        findings.fail("driver", "this is WSL, which has no amdgpu driver and so no counters", "record on Linux itself");
+        report.fail("driver", "this is WSL, which has no amdgpu driver and so no counters", "record on Linux itself");
     } else if is_loaded {
-        findings.fail(
+        report.fail(
             "driver",
             format_args!("amdgpu is loaded, but {} lists no GPU that this process may use", kfd::NODES),
             format_args!("ask the scheduler for a GPU, or {CONTAINER_FIX}; otherwise `dmesg | grep -i kfd` tells why"),
         );
     } else if cards > 0 {
-        findings.fail(
+        report.fail(
             "driver",
             format_args!("the PCI bus has {}, but the amdgpu driver is not loaded", count(cards, "AMD GPU")),
             "as root, `modprobe amdgpu`; if that fails, install the driver, and look for a blacklist in /etc/modprobe.d",
         );
     } else {
-        findings.fail(
+        report.fail(
             "driver",
             "this machine has no AMD GPU: none is on the PCI bus, and the amdgpu driver is not loaded",
             "record on a GPU host (on a cluster, `srun --gpus 1 rcap doctor`), and copy the capture here to analyse it",
@@ -69,21 +61,21 @@ pub fn driver(gpus: &[Node], findings: &mut Findings) -> bool {
 }
 
 /// Returns whether every device file opens.
-pub fn access(gpus: &[Node], findings: &mut Findings) -> bool {
+pub fn access(gpus: &[Node], report: &mut Report) -> bool {
     let minors = gpus.iter().filter_map(|node| node.properties.get("drm_render_minor"));
     let open = |path: &String| File::options().read(true).write(true).open(path).err();
     let render_nodes = minors.map(|minor| format!("/dev/dri/renderD{minor}"));
     let refused: Vec<_> = render_nodes.filter_map(|path| open(&path).map(|error| (path, error))).collect();
     let version = Driver::open().and_then(|driver| driver.version());
     match &version {
-        Ok((major, minor)) => findings.pass("device", format_args!("{DEVICE} opens, with interface {major}.{minor}")),
-        Err(error) => findings.fail("device", format_args!("cannot open {DEVICE}: {error}"), access_fix(error)),
+        Ok((major, minor)) => report.pass("device", format_args!("{DEVICE} opens, with interface {major}.{minor}")),
+        Err(error) => report.fail("device", format_args!("cannot open {DEVICE}: {error}"), access_fix(error)),
     }
     match refused.first() {
-        None => findings.pass("render nodes", "each GPU's file in /dev/dri opens"),
+        None => report.pass("render nodes", "each GPU's file in /dev/dri opens"),
         Some((_, error)) => {
             let paths: Vec<_> = refused.iter().map(|(path, _)| path.as_str()).collect();
-            findings.fail("render nodes", format_args!("cannot open {}: {error}", paths.join(", ")), access_fix(error));
+            report.fail("render nodes", format_args!("cannot open {}: {error}", paths.join(", ")), access_fix(error));
         }
     }
     version.is_ok() && refused.len() < gpus.len()
@@ -100,77 +92,21 @@ fn access_fix(error: &io::Error) -> String {
     }
 }
 
-pub fn environment(findings: &mut Findings) {
+pub fn environment(report: &mut Report) {
     let set = |name: &str| std::env::var(name).ok().map(|value| format!("{name}={value}"));
     if let Some(setting) = set("HSA_OVERRIDE_GFX_VERSION") {
-        findings.note("variables", format_args!("{setting}: counters are still those of the GPU's true architecture"));
+        report.note("variables", format_args!("{setting}: counters are still those of the GPU's true architecture"));
     }
     for setting in ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"].into_iter().filter_map(set) {
-        findings.note("variables", format_args!("{setting} hides GPUs from programs; rcap numbers them all"));
+        report.note("variables", format_args!("{setting} hides GPUs from programs; rcap numbers them all"));
     }
     for setting in
         ["HSA_TOOLS_LIB", "ROCP_TOOL_LIBRARIES"].into_iter().filter_map(set).filter(|text| !text.ends_with('='))
     {
-        findings.warn(
+        report.warn(
             "variables",
             format_args!("{setting} loads another tool, which may use the counters too"),
             "unset it",
         );
-    }
-}
-
-pub fn libraries(gpus: &[Node], findings: &mut Findings) -> Libraries {
-    let runtime = runtime_file();
-    match &runtime {
-        Ok(file) => findings.pass("HSA runtime", file.display()),
-        Err(error) if gpus.is_empty() => findings.note("HSA runtime", format_args!("{error}; only recording needs it")),
-        Err(error) => findings.fail("HSA runtime", error, format_args!("install ROCm 6.2 or later; {PATH_FIX}")),
-    }
-    let Ok(runtime) = runtime else { return Libraries { has_runtime: false, can_count: false } };
-    let aqlprofile = Aqlprofile::open(Some(&runtime));
-    match &aqlprofile {
-        Ok(library) => findings.pass("aqlprofile", library.path.display()),
-        Err(error) => findings.warn(
-            "aqlprofile",
-            format_args!("{error}, so kernels can be timed but nothing can be counted"),
-            "install ROCm's package hsa-amd-aqlprofile (libhsa-amd-aqlprofile64-1 in Debian)",
-        ),
-    }
-    if !gpus.is_empty() {
-        sensors(gpus, findings);
-    }
-    Libraries { has_runtime: true, can_count: aqlprofile.is_ok() }
-}
-
-fn runtime_file() -> hsa_sys::Result<PathBuf> {
-    // SAFETY: the runtime's initialisers start nothing, and only the function's address is used.
-    let address = unsafe {
-        let library = open_rocm_library(None, &["libhsa-runtime64.so.1", "libhsa-runtime64.so"])?;
-        library.get::<*const ()>("hsa_init").map(|found| *found as usize)
-    };
-    address.ok().and_then(hsa_sys::library_of).ok_or_else(|| hsa_sys::Error("libhsa-runtime64 lacks hsa_init".into()))
-}
-
-fn sensors(gpus: &[Node], findings: &mut Findings) {
-    const LOSS: &str = "engine clock, power and temperature are not recorded";
-    let smi = match Smi::open() {
-        Ok(smi) => smi,
-        Err(SmiError::NotInstalled) => return findings.note("amd-smi", format_args!("not found, so {LOSS}")),
-        Err(SmiError::Unusable(cause)) => {
-            let fix = "install the amd-smi that belongs to this ROCm, or a later rcap; `--no-sensors` goes without";
-            return findings.warn("amd-smi", format_args!("{cause}, so {LOSS}"), fix);
-        }
-    };
-    findings.pass("amd-smi", format_args!("{}, version {}", smi.path.display(), smi.version));
-    for node in gpus {
-        let number = node.gpu.unwrap_or_default();
-        let Some(gpu) = smi.gpu(node) else {
-            findings.warn("sensors", format_args!("amd-smi does not list GPU {number}"), "compare with `amd-smi list`");
-            continue;
-        };
-        let readings = [(Quantity::EngineClock, "MHz"), (Quantity::Power, "W"), (Quantity::Temperature, "°C")].map(
-            |(quantity, unit)| smi.read(gpu, quantity).map_or(format!("no {unit}"), |value| format!("{value} {unit}")),
-        );
-        findings.pass("sensors", format_args!("GPU {number}: {}", readings.join(", ")));
     }
 }

@@ -1,5 +1,6 @@
 //! The program that the doctor records: it runs the built-in kernel on each GPU, and prints what the host saw.
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -15,7 +16,7 @@ pub const LAUNCHES: usize = 3;
 pub const KERNEL_TIME: Duration = Duration::from_millis(40);
 /// Few enough to be resident all at once on the smallest GPU, so that the kernel lasts no longer than one wave.
 pub const WORK_ITEMS: u32 = 1024;
-pub const PATIENCE: Duration = Duration::from_secs(15);
+pub const KERNEL_TIMEOUT: Duration = Duration::from_secs(15);
 
 const WORKGROUP: u16 = 64;
 
@@ -35,12 +36,13 @@ const AGENT_INFO_NAME: u32 = 0;
 
 #[derive(clap::Args)]
 pub struct Args {
+    runtime: PathBuf,
     nodes: Vec<u32>,
 }
 
 /// One line of the output, in JSON.
 #[derive(Serialize, Deserialize)]
-pub struct Witnessed {
+pub struct GpuResult {
     pub node: u32,
     pub outcome: Outcome,
 }
@@ -60,12 +62,12 @@ pub enum Outcome {
 
 pub fn run(args: &Args) -> Result<u8> {
     set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
-    let hsa = Hsa::start()?;
+    let hsa = Hsa::start(&args.runtime)?;
     for node in kfd::nodes().iter().filter(|node| args.nodes.contains(&node.number)) {
         let agent = hsa.gpus().into_iter().find(|&gpu| hsa.driver_id(gpu) == Ok(node.driver_id));
         let tested = agent.map_or(Ok(Outcome::Hidden), |agent| test(&hsa, agent));
         let outcome = tested.unwrap_or_else(|error| Outcome::Failed(format!("{error:#}")));
-        messages::print(serde_json::to_string(&Witnessed { node: node.number, outcome })? + "\n")?;
+        messages::print(serde_json::to_string(&GpuResult { node: node.number, outcome })? + "\n")?;
     }
     Ok(0)
 }
@@ -96,7 +98,7 @@ fn test(hsa: &Hsa, gpu: Agent) -> Result<Outcome> {
         let submitted = Instant::now();
         queue.ring.submit(hsa, &[packet.with_flags(Packet::BARRIER | Packet::SYSTEM_FENCES)]);
         while done.value() > 0 {
-            if submitted.elapsed() > PATIENCE {
+            if submitted.elapsed() > KERNEL_TIMEOUT {
                 return Ok(Outcome::Hung);
             }
             std::thread::sleep(Duration::from_micros(200));

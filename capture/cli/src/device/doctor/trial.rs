@@ -8,10 +8,12 @@ use anyhow::{Context, Result};
 use hsa_sys::kfd::Node;
 use rcap_format::{Agent, AgentId, AnyChunk, Capture, Status, TextId, Values};
 
-use super::self_test::{self, Outcome, Witnessed};
+use super::self_test::{self, GpuResult, Outcome};
+use crate::host;
+use crate::rocm::Runtime;
 
 /// For starting the runtime; each GPU adds the self-test's own limit.
-const START_PATIENCE: Duration = Duration::from_secs(60);
+const START_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Trial {
     pub options: String,
@@ -19,33 +21,32 @@ pub struct Trial {
     pub status: Option<ExitStatus>,
     pub messages: String,
     pub capture: Option<Capture>,
-    witnessed: Vec<Witnessed>,
+    results: Vec<GpuResult>,
 }
 
 /// A dispatch or a sample.
 pub struct Measured {
     pub duration_ns: Option<u64>,
     /// Why it has no counters.
-    pub trouble: Option<String>,
+    pub failure: Option<String>,
     pub waves: Option<u64>,
     /// Of the busiest die.
     pub active_cycles: Option<u64>,
 }
 
 impl Trial {
-    pub fn record(options: &[&str], gpus: &[&Node]) -> Result<Self> {
+    pub fn record(runtime: &Runtime, options: &[&str], gpus: &[&Node]) -> Result<Self> {
         let folder = tempfile::TempDir::with_prefix("rcap-doctor-").context("cannot make a temporary folder")?;
-        let (rcap, path) =
-            (std::env::current_exe().context("cannot find rcap's own file")?, |name| folder.path().join(name));
-        let places: Vec<_> = gpus.iter().filter_map(|node| node.gpu).map(|gpu| gpu.to_string()).collect();
+        let (rcap, path) = (host::own_executable()?, |name| folder.path().join(name));
+        let numbers: Vec<_> = gpus.iter().filter_map(|node| node.gpu).map(|gpu| gpu.to_string()).collect();
         let mut command = Command::new(&rcap);
-        command.args(["run", "--no-sensors", "--gpu", &places.join(",")]).args(options);
+        command.args(["run", "--no-sensors", "--gpu", &numbers.join(",")]).args(options);
         command.arg("-o").arg(folder.path().to_string_lossy().replace('%', "%%") + "/self-test.rcap");
-        command.arg(&rcap).arg("self-test").args(gpus.iter().map(|node| node.number.to_string()));
+        command.arg(&rcap).arg("self-test").arg(&runtime.file).args(gpus.iter().map(|node| node.number.to_string()));
         command.stdin(Stdio::null()).stdout(File::create(path("out"))?).stderr(File::create(path("err"))?);
 
         let mut child = command.spawn().with_context(|| format!("cannot start {}", rcap.display()))?;
-        let deadline = Instant::now() + START_PATIENCE + self_test::PATIENCE * gpus.len() as u32;
+        let deadline = Instant::now() + START_TIMEOUT + self_test::KERNEL_TIMEOUT * gpus.len() as u32;
         let status = loop {
             match child.try_wait()? {
                 None if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(5)),
@@ -65,12 +66,12 @@ impl Trial {
             status,
             messages: messages.join("\n"),
             capture: file.and_then(|file| Capture::from_bytes(fs::read(file).ok()?).ok()),
-            witnessed: text("out").lines().filter_map(|line| serde_json::from_str(line).ok()).collect(),
+            results: text("out").lines().filter_map(|line| serde_json::from_str(line).ok()).collect(),
         })
     }
 
     pub fn outcome(&self, node: &Node) -> Option<&Outcome> {
-        self.witnessed.iter().find(|seen| seen.node == node.number).map(|seen| &seen.outcome)
+        self.results.iter().find(|seen| seen.node == node.number).map(|seen| &seen.outcome)
     }
 
     pub fn has_run(&self, node: &Node) -> bool {
@@ -132,7 +133,7 @@ fn measure(
     let reason = || reason.and_then(|id| capture.metadata().texts.get(&id)).map_or(status.name(), String::as_str);
     Measured {
         duration_ns,
-        trouble: (status != Status::Ok).then(|| reason().to_owned()),
+        failure: (status != Status::Ok).then(|| reason().to_owned()),
         waves: cells("SQ_WAVES").map(|cells| cells.into_iter().fold(0, u64::saturating_add)),
         active_cycles: cells("GRBM_GUI_ACTIVE").and_then(|cells| cells.into_iter().max()),
     }

@@ -3,17 +3,17 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
 use hsa_sys::device::{Quantity, Smi, SmiError};
 use hsa_sys::kfd::{self, Node};
-use rcap_format::{AgentId, Note, Reading, Sensor};
+use rcap_format::{AgentId, Reading, Sensor};
 use rcap_protocol::boot_ns;
 use rcap_recorder::Sink;
 use rustix::time::{ClockId, clock_gettime};
 
-use super::SampleArgs;
 use crate::messages::say;
 
 const SENSORS: [(Quantity, &str, &str); 3] = [
@@ -24,15 +24,18 @@ const SENSORS: [(Quantity, &str, &str); 3] = [
 
 const PERIOD: Duration = Duration::from_millis(100);
 
+/// Readings are gathered for this long, so that a batch has several.
+const WRITE_PERIOD: Duration = Duration::from_millis(400);
+
 /// The pause after a round is at least this many times the processor time that the round took.
 const REST_FACTOR: u32 = 100;
 
 /// The longest wait for amd-smi at the end.
-const PATIENCE: Duration = Duration::from_secs(2);
+const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 
 const FALLBACK: &str = "engine clock, power and temperature are not recorded; clocks are the driver's maximum figures";
 
-enum News {
+enum Update {
     Failed(SmiError),
     Opened { agent: AgentId, gpu: u32, version: Option<String> },
     Read { agent: AgentId, sensor: usize, reading: Reading },
@@ -40,57 +43,60 @@ enum News {
 
 /// The GPUs' own sensors, which the recorder reads.
 pub struct Sensors {
-    news: Receiver<News>,
+    updates: Receiver<Update>,
     /// The thread ends when this is dropped.
     running: Option<Sender<()>>,
     /// Whether the user has asked for anything over time, and so wants to hear that there are no sensors.
     is_expected: bool,
+    last_write: Instant,
 }
 
 impl Sensors {
-    pub fn start(args: &SampleArgs, sink: &mut Sink) -> Self {
-        let ((tell, news), (running, until)) = (mpsc::channel(), mpsc::channel());
+    /// Starts reading with the amd-smi that belongs to the HSA runtime in the file `runtime`.
+    pub fn start(runtime: PathBuf, is_expected: bool, sink: &mut Sink) -> Self {
+        let ((sender, updates), (running, stop)) = (mpsc::channel(), mpsc::channel());
         let gpus: Vec<_> = kfd::nodes().into_iter().filter(|node| node.gpu.is_some()).collect();
-        if !args.no_sensors && !gpus.is_empty() {
+        if !gpus.is_empty() {
             let thread = std::thread::Builder::new().name("rcap-sensors".into());
-            if let Err(error) = thread.spawn(move || silently(|| watch(&gpus, &tell, &until))) {
+            if let Err(error) = thread.spawn(move || silently(|| watch(&runtime, &gpus, &sender, &stop))) {
                 sink.warn(format!("no thread could be started ({error}), so {FALLBACK}"));
             }
         }
-        Self { news, running: Some(running), is_expected: args.is_on() }
+        Self { updates, running: Some(running), is_expected, last_write: Instant::now() }
     }
 
-    pub fn flush(&mut self, sink: &mut Sink) {
-        self.write(self.news.try_iter(), sink);
+    pub fn poll(&mut self, sink: &mut Sink) {
+        if self.last_write.elapsed() >= WRITE_PERIOD {
+            self.last_write = Instant::now();
+            self.write(self.updates.try_iter(), sink);
+        }
     }
 
     /// Stops the thread, which must not be inside amd-smi when that library's destructors run.
     pub fn finish(mut self, sink: &mut Sink) {
         self.running = None;
-        let deadline = Instant::now() + PATIENCE;
-        let rest = || self.news.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok();
+        let deadline = Instant::now() + STOP_TIMEOUT;
+        let rest = || self.updates.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok();
         self.write(std::iter::from_fn(rest), sink);
     }
 
-    fn write(&self, news: impl Iterator<Item = News>, sink: &mut Sink) {
+    fn write(&self, updates: impl Iterator<Item = Update>, sink: &mut Sink) {
         let mut batches = BTreeMap::<_, Vec<_>>::new();
-        for item in news {
+        for item in updates {
             match item {
-                News::Read { agent, sensor, reading } => batches.entry((agent, sensor)).or_default().push(reading),
-                News::Opened { agent, version: Some(version), .. } => {
+                Update::Read { agent, sensor, reading } => batches.entry((agent, sensor)).or_default().push(reading),
+                Update::Opened { agent, version: Some(version), .. } => {
                     sink.update_agent(agent, |agent| _ = agent.attributes.insert("sensors".into(), version));
                 }
-                News::Opened { gpu, .. } => sink.warn(format!("amd-smi does not list GPU {gpu}, so its {FALLBACK}")),
-                News::Failed(SmiError::Unusable(cause)) => {
-                    sink.warn(format!("amd-smi is not used ({cause}), so {FALLBACK}"))
-                }
-                News::Failed(SmiError::NotInstalled) => {
+                Update::Opened { gpu, .. } => sink.warn(format!("amd-smi does not list GPU {gpu}, so its {FALLBACK}")),
+                Update::Failed(SmiError::NotInstalled) => {
                     let text = format!("amd-smi was not found, so {FALLBACK}");
                     if self.is_expected {
                         say(&text);
                     }
-                    sink.facts.notes.push(Note::remark(text));
+                    sink.remark(text);
                 }
+                Update::Failed(cause) => sink.warn(format!("amd-smi is not used ({cause}), so {FALLBACK}")),
             }
         }
         for ((agent, sensor), readings) in batches {
@@ -116,16 +122,16 @@ fn silently(work: impl FnOnce()) {
     unsafe { libc::fflush(std::ptr::null_mut()) };
 }
 
-fn watch(nodes: &[Node], tell: &Sender<News>, until: &Receiver<()>) {
-    let smi = match Smi::open() {
+fn watch(runtime: &Path, nodes: &[Node], sender: &Sender<Update>, stop: &Receiver<()>) {
+    let smi = match Smi::open(runtime) {
         Ok(smi) => smi,
-        Err(error) => return drop(tell.send(News::Failed(error))),
+        Err(error) => return drop(sender.send(Update::Failed(error))),
     };
     let mut gpus = Vec::new();
     for node in nodes {
         let (agent, found) = (AgentId(node.number), smi.gpu(node));
         let version = found.map(|_| format!("amd-smi {}", smi.version));
-        let _ = tell.send(News::Opened { agent, gpu: node.gpu.unwrap_or_default(), version });
+        let _ = sender.send(Update::Opened { agent, gpu: node.gpu.unwrap_or_default(), version });
         gpus.extend(found.map(|found| (agent, found)));
     }
     let used = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
@@ -134,11 +140,11 @@ fn watch(nodes: &[Node], tell: &Sender<News>, until: &Receiver<()>) {
         for &(agent, gpu) in &gpus {
             for (sensor, &(quantity, ..)) in SENSORS.iter().enumerate() {
                 if let Some(value) = smi.read(gpu, quantity) {
-                    let _ = tell.send(News::Read { agent, sensor, reading: Reading { time_ns: boot_ns(), value } });
+                    let _ = sender.send(Update::Read { agent, sensor, reading: Reading { time_ns: boot_ns(), value } });
                 }
             }
         }
-        if until.recv_timeout(PERIOD.max((used() - used_before) * REST_FACTOR)) != Err(RecvTimeoutError::Timeout) {
+        if stop.recv_timeout(PERIOD.max((used() - used_before) * REST_FACTOR)) != Err(RecvTimeoutError::Timeout) {
             return;
         }
     }

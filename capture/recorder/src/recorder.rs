@@ -3,21 +3,17 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
+use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result};
-use rcap_format::{AgentId, End, Metadata, Process, ProcessId};
+use rcap_format::{AgentId, Counter, End, Metadata, Process, ProcessId};
 use rcap_protocol::handover::Listener;
 use rcap_protocol::{Plan, boot_ns};
-use rcap_recorder::{Context, Report, Sink, Stream, Tally, role};
 use rustix::process::Pid;
 
-use crate::messages::{self, count, say};
-use crate::planning::Planned;
-use crate::run::Args;
-use crate::sampling::Sensors;
+use crate::messages::count;
+use crate::{Context, Event, Report, SamplingStats, Sink, Stream, role};
 
 /// Half the second that a killed recorder may lose.
 const FLUSH_PERIOD: Duration = Duration::from_millis(500);
@@ -25,9 +21,28 @@ const FLUSH_PERIOD: Duration = Duration::from_millis(500);
 /// With fewer records than this in one round, the recorder can afford to sleep.
 const BUSY_RECORDS: usize = 64;
 
+pub struct RecorderConfig {
+    /// What is known before the launch.
+    pub metadata: Metadata,
+    /// The counters of each GPU's node and pass, still without their shapes.
+    pub counters: HashMap<(u32, u32), Vec<Counter>>,
+    /// The GPUs that are to be sampled, each with its number of passes.
+    pub sampled_gpus: Vec<(AgentId, usize)>,
+    pub snapshot_folder: Option<PathBuf>,
+}
+
+/// How a recording ended.
+pub struct Summary {
+    /// Those that had not been taken yet.
+    pub events: Vec<Event>,
+    /// What was seen, timed and counted, and why the rest was not.
+    pub report: String,
+    pub is_whole: bool,
+    pub has_samples: bool,
+}
+
 pub struct Recorder {
     context: Context,
-    sensors: Sensors,
     listener: Option<Listener>,
     streams: Vec<Stream>,
     /// The processes of this run that launched kernels, each with the time at which the system started it.
@@ -40,28 +55,19 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn new(file: File, path: &Path, facts: Metadata, planned: &Planned, args: &Args) -> Result<Self> {
-        let passes = planned.gpus.iter().flat_map(|(target, gpu)| {
-            gpu.passes.iter().map(|pass| ((target.node, pass.plan.number), pass.counters.clone()))
-        });
-        let warnings: Vec<_> = facts.notes.iter().map(|note| note.text.clone()).collect();
-        let mut sink = Sink::new(file, path, facts).with_context(|| format!("cannot write {}", path.display()))?;
-        warnings.iter().for_each(messages::warn);
-        let sensors = Sensors::start(&args.sampling, &mut sink);
-        let sampled = planned.gpus.iter().filter(|_| args.sampling.is_on());
-        let sampled = sampled.map(|(target, gpu)| (AgentId(target.node), gpu.passes.len()));
+    /// Starts a capture in `file`.
+    pub fn start(file: File, config: RecorderConfig) -> Result<Self, rcap_format::Error> {
         let context = Context {
-            sink,
+            sink: Sink::new(file, config.metadata)?,
             report: Report::default(),
-            sampled: Tally::new(sampled, args.sampling.has_samples.clone()),
-            planned: passes.collect(),
+            sampled: SamplingStats::new(config.sampled_gpus),
+            planned: config.counters,
             window_ns: (0, u64::MAX),
-            snapshot_folder: args.snapshot.clone(),
+            snapshot_folder: config.snapshot_folder,
         };
         let (streams, launchers, last_ids) = Default::default();
         Ok(Self {
             context,
-            sensors,
             listener: None,
             streams,
             launchers,
@@ -74,10 +80,11 @@ impl Recorder {
 
     /// Gets ready for one run of the program, and tells `plan` where to find us. Each run has a socket of its own, so
     /// that a stray child of one is not taken for a part of the next.
-    pub fn begin_run(&mut self, replay: u32, plan: &mut Plan) -> Result<()> {
+    pub fn begin_run(&mut self, replay: u32, plan: &mut Plan) -> std::io::Result<()> {
         plan.socket = format!("rcap-{}", uuid::Uuid::new_v4().simple());
-        self.listener = Some(Listener::bind(&plan.socket).context("cannot open a socket for the program")?);
-        (self.replay, self.context.window_ns) = (replay, plan.window_ns);
+        self.listener = Some(Listener::bind(&plan.socket)?);
+        self.replay = replay;
+        self.context.window_ns = plan.window_ns;
         self.context.report.runs += 1;
         Ok(())
     }
@@ -103,7 +110,6 @@ impl Recorder {
                 self.close(stream);
             }
             self.streams.iter_mut().for_each(|stream| stream.flush(&mut self.context.sink));
-            self.sensors.flush(&mut self.context.sink);
             self.context.sink.flush();
         }
         records >= BUSY_RECORDS
@@ -128,14 +134,24 @@ impl Recorder {
 
         // Processes reach us in whatever order they get to the GPU, but are started in the same order in every run.
         self.launchers.sort_by_key(|(started, _, process)| (*started, process.pid));
-        let mut namesakes = HashMap::new();
+        let mut counts = HashMap::new();
         for (_, id, mut process) in self.launchers.drain(..) {
-            let place = namesakes.entry((process.name.clone(), process.rank)).or_insert(0);
-            *place += 1;
-            process.role = role(&process, &place.to_string());
-            self.context.sink.facts.processes.insert(id, process);
+            let index = counts.entry((process.name.clone(), process.rank)).or_insert(0);
+            *index += 1;
+            process.role = role(&process, &index.to_string());
+            self.context.sink.update_process(id, process);
         }
         self.context.sink.flush();
+    }
+
+    /// What has happened since the last call.
+    pub fn take_events(&mut self) -> Vec<Event> {
+        self.context.sink.take_events()
+    }
+
+    /// The capture, for records that do not come from the program.
+    pub fn sink(&mut self) -> &mut Sink {
+        &mut self.context.sink
     }
 
     pub fn warn(&mut self, text: String) {
@@ -147,23 +163,19 @@ impl Recorder {
         self.context.sink.has_failed()
     }
 
-    /// Closes the capture and says what is in it.
-    pub fn finish(self, status: ExitStatus, path: &Path) {
+    /// Closes the capture.
+    pub fn finish(self, status: ExitStatus) -> Summary {
         let Context { mut sink, report, sampled, snapshot_folder, .. } = self.context;
-        self.sensors.finish(&mut sink);
         if report.runtime_started {
             sampled.explain(&mut sink);
         }
         report.explain(&mut sink);
-        let mut end = End::default();
-        (end.end_ns, end.exit_code, end.signal) = (Some(boot_ns()), status.code(), status.signal());
-        let is_whole = sink.finish(end);
-        say(report.describe(snapshot_folder.as_deref()));
-        let path = path.display();
-        say(if is_whole {
-            format!("wrote {path}; next: ranalyze {path}")
-        } else {
-            format!("{path} is cut short, and holds what was written before the error")
-        });
+        let is_whole = sink.finish(End::new(boot_ns(), status.code(), status.signal()));
+        Summary {
+            events: sink.take_events(),
+            report: report.describe(snapshot_folder.as_deref()),
+            is_whole,
+            has_samples: sampled.has_samples(),
+        }
     }
 }

@@ -8,14 +8,14 @@ use crate::device::output::print_text;
 use crate::messages::count;
 
 #[derive(Default)]
-pub struct Findings {
+pub struct Report {
     failures: usize,
     warnings: usize,
     has_begun: bool,
     write_error: Option<anyhow::Error>,
 }
 
-impl Findings {
+impl Report {
     pub fn section(&mut self, heading: &str) {
         let gap = if std::mem::replace(&mut self.has_begun, true) { "\n" } else { "" };
         self.print(&format!("{gap}{heading}\n"));

@@ -1,10 +1,10 @@
 //! A small process that holds the capture library, in memory, for as long as anything may try to load it.
 //!
-//! The library's path is `/proc/KEEPER/fd/N`, so it needs no writable or executable folder and leaves nothing behind.
+//! The library's path is `/proc/HOLDER/fd/N`, so it needs no writable or executable folder and leaves nothing behind.
 //! `rcap` cannot hold it itself: the program's children may outlive it, and would find `LD_PRELOAD` naming nothing, or
 //! some other process's file.
 //!
-//! The keeper is also a witness. It is in our process group, so a signal that it gets too was sent to the whole group,
+//! The holder also tells how a signal was sent. It is in our process group, so a signal that it gets too was sent to the whole group,
 //! and must not be passed on to the program a second time.
 
 use std::fs::File;
@@ -16,16 +16,16 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use rustix::fs::{MemfdFlags, SealFlags};
 
-use super::signals;
+use crate::signals;
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/librcap_capture.so"));
 
-/// Schedulers signal a job's processes one by one, so the keeper's turn may come a little after ours.
-const WITNESS_DELAY: Duration = Duration::from_millis(20);
+/// Schedulers signal a job's processes one by one, so the holder may get the signal a little after us.
+const SIGNAL_DELAY: Duration = Duration::from_millis(20);
 
-pub struct Keeper {
+pub struct LibraryHolder {
     pub library_path: String,
-    line: UnixStream,
+    socket: UnixStream,
 }
 
 /// An anonymous file with these contents, which can no longer be changed.
@@ -36,35 +36,36 @@ pub fn sealed_file(name: &str, contents: &[u8]) -> std::io::Result<File> {
     Ok(file)
 }
 
-impl Keeper {
+impl LibraryHolder {
     /// Call this before any thread is started, with the signals of [`signals`] blocked.
     pub fn start() -> Result<Self> {
         let library = sealed_file("librcap_capture.so", LIBRARY).context("cannot unpack the capture library")?;
-        let (mut line, keepers_end) = UnixStream::pair()?;
+        let (mut socket, holders_end) = UnixStream::pair()?;
         // SAFETY: we have one thread, so the children may do anything. They never return from here.
         unsafe {
             match libc::fork() {
                 -1 => bail!("cannot start a process: {}", std::io::Error::last_os_error()),
                 // Twice, so that the program is our only child.
-                0 if libc::fork() == 0 => keep(library.into(), keepers_end),
+                0 if libc::fork() == 0 => hold(library.into(), holders_end),
                 0 => libc::_exit(0),
                 child => libc::waitpid(child, std::ptr::null_mut(), 0),
             };
         }
-        drop(keepers_end);
+        drop(holders_end);
         let mut pid = [0; 4];
-        line.read_exact(&mut pid).context("cannot start a process to hold the capture library")?;
+        socket.read_exact(&mut pid).context("cannot start a process to hold the capture library")?;
         let library_path = path_of(u32::from_ne_bytes(pid), &library);
         File::open(&library_path).context("the capture library cannot be reached through /proc")?;
-        line.set_read_timeout(Some(Duration::from_secs(1)))?;
-        Ok(Self { library_path, line })
+        socket.set_read_timeout(Some(Duration::from_secs(1)))?;
+        Ok(Self { library_path, socket })
     }
 
-    /// Whether the keeper has had this signal too.
+    /// Whether the holder has had this signal too.
     pub fn also_got(&mut self, signal: i32) -> bool {
-        std::thread::sleep(WITNESS_DELAY);
+        std::thread::sleep(SIGNAL_DELAY);
         let mut answer = [0];
-        self.line.write_all(&[signal as u8]).and_then(|()| self.line.read_exact(&mut answer)).is_ok() && answer == [1]
+        self.socket.write_all(&[signal as u8]).and_then(|()| self.socket.read_exact(&mut answer)).is_ok()
+            && answer == [1]
     }
 }
 
@@ -72,12 +73,12 @@ pub fn path_of(pid: u32, file: &impl AsRawFd) -> String {
     format!("/proc/{pid}/fd/{}", file.as_raw_fd())
 }
 
-fn keep(library: OwnedFd, mut line: UnixStream) -> ! {
+fn hold(library: OwnedFd, mut socket: UnixStream) -> ! {
     let open: Vec<i32> = (std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten())
         .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
         .collect();
     // Whoever reads the program's output must not be kept waiting for the end of it by us.
-    for descriptor in open.into_iter().filter(|&other| other != library.as_raw_fd() && other != line.as_raw_fd()) {
+    for descriptor in open.into_iter().filter(|&other| other != library.as_raw_fd() && other != socket.as_raw_fd()) {
         // SAFETY: this process uses no other descriptor again, and never runs their owners' destructors.
         unsafe { libc::close(descriptor) };
     }
@@ -85,10 +86,10 @@ fn keep(library: OwnedFd, mut line: UnixStream) -> ! {
     // SAFETY: the name is a C string. `pkill rcap` is meant for the recorder, and must not look like a group's signal.
     unsafe { libc::prctl(libc::PR_SET_NAME, c"library-keeper".as_ptr()) };
 
-    let _ = line.write_all(&std::process::id().to_ne_bytes());
+    let _ = socket.write_all(&std::process::id().to_ne_bytes());
     let mut question = [0];
-    while line.read_exact(&mut question).is_ok() {
-        let _ = line.write_all(&[signals::take(&[question[0].into()], Duration::ZERO).is_some().into()]);
+    while socket.read_exact(&mut question).is_ok() {
+        let _ = socket.write_all(&[signals::take(&[question[0].into()], Duration::ZERO).is_some().into()]);
     }
     signals::unblock_all();
     let path = path_of(std::process::id(), &library);

@@ -13,7 +13,7 @@ use rcap_format::snapshot::{Part, Snapshot};
 
 use super::addresses::{self, Claim, Move};
 use crate::messages::{self, brief, count};
-use crate::run::parse_duration;
+use crate::options::parse_duration;
 
 /// The system places a process's own libraries at random, so a clash with saved addresses goes away on another start.
 const ATTEMPTS: u32 = 20;
@@ -21,6 +21,8 @@ const ATTEMPTS: u32 = 20;
 #[derive(clap::Args)]
 pub struct HereArgs {
     snapshot: PathBuf,
+    #[arg(long)]
+    runtime: PathBuf,
     #[arg(long)]
     repeat: u32,
     #[arg(long, value_parser = parse_duration)]
@@ -31,7 +33,7 @@ pub struct HereArgs {
     attempt: u32,
 }
 
-struct Stage<'a> {
+struct Player<'a> {
     hsa: &'a Hsa,
     gpu: Agent,
     snapshot: &'a Snapshot,
@@ -69,22 +71,22 @@ pub fn here(args: &HereArgs) -> Result<u8> {
                 .into());
         }
     };
-    let hsa = Hsa::start().context("cannot replay without ROCm's runtime")?;
-    let mut stage = Stage::new(&hsa, &snapshot, claims, args.gpu)
+    let hsa = Hsa::start(&args.runtime).context("cannot replay without ROCm's runtime")?;
+    let mut player = Player::new(&hsa, &snapshot, claims, args.gpu)
         .with_context(|| format!("cannot replay {}", args.snapshot.display()))?;
     let everything: Vec<_> = head.regions().flat_map(Transfer::pieces).collect();
     let changed: Vec<_> = snapshot.pieces(Part::After).collect();
-    stage.reset(&everything)?;
+    player.reset(&everything)?;
     let set_up = started.elapsed();
 
     // Once a run has changed just what the saved one did, the others need only that much reset and checked.
     let (mut durations, mut mismatches, mut touched) = (Vec::new(), Vec::new(), &everything);
     for run in 1..=args.repeat {
         if run > 1 {
-            stage.reset(touched)?;
+            player.reset(touched)?;
         }
-        durations.push(stage.dispatch(args.timeout)?);
-        let mismatch = stage.verify(if run == args.repeat { &everything } else { touched })?;
+        durations.push(player.dispatch(args.timeout)?);
+        let mismatch = player.verify(if run == args.repeat { &everything } else { touched })?;
         touched = if mismatch.bytes == 0 { &changed } else { &everything };
         mismatches.extend(mismatch.first.map(|first| (run, mismatch.bytes, first)));
     }
@@ -94,7 +96,7 @@ pub fn here(args: &HereArgs) -> Result<u8> {
     let name = brief(&Kernel::new(&head.symbol).name());
     let mut lines = vec![
         format!("kernel    {name}, grid {grid}, workgroup {workgroup}"),
-        format!("gpu       {} ({}); saved on {}", hsa.product_name(stage.gpu)?, head.arch, head.product),
+        format!("gpu       {} ({}); saved on {}", hsa.product_name(player.gpu)?, head.arch, head.product),
         format!(
             "set-up    {set_up:.1?}, restoring {} bytes in {}",
             total(&everything),
@@ -140,10 +142,10 @@ fn spread(durations: &mut [Duration]) -> String {
     format!("median {median:.2?} of {runs} runs, min {first:.2?}, max {last:.2?}, standard deviation {deviation:.2?}")
 }
 
-impl<'a> Stage<'a> {
-    fn new(hsa: &'a Hsa, snapshot: &'a Snapshot, claims: Vec<Claim>, place: Option<u32>) -> Result<Self> {
+impl<'a> Player<'a> {
+    fn new(hsa: &'a Hsa, snapshot: &'a Snapshot, claims: Vec<Claim>, number: Option<u32>) -> Result<Self> {
         let (head, nodes) = (snapshot.head(), kfd::nodes());
-        let suits = |node: &&kfd::Node| node.arch() == head.arch && (place.is_none() || node.gpu == place);
+        let suits = |node: &&kfd::Node| node.arch() == head.arch && (number.is_none() || node.gpu == number);
         let gpu = hsa
             .gpus()
             .into_iter()
@@ -164,16 +166,20 @@ impl<'a> Stage<'a> {
 
         let mut arguments = head.arguments.clone();
         code.pointers(0, &mut arguments);
-        let place = hsa.allocate_for_commands(gpu, arguments.len().max(1), true)?;
+        let kernarg = hsa.allocate_for_commands(gpu, arguments.len().max(1), true)?;
         // SAFETY: the memory is new, and long enough.
-        unsafe { place.copy_from_nonoverlapping(arguments.as_ptr(), arguments.len()) };
+        unsafe { kernarg.copy_from_nonoverlapping(arguments.as_ptr(), arguments.len()) };
         let (transfer, queue, signal) = (Transfer::new(hsa, gpu)?, OwnQueue::new(hsa, gpu, 64)?, Signal::new(hsa, 1)?);
         claims.into_iter().try_for_each(|claim| hsa.map_at(gpu, claim.release()))?;
 
         let mut packet = Packet::dispatch(kernel_object, 0, 0).with_flags(Packet::BARRIER | Packet::SYSTEM_FENCES);
-        (packet.setup, packet.grid_size, packet.workgroup_size) = (head.dimensions, head.grid, head.workgroup);
-        (packet.group_segment_size, packet.private_segment_size) = (head.lds_bytes, head.scratch_bytes);
-        (packet.kernarg_address, packet.completion_signal) = (place as u64, signal.handle());
+        packet.setup = head.dimensions;
+        packet.grid_size = head.grid;
+        packet.workgroup_size = head.workgroup;
+        packet.group_segment_size = head.lds_bytes;
+        packet.private_segment_size = head.scratch_bytes;
+        packet.kernarg_address = kernarg as u64;
+        packet.completion_signal = signal.handle();
         Ok(Self { hsa, gpu, snapshot, code, transfer, queue, packet, signal })
     }
 

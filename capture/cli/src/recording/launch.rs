@@ -11,9 +11,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use rcap_protocol::{PLAN_VARIABLE, Plan};
 
-use super::keeper::{self, Keeper};
-use super::signals::{self, Inherited};
-use crate::recorder::Recorder;
+use super::library_holder::{self, LibraryHolder};
+use crate::signals::{self, Inherited};
 
 /// The rings hold several times what a program can produce in this time.
 const POLL_PERIOD: Duration = Duration::from_millis(2);
@@ -42,14 +41,14 @@ impl fmt::Display for NotStarted {
 impl std::error::Error for NotStarted {}
 
 pub struct Launcher {
-    keeper: Keeper,
+    holder: LibraryHolder,
     inherited: Inherited,
     preload: bool,
     is_sampling: bool,
     /// Kept open, so that a stray child of one run does not find the next run's plan under the same path.
     plans: Vec<File>,
     /// The last signal that asked for the run to end.
-    pub interrupted_by: Option<i32>,
+    interrupted_by: Option<i32>,
 }
 
 impl Launcher {
@@ -57,7 +56,7 @@ impl Launcher {
     pub fn new(preload: bool) -> Result<Self> {
         let inherited = signals::block();
         Ok(Self {
-            keeper: Keeper::start()?,
+            holder: LibraryHolder::start()?,
             inherited,
             preload,
             is_sampling: false,
@@ -67,10 +66,10 @@ impl Launcher {
     }
 
     pub fn start(&mut self, command: &[OsString], plan: &Plan) -> Result<Child> {
-        let plan_file = keeper::sealed_file("rcap-plan", &plan.to_bytes()?).context("cannot store the plan")?;
-        let library = &self.keeper.library_path;
+        let plan_file = library_holder::sealed_file("rcap-plan", &plan.to_bytes()?).context("cannot store the plan")?;
+        let library = &self.holder.library_path;
         let mut process = Command::new(&command[0]);
-        process.args(&command[1..]).env(PLAN_VARIABLE, keeper::path_of(std::process::id(), &plan_file));
+        process.args(&command[1..]).env(PLAN_VARIABLE, library_holder::path_of(std::process::id(), &plan_file));
 
         // First among the tools, so that any other's handler ends up in front of ours and sees only the program.
         process.env("HSA_TOOLS_LIB", prepended("HSA_TOOLS_LIB", library, " "));
@@ -97,12 +96,13 @@ impl Launcher {
         Ok(child)
     }
 
-    /// Records until the program ends, passing on the signals that were meant for it.
-    pub fn follow(&mut self, mut child: Child, recorder: &mut Recorder) -> Result<ExitStatus> {
+    /// Calls `poll` until the program ends, and passes on the signals that were meant for it. `poll` returns whether it
+    /// has more to do at once.
+    pub fn follow(&mut self, mut child: Child, mut poll: impl FnMut() -> bool) -> Result<ExitStatus> {
         let awaited = [&signals::PASSED_ON[..], &[libc::SIGCHLD]].concat();
         let period = if self.is_sampling { SAMPLING_POLL_PERIOD } else { POLL_PERIOD };
         loop {
-            let pause = if recorder.poll() { Duration::ZERO } else { period };
+            let pause = if poll() { Duration::ZERO } else { period };
             match signals::take(&awaited, pause) {
                 None => {}
                 Some(libc::SIGCHLD) => {
@@ -114,7 +114,7 @@ impl Launcher {
                     if !matches!(signal, libc::SIGUSR1 | libc::SIGUSR2) {
                         self.interrupted_by = Some(signal);
                     }
-                    if !self.keeper.also_got(signal) {
+                    if !self.holder.also_got(signal) {
                         // SAFETY: the child has not been waited for, so the id is still its own.
                         unsafe { libc::kill(child.id() as i32, signal) };
                     }

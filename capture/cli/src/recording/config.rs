@@ -1,0 +1,211 @@
+//! A request, checked against this host and planned into passes.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use hsa_sys::kfd::{self, Node};
+use rcap_format::{AgentId, Metadata, Note, ReplayMode, Run};
+use rcap_protocol::{GpuPlan, Plan, Rank, Turns, boot_ns};
+use rcap_recorder::RecorderConfig;
+
+use super::request::{Collection, Program, RecordingRequest};
+use super::sampling;
+use crate::host;
+use crate::planning::{CounterRequest, Planned, Target};
+
+/// Programs that start several ranks.
+const JOB_LAUNCHERS: [&str; 6] = ["mpirun", "mpiexec", "orterun", "prterun", "srun", "torchrun"];
+
+/// The capture library keeps a dispatch's passes as the bits of one word.
+const MAX_KERNEL_REPLAY_PASSES: usize = 64;
+
+/// A recording whose options go together, and whose counters and GPUs exist.
+pub struct RecordingConfig {
+    pub(super) request: RecordingRequest,
+    pub(super) rank: Option<Rank>,
+    pub(super) replay: ReplayMode,
+    nodes: Vec<Node>,
+    planned: Planned,
+}
+
+impl RecordingConfig {
+    pub fn new(request: RecordingRequest) -> Result<Self> {
+        ensure!(!request.program.command().is_empty(), "there is no program to run");
+        Self::check(request, kfd::nodes(), None)
+    }
+
+    /// A configuration that is only shown, for this host's GPUs or for a typical one of `arch`.
+    pub fn for_dry_run(request: RecordingRequest, arch: Option<&str>) -> Result<Self> {
+        let nodes = kfd::nodes();
+        ensure!(
+            arch.is_some() || nodes.iter().any(|node| node.gpu.is_some()),
+            "this host has no AMD GPU to plan for; name a model with --arch, such as --arch gfx942"
+        );
+        Self::check(request, nodes, arch)
+    }
+
+    fn check(request: RecordingRequest, nodes: Vec<Node>, arch: Option<&str>) -> Result<Self> {
+        let rank = Rank::of_this_process();
+        let is_sampling = request.collection.sampling().is_some();
+        let mut counters = request.counters.clone();
+        if counters.is_empty() {
+            let has_several_ranks =
+                rank.is_some_and(|rank| rank.is_one_of_several()) || JOB_LAUNCHERS.contains(&request.program.name());
+            counters.sets.push(if has_several_ranks && !is_sampling { "timing" } else { "overview" }.into());
+        }
+        let mut planned = match arch {
+            Some(arch) => counters.plan(&[typical_gpu(arch.to_owned())])?,
+            None => plan_for_host(&request, &counters, &nodes)?,
+        };
+        let replay =
+            request.replay.unwrap_or(if planned.rotates || is_sampling { ReplayMode::Rotate } else { ReplayMode::App });
+
+        let is_kernel_replay = replay == ReplayMode::Kernel;
+        match &request.collection {
+            Collection::Samples(_) => {
+                ensure!(!is_kernel_replay, "--sample leaves kernels alone, so it does not go with --replay kernel");
+                sampling::adapt_passes(&mut planned);
+            }
+            Collection::Dispatches(counting) => {
+                ensure!(
+                    is_kernel_replay || !counting.restore_host_memory,
+                    "--restore-host-memory goes with --replay kernel"
+                );
+            }
+        }
+        ensure!(
+            !is_kernel_replay || planned.pass_count() <= MAX_KERNEL_REPLAY_PASSES,
+            "--replay kernel takes up to {MAX_KERNEL_REPLAY_PASSES} passes, and these counters need {}",
+            planned.pass_count()
+        );
+        if (is_sampling || replay != ReplayMode::Rotate) && planned.multiplex_interval.take().is_some() {
+            let option = if is_sampling { "--sample".into() } else { format!("--replay {}", replay.name()) };
+            planned.warnings.push(format!("the input file's pmc_group_interval has no effect with {option}"));
+        }
+        Ok(Self { request, rank, replay, nodes, planned })
+    }
+
+    pub fn planned(&self) -> &Planned {
+        &self.planned
+    }
+
+    /// How often the program is run.
+    pub fn runs(&self) -> usize {
+        if self.replay == ReplayMode::App { self.planned.pass_count().max(1) } else { 1 }
+    }
+
+    pub(super) fn recorder_config(&self) -> RecorderConfig {
+        let gpus = &self.planned.gpus;
+        let counters = gpus.iter().flat_map(|(target, gpu)| {
+            gpu.passes.iter().map(|pass| ((target.node, pass.plan.number), pass.counters.clone()))
+        });
+        let sampled_gpus = match self.request.collection {
+            Collection::Samples(_) => {
+                gpus.iter().map(|(target, gpu)| (AgentId(target.node), gpu.passes.len())).collect()
+            }
+            Collection::Dispatches(_) => Vec::new(),
+        };
+        let mut metadata = Metadata::default();
+        metadata.run = Some(self.describe_run());
+        metadata.agents = self.nodes.iter().map(|node| (AgentId(node.number), host::agent(node))).collect();
+        metadata.definitions = self.planned.definitions.clone();
+        metadata.notes = self.planned.warnings.iter().map(Note::warning).collect();
+        RecorderConfig {
+            metadata,
+            counters: counters.collect(),
+            sampled_gpus,
+            snapshot_folder: self.request.collection.snapshot_folder().map(Into::into),
+        }
+    }
+
+    fn describe_run(&self) -> Run {
+        let Self { request, planned, .. } = self;
+        let command = match &request.program {
+            Program::Users { command, .. } => command.clone(),
+            Program::Own { .. } => std::env::args_os().collect(),
+        };
+        let mut run = Run::new(host::run_id(self.rank), concat!("rcap ", env!("CARGO_PKG_VERSION")));
+        run.host = host::name();
+        run.boot_id = host::boot_id();
+        run.environment = host::environment();
+        run.command = command.iter().map(|argument| argument.to_string_lossy().into_owned()).collect();
+        run.start_ns = Some(boot_ns());
+        run.serialised = request.collection.snapshot_folder().is_some();
+        run.requested = planned.requested.clone();
+        run.replay = (planned.pass_count() > 1).then_some(self.replay);
+        run.sample_period_ns = request.collection.sampling().map(|sampling| nanoseconds(sampling.period));
+        for (target, gpu) in planned.gpus.iter().filter(|(_, gpu)| !gpu.passes.is_empty()) {
+            let names =
+                gpu.passes.iter().map(|pass| pass.plan.counters.iter().map(|counter| counter.name.clone()).collect());
+            run.plan.entry(target.arch.clone()).or_insert_with(|| names.collect());
+        }
+        run
+    }
+
+    /// What the capture library is to do in one run of the program, which is about to start: one pass, or all.
+    pub(super) fn library_plan(&self, run: usize) -> Plan {
+        let Self { request, planned, .. } = self;
+        let is_in_this_run = |index: usize| self.replay != ReplayMode::App || index == run;
+        let gpus = planned.gpus.iter().map(|(target, gpu)| {
+            let passes = gpu.passes.iter().enumerate().filter(|&(index, _)| is_in_this_run(index));
+            GpuPlan {
+                node: target.node,
+                passes: passes.map(|(_, pass)| pass.plan.clone()).collect(),
+                refusal: gpu.refusal.clone(),
+            }
+        });
+        let begin_ns = boot_ns().saturating_add(nanoseconds(request.delay));
+        let mut plan = Plan {
+            ranks: request.ranks.clone(),
+            window_ns: (begin_ns, begin_ns.saturating_add(request.duration.map_or(u64::MAX, nanoseconds))),
+            ..Plan::default()
+        };
+        match &request.collection {
+            Collection::Samples(options) => plan.sampling = Some(sampling::plan(options, gpus, planned)),
+            Collection::Dispatches(counting) => {
+                plan.gpus = gpus.collect();
+                plan.filter = counting.filter.clone();
+                plan.ranges = counting.ranges.clone();
+                plan.hold_timeout_ns = nanoseconds(counting.hold_timeout);
+                plan.multiplex_interval = planned.multiplex_interval;
+                plan.snapshots = counting.snapshot_folder.is_some() && run == 0;
+                if self.replay == ReplayMode::Kernel && planned.pass_count() > 1 {
+                    plan.turns = Turns::Repeat { restore_host_memory: counting.restore_host_memory };
+                }
+            }
+        }
+        plan
+    }
+}
+
+fn nanoseconds(time: Duration) -> u64 {
+    u64::try_from(time.as_nanos()).unwrap_or(u64::MAX)
+}
+
+fn typical_gpu(arch: String) -> Target {
+    Target { node: 0, gpu: None, arch }
+}
+
+fn plan_for_host(request: &RecordingRequest, counters: &CounterRequest, nodes: &[Node]) -> Result<Planned> {
+    if nodes.iter().all(|node| node.gpu.is_none()) {
+        // Names are still checked, so that a typing error shows on the login node too.
+        counters.plan(&rcap_expr::Gpu::all_typical().map(|gpu| typical_gpu(gpu.arch)).collect::<Vec<_>>())?;
+        let warning =
+            format!("no AMD GPU is listed in {}, so nothing can be recorded; `rcap doctor` says more", kfd::NODES);
+        return Ok(Planned { warnings: vec![warning], ..Planned::default() });
+    }
+    host::check_gpu_numbers(nodes, request.gpus.iter().cloned().chain(counters.devices().into_iter().map(host::only)))?;
+    let is_chosen = |gpu: u32| request.gpus.is_empty() || request.gpus.iter().any(|range| range.contains(&gpu.into()));
+    let chosen: Vec<_> = nodes.iter().filter(|node| node.gpu.is_some_and(is_chosen)).collect();
+    let targets: Vec<_> =
+        chosen.iter().map(|node| Target { node: node.number, gpu: node.gpu, arch: node.arch() }).collect();
+    let mut planned = counters.plan(&targets)?;
+    for (node, (target, gpu)) in chosen.iter().zip(&planned.gpus) {
+        if let Some(cause) = &gpu.refusal {
+            planned.warnings.push(format!("GPU {} is only timed: {cause}", target.gpu.unwrap_or_default()));
+        } else if !gpu.passes.is_empty() {
+            planned.warnings.extend(host::power_level_warning(node));
+        }
+    }
+    Ok(planned)
+}

@@ -1,0 +1,113 @@
+//! Recording a program. `run`, `sample` and `replay` each check a [`RecordingRequest`] into a [`RecordingConfig`],
+//! and [`record`] runs the program as often as its passes need.
+
+mod announce;
+mod config;
+mod launch;
+mod library_holder;
+mod output;
+mod request;
+mod sampling;
+mod sensors;
+mod session;
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+use anyhow::{Context, Result, bail, ensure};
+use rcap_protocol::Rank;
+use rcap_recorder::snapshots;
+use rustix::fs::{FileType, SeekFrom};
+
+pub use config::RecordingConfig;
+pub use launch::NotStarted;
+pub use request::{Collection, DispatchCounting, Program, RecordingRequest, Sampling};
+
+use crate::messages::{count, say};
+use launch::Launcher;
+use output::Output;
+use session::Session;
+
+pub struct Recorded {
+    /// The program's exit status, as a shell gives it.
+    pub status: u8,
+    pub has_samples: bool,
+}
+
+pub fn record(config: &RecordingConfig) -> Result<Recorded> {
+    let (request, runs) = (&config.request, config.runs());
+    let command = request.program.command();
+    let input_position = if runs > 1 { check_rerun(config.rank, runs)? } else { None };
+
+    request.collection.snapshot_folder().map(snapshots::prepare_folder).transpose()?;
+    let mut launcher = Launcher::new(matches!(request.program, Program::Users { preload: true, .. }))?;
+    let (mut output, file) = Output::create(request.output.as_deref(), &command[0], config.rank, request.force)?;
+    let mut session = Session::start(file, &output.path, config)?;
+    announce::announce(config);
+
+    let mut status = ExitStatus::default();
+    for index in 0..runs {
+        let pass = index + 1;
+        if runs > 1 {
+            say(format_args!("pass {pass} of {runs}"));
+            input_position.map(|position| rustix::fs::seek(std::io::stdin(), SeekFrom::Start(position)));
+        }
+        let mut plan = config.library_plan(index);
+        let listening =
+            session.recorder.begin_run(index as u32, &mut plan).context("cannot open a socket for the program");
+        let running = match listening.and_then(|()| launcher.start(command, &plan)) {
+            Ok(running) => running,
+            Err(error) if index == 0 => return Err(error),
+            Err(error) => {
+                session.recorder.warn(format!("{error:#}; the capture keeps the first {}", count(index, "pass")));
+                let code = error.downcast_ref().map_or(crate::FAILED, NotStarted::status);
+                status = ExitStatus::from_raw(i32::from(code) << 8);
+                break;
+            }
+        };
+        output.keep();
+        status = launcher.follow(running, || session.poll())?;
+        session.end_run();
+        if pass == runs {
+            break;
+        }
+        if let Some(signal) = launcher.interruption()
+            && status.success()
+        {
+            status = ExitStatus::from_raw(signal);
+        }
+        if !status.success() || session.recorder.has_failed() {
+            let cause = if session.recorder.has_failed() { "a failed write".into() } else { status.to_string() };
+            session.recorder.warn(format!(
+                "pass {pass} of {runs} ended with {cause}, so the rest were not run; what was recorded is kept"
+            ));
+            break;
+        }
+    }
+    let summary = session.finish(status, &output.path);
+    Ok(Recorded { status: shell_status(status), has_samples: summary.has_samples })
+}
+
+/// The exit code, or 128 + n after signal n.
+pub fn shell_status(status: ExitStatus) -> u8 {
+    status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(0) as u8
+}
+
+/// Checks that the program can be run again, and returns where its input begins if that is a file.
+fn check_rerun(rank: Option<Rank>, runs: usize) -> Result<Option<u64>> {
+    let advice =
+        format!("these counters need {runs} passes; take them in one run with --replay rotate or --replay kernel");
+    ensure!(
+        !rank.is_some_and(|rank| rank.is_one_of_several()),
+        "one rank of a job cannot be run again by itself, and {advice}"
+    );
+    match rustix::fs::fstat(std::io::stdin()).map(|input| FileType::from_raw_mode(input.st_mode)) {
+        Ok(FileType::Fifo | FileType::Socket) => {
+            bail!(
+                "standard input is a pipe, which cannot be read again, and {advice}, or redirect it from a file or /dev/null"
+            )
+        }
+        Ok(FileType::RegularFile) => Ok(rustix::fs::tell(std::io::stdin()).ok()),
+        _ => Ok(None),
+    }
+}

@@ -1,0 +1,96 @@
+//! What a command asks to have recorded.
+
+use std::ffi::OsString;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rcap_format::ReplayMode;
+use rcap_protocol::Filter;
+
+use crate::planning::CounterRequest;
+
+/// A recording that has not been checked against the host yet; see [`RecordingConfig`](super::RecordingConfig).
+pub struct RecordingRequest {
+    pub program: Program,
+    /// If this is empty, the default set is counted.
+    pub counters: CounterRequest,
+    pub collection: Collection,
+    /// If this is absent, it follows from the counters and the collection.
+    pub replay: Option<ReplayMode>,
+    /// The GPUs to count on; empty for all.
+    pub gpus: Vec<RangeInclusive<u64>>,
+    /// The ranks to count in; empty for all.
+    pub ranks: Vec<RangeInclusive<u64>>,
+    pub delay: Duration,
+    pub duration: Option<Duration>,
+    /// Whether to read amd-smi.
+    pub sensors: bool,
+    /// The capture's name, with placeholders. If this is absent, it is made from the program's.
+    pub output: Option<PathBuf>,
+    /// Whether an existing capture may be replaced.
+    pub force: bool,
+}
+
+/// What is run.
+pub enum Program {
+    Users {
+        command: Vec<OsString>,
+        /// Whether the capture library goes into `LD_PRELOAD`, for roctx.
+        preload: bool,
+    },
+    /// A hidden command of `rcap` itself. The capture has the command that the user typed in its place.
+    Own { command: Vec<OsString> },
+}
+
+/// How counters are collected.
+pub enum Collection {
+    Dispatches(DispatchCounting),
+    Samples(Sampling),
+}
+
+/// Counting each chosen dispatch with the GPU to itself.
+pub struct DispatchCounting {
+    pub filter: Filter,
+    /// The roctx ranges to count in; empty for everywhere.
+    pub ranges: Vec<String>,
+    /// How long a dispatch may wait for the GPU before it runs uncounted.
+    pub hold_timeout: Duration,
+    pub restore_host_memory: bool,
+    pub snapshot_folder: Option<PathBuf>,
+}
+
+/// Reading the whole GPU's counters over time.
+pub struct Sampling {
+    pub period: Duration,
+    /// Whether roctx marks and range boundaries take samples too.
+    pub at_marks: bool,
+}
+
+impl Program {
+    pub fn command(&self) -> &[OsString] {
+        let (Self::Users { command, .. } | Self::Own { command }) = self;
+        command
+    }
+
+    /// The executable's name, without its folder or extension.
+    pub fn name(&self) -> &str {
+        self.command().first().and_then(|program| Path::new(program).file_stem()?.to_str()).unwrap_or_default()
+    }
+}
+
+impl Collection {
+    pub fn sampling(&self) -> Option<&Sampling> {
+        match self {
+            Self::Samples(sampling) => Some(sampling),
+            Self::Dispatches(_) => None,
+        }
+    }
+
+    pub fn snapshot_folder(&self) -> Option<&Path> {
+        match self {
+            Self::Dispatches(counting) => counting.snapshot_folder.as_deref(),
+            Self::Samples(_) => None,
+        }
+    }
+}

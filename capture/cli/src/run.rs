@@ -1,0 +1,193 @@
+//! `rcap run`: records a program of the user's.
+
+use std::ffi::OsString;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use rcap_format::ReplayMode;
+use rcap_protocol::Filter;
+
+use crate::messages::{self, count};
+use crate::options::{CounterArgs, parse_duration, parse_numbers, parse_period};
+use crate::planning::parse_pattern;
+use crate::recording::{self, Collection, DispatchCounting, Program, RecordingConfig, RecordingRequest, Sampling};
+
+const DEFAULT_HOLD_TIMEOUT: Duration = Duration::from_secs(10);
+
+const EXAMPLES: &str = "\
+With no -m, --set or -i, the `overview` set is collected, or `timing` with several ranks.
+
+Examples:
+  rcap run ./app --its-own-option
+  rcap run -m l2_hit_pct,SQ_WAVES --kernel gemm --launches 3-5 ./app
+  rcap run --set full --replay rotate --delay 30s --duration 5s python serve.py
+  srun rcap run -o job%j/rank%r.rcap ./app
+
+The exit status is the program's (128 + n after signal n), or 125 if rcap fails before the launch, 126 if the program
+cannot be run, and 127 if it is not found.";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The capture to write: %h host, %p pid, %r rank, %j job [default: PROGRAM-DATE-TIME.rcap]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Replace the output file if it exists
+    #[arg(long)]
+    force: bool,
+    /// Print the pass plan and stop
+    #[arg(long)]
+    dry_run: bool,
+    /// With --dry-run: plan for this architecture, such as gfx942, in place of this host's GPUs
+    #[arg(long, requires = "dry_run")]
+    arch: Option<String>,
+    /// How to collect counters that need several passes [default: app]
+    #[arg(long, value_name = "MODE")]
+    replay: Option<Replay>,
+    /// With --replay kernel: also restore pinned and managed host memory. Safe only if no other thread is writing to it
+    #[arg(long)]
+    restore_host_memory: bool,
+    /// Save each chosen dispatch, with its code and memory, in this folder for `rcap replay`
+    #[arg(long, value_name = "DIR")]
+    snapshot: Option<PathBuf>,
+    /// Let a dispatch run, uncounted, once it has waited this long for the GPU [default: 10s]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    hold_timeout: Option<Duration>,
+    /// Start recording this long after the launch
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    delay: Option<Duration>,
+    /// Record for this long; the program runs on
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    duration: Option<Duration>,
+    /// Do not set LD_PRELOAD. roctx ranges are then lost if they come from rocprofiler-sdk or begin before HSA starts
+    #[arg(long)]
+    no_preload: bool,
+    #[command(flatten)]
+    counters: CounterArgs,
+    #[command(flatten)]
+    choice: DispatchArgs,
+    #[command(flatten)]
+    sampling: SampleArgs,
+    /// The program and its arguments
+    #[arg(
+        value_name = "PROGRAM",
+        trailing_var_arg = true,
+        required_unless_present = "dry_run",
+        help_heading = "Arguments"
+    )]
+    command: Vec<OsString>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Which dispatches to count (all are timed)")]
+struct DispatchArgs {
+    /// Count kernels whose demangled name or symbol matches
+    #[arg(long, value_name = "REGEX", value_parser = parse_pattern)]
+    kernel: Vec<String>,
+    /// Do not count kernels whose demangled name or symbol matches
+    #[arg(long, value_name = "REGEX", value_parser = parse_pattern)]
+    exclude_kernel: Vec<String>,
+    /// Count these launches of each kernel, from 1, such as 2-3,7 or 10-
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = parse_launches)]
+    launches: Vec<RangeInclusive<u64>>,
+    /// Count only within roctx ranges of this name
+    #[arg(long, value_name = "NAME")]
+    range: Vec<String>,
+    /// Count only on these GPUs, numbered as `rcap agents` shows them
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = parse_numbers)]
+    gpu: Vec<RangeInclusive<u64>>,
+    /// Count only in these ranks, such as 0-7,64
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = parse_numbers)]
+    rank: Vec<RangeInclusive<u64>>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Counters over time")]
+struct SampleArgs {
+    /// Read the whole GPU's counters this often, such as 10ms, in place of counting each dispatch
+    #[arg(
+        long = "sample",
+        id = "sample",
+        value_name = "PERIOD",
+        value_parser = parse_period,
+        conflicts_with_all = ["kernel", "exclude_kernel", "launches", "range"]
+    )]
+    period: Option<Duration>,
+    /// Also take a sample at each roctx mark and range boundary, tagged with its name
+    #[arg(long, requires = "sample")]
+    sample_marks: bool,
+    /// Do not read engine clock, power and temperature through amd-smi
+    #[arg(long)]
+    no_sensors: bool,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy)]
+enum Replay {
+    /// Application replay: run the program once per pass
+    App,
+    /// Kernel replay: run each chosen dispatch once per pass, and restore memory in between
+    Kernel,
+    /// Counter multiplexing: successive launches of each kernel collect successive passes
+    Rotate,
+}
+
+/// Returns the exit status.
+pub fn run(args: Args) -> Result<u8> {
+    if args.dry_run {
+        let arch = args.arch.clone();
+        let config = RecordingConfig::for_dry_run(args.into_request()?, arch.as_deref())?;
+        config.planned().warnings.iter().for_each(messages::warn);
+        messages::print(format!("{}{} of the program\n", config.planned().describe(), count(config.runs(), "run")))?;
+        return Ok(0);
+    }
+    Ok(recording::record(&RecordingConfig::new(args.into_request()?)?)?.status)
+}
+
+impl Args {
+    fn into_request(self) -> Result<RecordingRequest> {
+        let collection = match self.sampling.period {
+            Some(period) => {
+                ensure!(self.snapshot.is_none(), "--sample leaves kernels alone, so it does not go with --snapshot");
+                ensure!(!self.restore_host_memory, "--restore-host-memory goes with --replay kernel");
+                Collection::Samples(Sampling { period, at_marks: self.sampling.sample_marks })
+            }
+            None => Collection::Dispatches(DispatchCounting {
+                filter: Filter {
+                    include: self.choice.kernel,
+                    exclude: self.choice.exclude_kernel,
+                    launches: self.choice.launches,
+                },
+                ranges: self.choice.range,
+                hold_timeout: self.hold_timeout.unwrap_or(DEFAULT_HOLD_TIMEOUT),
+                restore_host_memory: self.restore_host_memory,
+                snapshot_folder: self.snapshot,
+            }),
+        };
+        let replay = self.replay.map(|replay| match replay {
+            Replay::App => ReplayMode::App,
+            Replay::Kernel => ReplayMode::Kernel,
+            Replay::Rotate => ReplayMode::Rotate,
+        });
+        Ok(RecordingRequest {
+            program: Program::Users { command: self.command, preload: !self.no_preload },
+            counters: self.counters.request(),
+            collection,
+            replay,
+            gpus: self.choice.gpu,
+            ranks: self.choice.rank,
+            delay: self.delay.unwrap_or_default(),
+            duration: self.duration,
+            sensors: !self.sampling.no_sensors,
+            output: self.output,
+            force: self.force,
+        })
+    }
+}
+
+fn parse_launches(text: &str) -> Result<RangeInclusive<u64>> {
+    let range = parse_numbers(text)?;
+    ensure!(*range.start() > 0, "launches are numbered from 1");
+    Ok(range)
+}
