@@ -99,7 +99,8 @@ fn produce(plan: &Plan, dispatches: u64, producer: &mut Producer, when_full: &mu
     let mut now = 1_000_000_000;
     for id in 1..=dispatches {
         let kernel = (id % u64::from(KERNELS)) as u32 + 1;
-        let (grid, workgroup) = ([kernel << 12, 1, 1], [256, 1, 1]);
+        // Large enough for the waves that are counted.
+        let (grid, workgroup) = ([kernel << 12, 1 << 20, 1], [256, 1, 1]);
         let launch = Launch {
             id,
             submit_ns: now - random.u64(..4000),

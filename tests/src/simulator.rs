@@ -19,7 +19,7 @@ impl Simulator {
     pub fn new(machine: &Machine, rocm: Rocm) -> Result<Simulator> {
         let folder = TempDir::with_prefix("simgpu-")?;
         machine.write(folder.path())?;
-        for model in Model::ALL.into_iter().filter(|model| machine.gpus.contains(model)) {
+        for model in Model::ALL.into_iter().filter(|model| machine.gpus.iter().any(|gpu| gpu.die() == *model)) {
             symlink(register_map(model)?, Machine::register_map_path(folder.path(), model))?;
         }
         // LD_PRELOAD cannot hold a path with a space, which the build folder may have.

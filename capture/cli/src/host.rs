@@ -103,6 +103,7 @@ pub fn agent(node: &Node) -> Agent {
         agent.uuid = node.uuid();
         agent.product = node.device_file("product_name").unwrap_or_default();
         agent.attributes.extend(node.power_level().map(|level| ("power_level".into(), level)));
+        agent.attributes.extend(node.peak_tops_limiter().map(|state| (LIMITER_ATTRIBUTE.into(), state)));
         for (name, of_bank) in [("max_mclk", "mem_clk_max"), ("mem_width", "width"), ("mem_bytes", "size_in_bytes")] {
             agent
                 .properties
@@ -120,4 +121,24 @@ pub fn power_level_warning(node: &Node) -> Option<String> {
     Some(format!(
         "GPU {gpu} is at power level `{level}`, at which its counters may read zero; as root, run `amd-smi set -g {gpu} -l stable_std`"
     ))
+}
+
+pub const DISPLAY_REMEDY: &str = "for exact counts, stop the desktop, or count on a GPU that has no display";
+
+/// Why this GPU's counts may hold more than the program's work.
+pub fn display_warning(node: &Node) -> Option<String> {
+    let (gpu, displays) = (node.gpu?, node.displays().join(", "));
+    (!displays.is_empty()).then(|| {
+        format!(
+            "GPU {gpu} drives a display ({displays}), and the desktop's work is counted along with the program's; {DISPLAY_REMEDY}"
+        )
+    })
+}
+
+/// The agent's attribute with the state of its peak TOPS limiter during the recording, in the driver's words.
+pub const LIMITER_ATTRIBUTE: &str = "peak_tops_limiter";
+pub const LIMITER_ON: &str = "enabled";
+
+pub fn limiter_remedy(node: &Node) -> String {
+    format!("as root, run `echo 0 > {}`", node.device_folder().join(hsa_sys::kfd::LIMITER_FILE).display())
 }

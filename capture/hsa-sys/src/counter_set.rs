@@ -6,6 +6,7 @@ use std::sync::Mutex;
 
 use crate::abi::{Agent, Status};
 use crate::aqlprofile::{self, AgentInfo, Aqlprofile, BlockQuery, Event, Packets, Profile};
+use crate::device::harvest::WorkingUnits;
 use crate::kfd::GpuShape;
 use crate::{Error, Hsa, Packet, Result};
 
@@ -28,7 +29,8 @@ pub struct CounterRequest<'a> {
 pub struct CounterShape {
     /// The number of dies, engines per die, arrays per engine, workgroup processors per array, and instances.
     pub extents: [u32; 5],
-    /// For each cell, row-major over `extents`, its word in the output buffer.
+    /// For each cell, row-major over `extents`, its word in the output buffer. The word of a unit that is fused off
+    /// stays 0.
     pub words: Vec<u32>,
 }
 
@@ -38,6 +40,8 @@ pub struct Profiler<'a> {
     library: &'a Aqlprofile,
     gpu: Agent,
     shape: &'a GpuShape,
+    /// Only for a GPU on which some of the units that are read must be ignored.
+    working_units: Option<WorkingUnits>,
     handle: u64,
 }
 
@@ -66,13 +70,19 @@ impl<'a> Profiler<'a> {
         if [shape.xccs, shape.shader_engines, shape.compute_units, shape.arrays_per_engine].contains(&0) {
             return Err(Error("the driver reports no shader engines or compute units for the GPU".into()));
         }
+        let physical_units = shape.shader_engines * shape.arrays_per_engine * shape.compute_units_per_array;
+        let is_cut_down = shape.arch.starts_with("gfx11") && shape.compute_units < physical_units;
+        let working_units = is_cut_down.then(|| WorkingUnits::of(shape)).transpose().map_err(|error| {
+            Error(format!("the driver does not tell which of its compute units are fused off ({error})"))
+        })?;
         let name = CString::new(shape.arch.as_str()).map_err(|error| Error(error.to_string()))?;
         let info = AgentInfo {
             // Some releases keep the pointer.
             gfx: name.into_raw(),
             xccs: shape.xccs,
             shader_engines: shape.shader_engines,
-            compute_units: shape.compute_units,
+            // So that the library reads every place in every shader array.
+            compute_units: if is_cut_down { physical_units } else { shape.compute_units },
             arrays_per_engine: shape.arrays_per_engine,
             domain: shape.domain,
             location: shape.location,
@@ -87,7 +97,7 @@ impl<'a> Profiler<'a> {
             }
         };
         status.check("registering the GPU with aqlprofile")?;
-        Ok(Self { hsa, library, gpu, shape, handle })
+        Ok(Self { hsa, library, gpu, shape, working_units, handle })
     }
 
     /// Builds the packets for counters that fit one pass.
@@ -107,7 +117,7 @@ impl<'a> Profiler<'a> {
         let (set, packets, (output, output_words)) = self.create_packets(&events)?;
         let samples = self.locate_samples(set, output, output_words)?;
         let shapes = counters.iter().zip(&per_counter).map(|(counter, events)| {
-            self.shape(events, &samples, output_words).ok_or_else(|| {
+            self.shape(events, &samples, output_words as u64 - 1).ok_or_else(|| {
                 Error(format!("aqlprofile lays out block {} in a way that this release does not know", counter.block))
             })
         });
@@ -153,6 +163,8 @@ impl<'a> Profiler<'a> {
             // SAFETY: allocation happens only during creation, while `data` points to `buffers` below.
             let buffers = unsafe { &mut *data.cast::<Buffers>() };
             let is_output = flags >> 2 & 0x3f == aqlprofile::MEMORY_HINT_DEVICE_UNCACHED;
+            // The output gets one more word, which the GPU never writes.
+            let bytes = bytes + if is_output { 8 } else { 0 };
             match buffers.hsa.allocate_for_commands(buffers.gpu, bytes as usize, is_output) {
                 Ok(memory) => {
                     if is_output {
@@ -184,7 +196,7 @@ impl<'a> Profiler<'a> {
         let status =
             unsafe { (self.library.pmc_create_packets)(&mut set, &mut packets, profile, allocate, keep, copy, data) };
         buffers.error.map_or(status.check("creating the counter packets"), Err)?;
-        if buffers.output.1 == 0 {
+        if buffers.output.1 <= 1 {
             return Err(Error("aqlprofile asked for no output buffer".into()));
         }
         Ok((set, packets, buffers.output))
@@ -211,7 +223,12 @@ impl<'a> Profiler<'a> {
 
     /// The library's own coordinates are wrong on RDNA 3 and 4, so it is asked for extents only. Samples are placed by
     /// the order in which its command stream walks the GPU: die, instance, engine, array, workgroup processor.
-    fn shape(&self, events: &[Event], samples: &HashMap<Event, Vec<(u64, u64)>>, limit: usize) -> Option<CounterShape> {
+    fn shape(
+        &self,
+        events: &[Event],
+        samples: &HashMap<Event, Vec<(u64, u64)>>,
+        zero_word: u64,
+    ) -> Option<CounterShape> {
         let (xccs, instances) = (self.shape.xccs, events.len() as u32);
         let per_die = samples.get(events.first()?)?.len() as u32 / xccs;
         let (engines, has_arrays) = self.library_extents(events[0])?;
@@ -230,7 +247,10 @@ impl<'a> Profiler<'a> {
                 let (engine, array, wgp) = (place / (wgps * arrays_read), place / wgps % arrays_read, place % wgps);
                 if array < arrays {
                     let cell = (((xcc * engines + engine) * arrays + array) * wgps + wgp) * instances + event.instance;
-                    if word as usize >= limit || words.get_mut(cell as usize)?.replace(word as u32).is_some() {
+                    let is_fused_off =
+                        wgps > 1 && self.working_units.as_ref().is_some_and(|units| !units.has_wgp(engine, array, wgp));
+                    let source = if is_fused_off { zero_word } else { word };
+                    if word >= zero_word || words.get_mut(cell as usize)?.replace(source as u32).is_some() {
                         return None;
                     }
                 }

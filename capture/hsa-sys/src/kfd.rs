@@ -5,6 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 pub const NODES: &str = "/sys/class/kfd/kfd/topology/nodes";
+/// The switch of the peak TOPS limiter, in the folder of a GPU's PCI device.
+pub const LIMITER_FILE: &str = "ptl/ptl_enable";
 
 /// A CPU or a GPU.
 #[derive(Clone, Debug)]
@@ -27,9 +29,12 @@ pub struct GpuShape {
     pub xccs: u32,
     /// Over all dies.
     pub shader_engines: u32,
-    /// Over all dies.
+    /// Those that work, over all dies.
     pub compute_units: u32,
     pub arrays_per_engine: u32,
+    /// Including those that are fused off.
+    pub compute_units_per_array: u32,
+    pub render_minor: u32,
     pub domain: u32,
     pub location: u32,
 }
@@ -93,19 +98,49 @@ impl Node {
             shader_engines: self.property("array_count").checked_div(arrays_per_engine).unwrap_or(0),
             compute_units: self.property("simd_count").checked_div(self.property("simd_per_cu")).unwrap_or(0),
             arrays_per_engine,
+            compute_units_per_array: self.property("cu_per_simd_array"),
+            render_minor: self.property("drm_render_minor"),
             domain: self.property("domain"),
             location: self.property("location_id"),
         }
     }
 
+    /// The folder of the GPU's PCI device.
+    pub fn device_folder(&self) -> PathBuf {
+        format!("/sys/class/drm/renderD{}/device", self.property("drm_render_minor")).into()
+    }
+
     /// A file of the GPU's PCI device, such as `product_name`.
     pub fn device_file(&self, name: &str) -> Option<String> {
-        let path = format!("/sys/class/drm/renderD{}/device/{name}", self.property("drm_render_minor"));
+        let path = self.device_folder().join(name);
         fs::read_to_string(path).ok().map(|text| text.trim().to_owned()).filter(|text| !text.is_empty())
     }
 
     /// Such as `auto` or `profile_standard`.
     pub fn power_level(&self) -> Option<String> {
         self.device_file("power_dpm_force_performance_level")
+    }
+
+    /// `enabled`, `disabled` or `permanently disabled`, on a GPU that has this limit on its arithmetic throughput.
+    pub fn peak_tops_limiter(&self) -> Option<String> {
+        self.device_file(LIMITER_FILE)
+    }
+
+    /// The connectors that have a display, such as `DP-1`, in order.
+    pub fn displays(&self) -> Vec<String> {
+        let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
+        // Each is a folder like `card0/card0-DP-1`.
+        let names = entries(self.device_folder().join("drm")).flat_map(|card| {
+            let card = card.file_name().to_string_lossy().into_owned();
+            let connectors = entries(self.device_folder().join("drm").join(&card));
+            connectors.filter_map(move |connector| {
+                let name = connector.file_name().into_string().ok()?;
+                let status = self.device_file(&format!("drm/{card}/{name}/status"))?;
+                name.split_once('-').filter(|_| status == "connected").map(|(_, name)| name.to_owned())
+            })
+        });
+        let mut names: Vec<_> = names.collect();
+        names.sort();
+        names
     }
 }

@@ -138,6 +138,10 @@ codes! {
         OverlappedByProcess,
         /// It has the counters of some passes only, as it could not safely be run again.
         RanOnce,
+        /// The recorder found more waves in its counts than it launched, on a GPU that also draws.
+        ForeignWaves,
+        /// The same on a GPU that only computes.
+        Preempted,
     }
 
     /// Why a dispatch cannot be repeated or saved.
@@ -244,6 +248,6 @@ impl Message {
 impl Outcome {
     /// Whether counters were asked of the dispatch and not obtained.
     pub fn is_unmeasured(self) -> bool {
-        !matches!(self, Self::Measured | Self::NotChosen | Self::RanOnce)
+        !matches!(self, Self::Measured | Self::NotChosen | Self::RanOnce | Self::Preempted)
     }
 }

@@ -11,6 +11,7 @@ use rcap_protocol::record::{self, Completion, Obstacle, Outcome};
 use crate::Context;
 use crate::sink::{BATCH_ROWS, RawCounters, Sink};
 use crate::stream::Names;
+use crate::waves;
 
 /// Far more than all queues of a process can hold.
 const MAX_IN_FLIGHT: usize = 1 << 22;
@@ -83,6 +84,10 @@ impl InFlight {
         if buffer.is_some_and(|buffer| buffer.agent.0 != submitted.record.node) {
             return None;
         }
+        let checked = buffer.filter(|_| !outcome.is_unmeasured());
+        let spoiled =
+            checked.and_then(|buffer| waves::check(buffer, counters, &submitted.record, names, &mut context.sink));
+        let outcome = spoiled.unwrap_or(outcome);
         let status = if outcome.is_unmeasured() { Status::Unmeasured } else { Status::Ok };
         let (mut source, launch, mut dispatch) = submitted.row(names, status);
         (source.layout, source.repeat) = (buffer.map(|buffer| buffer.layout), completion.repeat);
@@ -160,6 +165,10 @@ fn reason(outcome: Outcome, detail: u32, names: &Names, sink: &Sink, cannot_coun
         Outcome::Collective => "a collective kernel, which is never held back for counting".into(),
         Outcome::Released => format!("released after the hold time-out, while {other} had the GPU"),
         Outcome::Overlapped => format!("overlapped by {other}, which could not be held back"),
+        Outcome::Preempted => "more waves were counted than it launched: it was probably preempted".into(),
+        Outcome::ForeignWaves => {
+            "more waves were counted than it launched: other work, such as a desktop's, ran beside it".into()
+        }
         Outcome::OverlappedByProcess => "overlapped by another process's kernel, which could not be held back".into(),
     }
 }

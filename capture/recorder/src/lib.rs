@@ -17,6 +17,7 @@ mod sampling;
 mod sink;
 pub mod snapshots;
 mod stream;
+mod waves;
 
 use std::collections::HashMap;
 use std::path::PathBuf;

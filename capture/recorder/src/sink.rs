@@ -38,6 +38,7 @@ pub struct Sink {
     agents: BTreeMap<AgentId, Agent>,
     kernels: HashMap<KernelFacts, KernelId>,
     symbols: Vec<String>,
+    wave_sizes: Vec<Option<u32>>,
     layouts: HashMap<Layout, LayoutId>,
     texts: HashMap<String, TextId>,
     ranges: HashMap<(Option<RangeId>, String), RangeId>,
@@ -89,6 +90,7 @@ impl Sink {
             agents: metadata.agents,
             kernels: HashMap::default(),
             symbols: Vec::new(),
+            wave_sizes: Vec::new(),
             layouts: HashMap::default(),
             texts: HashMap::default(),
             ranges: HashMap::default(),
@@ -168,6 +170,7 @@ impl Sink {
             kernel.sgprs = facts.sgprs;
             let id = KernelId(self.symbols.len() as u32);
             self.symbols.push(facts.symbol.clone());
+            self.wave_sizes.push(facts.wave_size);
             self.unwritten.kernels.insert(id, kernel);
             id
         })
@@ -175,6 +178,10 @@ impl Sink {
 
     pub fn kernel_count(&self) -> u32 {
         self.symbols.len() as u32
+    }
+
+    pub fn wave_size(&self, id: KernelId) -> Option<u32> {
+        *self.wave_sizes.get(id.0 as usize)?
     }
 
     /// A kernel's name, for a message.

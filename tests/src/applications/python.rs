@@ -33,7 +33,7 @@ fn lay_out(root: &Path) -> Result<()> {
 
 pub fn install(script: &str) -> Result<Invocation> {
     let root = packages("rocm-libraries", PACKAGES, &[], lay_out)?;
-    let python = cached(&format!("applications/{}", WHEELS.join("-")), |folder| {
+    let python = cached(&format!("applications/{}", WHEELS.join("-").replace("==", "-")), |folder| {
         eprintln!("Installing {} from PyPI into {}", WHEELS.join(" and "), folder.display());
         read(Command::new("python3").args(["-m", "venv"]).arg(folder))?;
         read(Command::new(folder.join("bin/pip")).args(["install", "--only-binary=:all:"]).args(WHEELS)).map(drop)

@@ -9,7 +9,7 @@ const EVENTS: [u32; 2] = [3, 9];
 fn required_blocks(model: Model) -> &'static str {
     match model {
         Model::Mi210 | Model::Mi300x => "CPC CPF GRBM SPI SQ TA TCA TCC TCP TD",
-        Model::Rx7900xtx | Model::Rx9070xt => "GRBM SQ TA GL2C",
+        Model::Rx7900xtx | Model::Rx9070xt | Model::W7800 => "GRBM SQ TA GL2C",
     }
 }
 

@@ -128,7 +128,9 @@ fn the_profiler_lock_is_exclusive_and_enables_other_processes_queues() {
 fn each_driver_knows_its_own_encoding_of_the_lock() {
     let with = |kind| Bed::new().machine(|machine| machine.profiler_lock = kind);
     for (bed, [first, second]) in [
-        (with(ProfilerLock::Mainline), [libc::EINVAL, 0]),
+        (with(ProfilerLock::Mainline), [libc::ENOTTY, 0]),
+        // Linux's form puts the GPU's id where this driver wants zero.
+        (with(ProfilerLock::Padded), [libc::ENOTTY, libc::EINVAL]),
         (with(ProfilerLock::Absent), [libc::EINVAL, libc::EINVAL]),
         (Bed::new().fault(Fault::LockDenied), [libc::EPERM, libc::EINVAL]),
     ] {

@@ -8,7 +8,7 @@ use std::{ffi::OsString, path::PathBuf, process::ExitCode};
 
 #[derive(clap::Args)]
 pub struct Sim {
-    /// Up to eight of mi300x, mi210, rx7900xtx and rx9070xt
+    /// Up to eight of mi300x, mi210, rx7900xtx, rx9070xt and w7800
     #[arg(long, value_delimiter = ',', default_value = "mi300x", value_parser = from_name::<Model>)]
     gpus: Vec<Model>,
     /// The ROCm version; 6 has no counters
@@ -20,7 +20,7 @@ pub struct Sim {
     /// Something wrong with the machine, such as dead-counters; an unknown name lists them all
     #[arg(long = "fault", value_delimiter = ',', value_parser = from_name::<Fault>)]
     faults: Vec<Fault>,
-    /// The driver's profiler lock: out-of-tree, mainline or absent
+    /// The driver's profiler lock: out-of-tree, mainline, padded or absent
     #[arg(long, default_value = "out-of-tree", value_parser = from_name::<ProfilerLock>)]
     profiler_lock: ProfilerLock,
     /// Keep video memory out of the CPU's reach

@@ -89,6 +89,12 @@ impl RecordingConfig {
         &self.planned
     }
 
+    /// The GPUs on which anything is counted.
+    pub(super) fn counted_gpus(&self) -> impl Iterator<Item = &Node> {
+        let counted = self.planned.gpus.iter().filter(|(_, gpu)| !gpu.passes.is_empty());
+        counted.filter_map(|(target, _)| self.nodes.iter().find(|node| node.number == target.node))
+    }
+
     /// How often the program is run.
     pub fn runs(&self) -> usize {
         if self.replay == ReplayMode::App { self.planned.pass_count().max(1) } else { 1 }
@@ -205,6 +211,7 @@ fn plan_for_host(request: &RecordingRequest, counters: &CounterRequest, nodes: &
             planned.warnings.push(format!("GPU {} is only timed: {cause}", target.gpu.unwrap_or_default()));
         } else if !gpu.passes.is_empty() {
             planned.warnings.extend(host::power_level_warning(node));
+            planned.warnings.extend(host::display_warning(node));
         }
     }
     Ok(planned)

@@ -5,6 +5,7 @@ mod announce;
 mod config;
 mod launch;
 mod library_holder;
+mod limiter;
 mod output;
 mod request;
 mod sampling;
@@ -25,6 +26,7 @@ pub use request::{Collection, DispatchCounting, Program, RecordingRequest, Sampl
 
 use crate::messages::{count, say};
 use launch::Launcher;
+use limiter::SuspendedLimiters;
 use output::Output;
 use session::Session;
 
@@ -44,6 +46,7 @@ pub fn record(config: &RecordingConfig) -> Result<Recorded> {
     let (mut output, file) = Output::create(request.output.as_deref(), &command[0], config.rank, request.force)?;
     let mut session = Session::start(file, &output.path, config)?;
     announce::announce(config);
+    let _limiters = SuspendedLimiters::of(config.counted_gpus(), session.recorder.sink());
 
     let mut status = ExitStatus::default();
     for index in 0..runs {

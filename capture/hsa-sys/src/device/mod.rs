@@ -2,6 +2,7 @@
 
 mod driver;
 mod enable;
+pub(crate) mod harvest;
 mod smi;
 
 pub use driver::{DEVICE, Driver};

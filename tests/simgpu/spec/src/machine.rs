@@ -49,6 +49,8 @@ pub enum ProfilerLock {
     OutOfTree,
     /// Linux's own driver, from interface 1.23.
     Mainline,
+    /// AMD's newest driver: the number of Linux's request, with the layout of the out-of-tree one.
+    Padded,
     /// An older driver, which answers EINVAL.
     Absent,
 }
@@ -63,6 +65,8 @@ pub enum Fault {
     NoDeviceAccess,
     /// Opening a render node gives EACCES.
     NoRenderAccess,
+    /// A render node does not say which compute units are fused off: EPERM.
+    NoDeviceInfo,
     /// Kernels are stamped as lasting twice as long as they do.
     WrongTimestamps,
     /// Cycle counters run ten times faster than the engine clock.
@@ -73,6 +77,10 @@ pub enum Fault {
     DeadCounters,
     /// Only every other wave is counted.
     LostWaves,
+    /// A display is connected, and the desktop adds its waves to the counts of every third kernel.
+    Desktop,
+    /// The peak TOPS limiter is on, and the counters of matrix instructions read 0 until a profiler has it turned off.
+    PeakTopsLimiter,
     /// The power level is `auto`, at which RDNA counters read 0.
     AutoPowerLevel,
     /// Someone else restarts the counters just before the fifth read.
@@ -119,6 +127,11 @@ impl Machine {
 
     pub fn register_map_path(folder: &Path, model: Model) -> PathBuf {
         folder.join(format!("{}.registers.json", model.chip().gfx))
+    }
+
+    /// The file that tells whether a GPU's peak TOPS limiter is on.
+    pub fn limiter_path(folder: &Path, gpu: u32) -> PathBuf {
+        folder.join(format!("sys/class/drm/card{gpu}/device/ptl/ptl_enable"))
     }
 
     pub fn truth_path(folder: &Path) -> PathBuf {

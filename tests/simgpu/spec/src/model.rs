@@ -10,6 +10,8 @@ pub enum Model {
     Mi300x,
     Rx7900xtx,
     Rx9070xt,
+    /// The die of the RX 7900 XTX, with 70 of its 96 compute units.
+    W7800,
 }
 
 /// The shape and speed of a [`Model`]. Engine and CU counts are totals over all XCCs.
@@ -26,6 +28,8 @@ pub struct Chip {
     pub cus: u32,
     /// Including those that are fused off.
     pub cus_per_array: u32,
+    /// On RDNA, a bit for each WGP that is fused off, by engine and array.
+    pub fused_wgps: &'static [[u8; 2]],
     pub simds_per_cu: u32,
     pub waves_per_simd: u32,
     pub wave_size: u32,
@@ -43,6 +47,7 @@ pub struct Chip {
 }
 
 impl Model {
+    /// One of each architecture.
     pub const ALL: [Model; 4] = [Model::Mi210, Model::Mi300x, Model::Rx7900xtx, Model::Rx9070xt];
 
     pub fn chip(self) -> &'static Chip {
@@ -51,11 +56,21 @@ impl Model {
             Model::Mi300x => &MI300X,
             Model::Rx7900xtx => &RX7900XTX,
             Model::Rx9070xt => &RX9070XT,
+            Model::W7800 => &W7800,
         }
     }
 
+    /// The one of [`Model::ALL`] that has the same die, and so the same registers and events.
+    pub fn die(self) -> Model {
+        if self == Model::W7800 { Model::Rx7900xtx } else { self }
+    }
+
+    pub fn has_wgp(self, se: u32, sa: u32, wgp: u32) -> bool {
+        self.chip().fused_wgps.get(se as usize).is_none_or(|arrays| arrays[sa as usize] >> wgp & 1 == 0)
+    }
+
     pub fn is_rdna(self) -> bool {
-        matches!(self, Model::Rx7900xtx | Model::Rx9070xt)
+        matches!(self.die(), Model::Rx7900xtx | Model::Rx9070xt)
     }
 
     /// The name that ROCm reports, by which a simulated capture can be told from a real one.
@@ -75,6 +90,7 @@ const MI210: Chip = Chip {
     arrays_per_engine: 1,
     cus: 104,
     cus_per_array: 14,
+    fused_wgps: &[],
     simds_per_cu: 4,
     waves_per_simd: 8,
     wave_size: 64,
@@ -124,6 +140,7 @@ const RX7900XTX: Chip = Chip {
     arrays_per_engine: 2,
     cus: 96,
     cus_per_array: 8,
+    fused_wgps: &[],
     simds_per_cu: 2,
     waves_per_simd: 16,
     wave_size: 32,
@@ -155,5 +172,17 @@ const RX9070XT: Chip = Chip {
     l2_kib: 8192,
     l2_channels_per_xcc: 32,
     matrix_rate: 1024,
+    ..RX7900XTX
+};
+
+/// Which units are fused off differs from card to card. These are a whole engine, and gaps at every place in an array.
+const W7800: Chip = Chip {
+    product: "AMD Radeon PRO W7800",
+    device_id: 0x745e,
+    cus: 70,
+    fused_wgps: &[[0b0010, 0], [0, 0b0100], [0b1111, 0b1111], [0b1000, 0], [0, 0b0001], [0b0010, 0]],
+    memory_width_bits: 256,
+    memory_gbps: 576,
+    vram_gib: 32,
     ..RX7900XTX
 };

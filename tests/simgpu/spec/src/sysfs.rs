@@ -46,6 +46,15 @@ fn pci_device(machine: &Machine, gpu: u32, model: Model, root: &Path) -> io::Res
         symlink(format!("../../{place}/drm/{name}"), class.join(&name))?;
         file(&root.join("dev/dri").join(name), "")?;
     }
+    if model.is_rdna() {
+        let used = if machine.has(Fault::Desktop) { "connected" } else { "disconnected" };
+        for (connector, status) in [("DP-1", "disconnected"), ("DP-2", used), ("Writeback-1", "unknown")] {
+            file(&device.join(format!("drm/card{gpu}/card{gpu}-{connector}/status")), status)?;
+        }
+    }
+    if machine.has(Fault::PeakTopsLimiter) {
+        file(&Machine::limiter_path(root, gpu), "enabled")?;
+    }
     Ok(())
 }
 

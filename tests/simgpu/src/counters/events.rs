@@ -27,6 +27,10 @@ pub struct Definition {
 }
 
 impl Definition {
+    pub fn counts_matrix_instructions(&self) -> bool {
+        self.name.contains("MFMA")
+    }
+
     pub fn total(&self, work: &Work) -> u64 {
         self.terms.iter().map(|&(weight, quantity)| weight * work[quantity] as f64).sum::<f64>() as u64
     }
@@ -36,7 +40,7 @@ pub fn find(model: Model, block: &str, id: u32) -> Option<&'static Definition> {
     // The SQC events are counted by the SQ block.
     let block_of =
         |event: &Definition| event.name.split('_').next().map(|name| if name == "SQC" { "SQ" } else { name });
-    EVENTS.iter().find(|event| event.ids[model as usize] == id && block_of(event) == Some(block))
+    EVENTS.iter().find(|event| event.ids[model.die() as usize] == id && block_of(event) == Some(block))
 }
 
 const fn event(name: &'static str, ids: [u32; 4], spread: Spread, terms: Terms) -> Definition {

@@ -19,6 +19,9 @@ use rcap_simspec::Fault;
 use registers::Registers;
 use shared::Shared;
 
+/// What AMD saw a compositor add to one dispatch.
+const DESKTOP_WAVES: u64 = 1163;
+
 pub struct Counters {
     host: &'static Host,
     shared: Shared,
@@ -38,6 +41,9 @@ impl Counters {
             work[Quantity::Waves] /= 2;
         }
         let mut state = self.shared.lock(gpu);
+        if self.host.machine.has(Fault::Desktop) && state.activity.kernels_started % 3 == 2 {
+            work[Quantity::Waves] += DESKTOP_WAVES;
+        }
         let counts_waves = queue_counts || state.reservation.counts_all_queues();
         let start_ns = state.activity.advance(at, self.host.pid);
         (state.activity.begin(self.host.pid, work, launch.duration_ns, launch.waits(), counts_waves), start_ns)
@@ -51,6 +57,13 @@ impl Counters {
     /// Takes or releases the driver's profiler lock. False if another process holds it.
     pub fn reserve(&mut self, gpu: Gpu, lock: bool, count_all_queues: bool) -> bool {
         self.shared.lock(gpu).reservation.set(self.host.pid, lock, count_all_queues)
+    }
+
+    /// Asks for the peak TOPS limiter to be off, or takes that back. Returns whether it is on.
+    pub fn set_limiter(&mut self, gpu: Gpu, enable: bool) -> bool {
+        let limiter = &mut self.shared.lock(gpu).limiter;
+        limiter.set(self.host.pid, enable);
+        limiter.is_on()
     }
 
     /// Runs a stream until it ends or has to wait for its queue's kernels. Returns the time at which it ran.

@@ -3,7 +3,7 @@
 use super::values::{Event, Values};
 use super::{activity::Activity, shared::GpuState};
 use crate::{Gpu, host::Host};
-use rcap_simspec::{CounterRegisters, Machine, RegisterMap, truth::Location};
+use rcap_simspec::{CounterRegisters, Fault, Machine, RegisterMap, truth::Location};
 use std::collections::BTreeMap;
 
 const MAX_SLOTS: usize = 256;
@@ -87,6 +87,7 @@ pub struct Registers {
     /// The slots that each register serves.
     by_address: BTreeMap<u64, Vec<usize>>,
     values: Values,
+    has_limiter: bool,
 }
 
 impl Registers {
@@ -102,7 +103,12 @@ impl Registers {
             let addresses = [Some(slot.select), Some(slot.low), slot.high, slot.mux.map(|mux| mux.register)];
             addresses.into_iter().flatten().for_each(|address| by_address.entry(address).or_default().push(number));
         }
-        Registers { slots, by_address, values: Values::new(host, gpu) }
+        Registers {
+            slots,
+            by_address,
+            values: Values::new(host, gpu),
+            has_limiter: host.machine.has(Fault::PeakTopsLimiter),
+        }
     }
 
     /// Registers that belong to no counter, such as clock gating, have no effect.
@@ -143,7 +149,7 @@ impl Registers {
         let at = index.location(xcc, slot);
         let Activity { latched, kernels_started, .. } = &state.activity;
         let own_count = slot.mux.map(|_| kernels_started - state.selections[number].kernels_when_cleared);
-        let value = self.values.at(slot, event, at, latched, own_count);
+        let value = self.values.at(slot, event, at, latched, own_count, self.has_limiter && state.limiter.is_on());
         if register == slot.low {
             Reading { word: value as u32, counter: Some(Counted { slot, event, at, value }) }
         } else {

@@ -10,6 +10,7 @@ use std::{fs::File, io, os::fd::AsRawFd};
 pub struct GpuState {
     pub activity: Activity,
     pub reservation: Reservation,
+    pub limiter: Limiter,
     pub reads: u64,
     pub selections: Selections,
 }
@@ -37,6 +38,24 @@ impl Reservation {
 
     pub fn counts_all_queues(&self) -> bool {
         self.count_all_queues != 0 && is_alive(self.holder)
+    }
+}
+
+/// The processes that want the peak TOPS limiter off. The driver forgets one when it dies.
+#[repr(C)]
+pub struct Limiter([u32; 32]);
+
+impl Limiter {
+    pub fn set(&mut self, pid: u32, enable: bool) {
+        self.0.iter_mut().filter(|other| **other == pid || !is_alive(**other)).for_each(|other| *other = 0);
+        match self.0.iter_mut().find(|other| **other == 0) {
+            Some(free) => *free = if enable { 0 } else { pid },
+            None => fault!("so many profilers of one GPU are not modelled"),
+        }
+    }
+
+    pub fn is_on(&self) -> bool {
+        !self.0.iter().any(|&pid| is_alive(pid))
     }
 }
 

@@ -7,6 +7,9 @@ use crate::{Gpu, host::Host};
 use rcap_simspec::{CounterMode, CounterRegisters, Fault, Model, truth::Location};
 use std::collections::BTreeMap;
 
+/// `SQ_WAVES`, which is always modelled on a Radeon. An impossible value would be taken for a desktop's work.
+const WAVES_EVENT: u32 = 4;
+
 #[derive(Clone, Copy)]
 pub struct Event {
     pub id: u32,
@@ -47,12 +50,15 @@ impl Values {
         at: Location,
         tally: &Tally,
         own_count: Option<u64>,
+        is_limited: bool,
     ) -> u64 {
+        let at = if slot.block == "SQ" { answering_wgp(self.model, at) } else { at };
         let mut work = if matches!(slot.block.as_str(), "SQ" | "SPI") { tally.enabled } else { tally.all };
         if self.dead {
             return 0;
         }
-        if self.mode == CounterMode::Distinct {
+        let is_radeon_waves = self.model.is_rdna() && (slot.block.as_str(), event.id) == ("SQ", WAVES_EVENT);
+        if self.mode == CounterMode::Distinct && !is_radeon_waves {
             return signature(slot, event, at) * own_count.unwrap_or(work[Quantity::Kernels]);
         }
         let model = self.model;
@@ -60,6 +66,9 @@ impl Values {
         let Some(definition) = *definition.or_insert_with(|| events::find(model, &slot.block, event.id)) else {
             return 0;
         };
+        if is_limited && definition.counts_matrix_instructions() {
+            return 0;
+        }
         work[Quantity::Cycles] = tally.ns * self.cycles_per_us / 1000;
         work[Quantity::BusyCycles] = tally.busy_ns * self.cycles_per_us / 1000;
         // An accumulator at low resolution adds on every fourth cycle. RDNA has no other kind.
@@ -67,6 +76,15 @@ impl Values {
         let deal = self.deals.entry((slot.block_id, definition.spread));
         deal.or_insert_with(|| Deal::new(&units(model, &slot.block), definition.spread)).share(at, total)
     }
+}
+
+/// Selecting a WGP that is fused off reads the working one before it, or the GPU's first.
+fn answering_wgp(model: Model, at: Location) -> Location {
+    if model.has_wgp(at.se, at.sa, at.wgp) {
+        return at;
+    }
+    let working = units(model, "SQ");
+    working.iter().copied().filter(|&unit| unit < at).max().unwrap_or(working[0])
 }
 
 /// Differs for every event and location, is never 0, and fits a 32-bit counter.
@@ -81,7 +99,7 @@ fn units(model: Model, block: &str) -> Vec<Location> {
     let chip = model.chip();
     let (engines, cus) = (chip.engines / chip.xccs, chip.cus / chip.xccs);
     let wgps = chip.cus_per_array / 2;
-    let [ses, sas, wgps, instances] = match (block, model) {
+    let [ses, sas, wgps, instances] = match (block, model.die()) {
         ("SQ", Model::Rx7900xtx | Model::Rx9070xt) => [engines, 2, wgps, 1],
         ("SQ" | "SPI", _) => [engines, 1, 1, 1],
         ("TA" | "TD" | "TCP", Model::Rx9070xt) => [engines, 2, wgps, 2],
@@ -103,7 +121,8 @@ fn units(model: Model, block: &str) -> Vec<Location> {
         };
         Location { xcc: digit(chip.xccs), se: digit(ses), sa: digit(sas), wgp: digit(wgps), instance: digit(instances) }
     };
-    (0..chip.xccs * ses * sas * wgps * instances).map(unit).collect()
+    let works = |unit: &Location| block != "SQ" || model.has_wgp(unit.se, unit.sa, unit.wgp);
+    (0..chip.xccs * ses * sas * wgps * instances).map(unit).filter(works).collect()
 }
 
 /// Shares a total among units as one deals cards, with some units sitting out the last rounds. The shares add up

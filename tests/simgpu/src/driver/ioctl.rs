@@ -137,8 +137,8 @@ impl Driver {
         }
         match request as u8 {
             GET_VERSION => {
-                let mainline = self.host.machine.profiler_lock == ProfilerLock::Mainline;
-                *argument!([u32; 2]) = [1, if mainline { 23 } else { 18 }];
+                let is_new = matches!(self.host.machine.profiler_lock, ProfilerLock::Mainline | ProfilerLock::Padded);
+                *argument!([u32; 2]) = [1, if is_new { 23 } else { 18 }];
             }
             CREATE_QUEUE => self.create_queue(argument!(CreateQueue))?,
             DESTROY_QUEUE => self.device().remove_queue(*argument!(u32))?,
@@ -218,7 +218,7 @@ impl Driver {
             }
             number if WITHOUT_EFFECT.contains(&number) => {}
             // SAFETY: the caller's duty.
-            _ => unsafe { self.profiler_lock(request, argument.cast()) }?,
+            _ => unsafe { self.profiler_request(request, argument.cast()) }?,
         }
         Ok(())
     }

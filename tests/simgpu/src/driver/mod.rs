@@ -8,6 +8,7 @@ pub mod events;
 mod ioctl;
 pub mod memory;
 mod profiler_lock;
+mod render;
 
 use crate::{Gpu, device::Device, host::Host};
 use events::Events;

@@ -40,6 +40,9 @@ fn symptoms(fault: Fault) -> (&'static [&'static str], &'static str) {
         Fault::ForeignReset => (&["FAIL sampling"], "reset or stopped by another profiler"),
         Fault::LockBusy => (&["FAIL profiler lock"], "stop that profiler"),
         Fault::LockDenied => (&["WARN profiler lock"], "CAP_PERFMON"),
+        Fault::Desktop => (&["WARN display"], "DP-2"),
+        Fault::NoDeviceInfo => (&["FAIL counters", "WARN sampling"], "fused off"),
+        Fault::PeakTopsLimiter => unreachable!("rcap turns it off"),
         Fault::HungKernels => (&["FAIL kernel"], "did not finish"),
     }
 }
@@ -50,12 +53,13 @@ fn each_fault_trips_its_own_checks() {
     #[rustfmt::skip]
     let faults = [
         NoDriver, NoDeviceAccess, NoRenderAccess, WrongTimestamps, InflatedCycles, Throttled, DeadCounters, LostWaves,
-        AutoPowerLevel, ForeignReset, LockBusy, LockDenied, HungKernels,
+        AutoPowerLevel, ForeignReset, LockBusy, LockDenied, HungKernels, Desktop, NoDeviceInfo,
     ];
     for_each(&faults, |fault| {
         let (expected, advice) = symptoms(fault);
         let status = if expected[0].starts_with("FAIL") { 1 } else { 2 };
-        let output = Bed::new().gpus([Model::Rx7900xtx]).fault(fault).rcap(["doctor"]).code(status).prints(advice);
+        let model = if fault == Fault::NoDeviceInfo { Model::W7800 } else { Model::Rx7900xtx };
+        let output = Bed::new().gpus([model]).fault(fault).rcap(["doctor"]).code(status).prints(advice);
         assert_eq!(complaints(&output), expected, "{fault:?}; {output}");
     });
 }

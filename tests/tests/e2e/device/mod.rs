@@ -6,6 +6,7 @@ mod doctor;
 mod runtimes;
 mod samplers;
 mod samples;
+mod spoiled_counts;
 
 pub use clocks::amd_smi;
 

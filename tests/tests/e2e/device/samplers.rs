@@ -20,10 +20,11 @@ fn watcher(bed: &Bed) -> Process {
 }
 
 #[test]
-fn the_drivers_lock_is_tried_in_both_encodings_and_a_refusal_is_explained() {
+fn the_drivers_lock_is_tried_in_every_encoding_and_a_refusal_is_explained() {
     let cases = [
         (ProfilerLock::OutOfTree, None, "held", ""),
         (ProfilerLock::Mainline, None, "held", ""),
+        (ProfilerLock::Padded, None, "held", ""),
         (ProfilerLock::Absent, None, "not held: this driver has none", "see only programs that run under"),
         (ProfilerLock::Mainline, Some(Fault::LockBusy), "not held: another profiler has it (EBUSY)", "stop it"),
         (
@@ -44,7 +45,7 @@ fn the_drivers_lock_is_tried_in_both_encodings_and_a_refusal_is_explained() {
 
 #[test]
 fn rcap_sample_counts_other_programs_on_every_gpu_until_interrupted() {
-    for_each(&[ProfilerLock::OutOfTree, ProfilerLock::Mainline], |lock| {
+    for_each(&[ProfilerLock::OutOfTree, ProfilerLock::Mainline, ProfilerLock::Padded], |lock| {
         let bed = Bed::new().gpus([Model::Mi300x, Model::Rx9070xt]).machine(|machine| machine.profiler_lock = lock);
         let mut watcher = watcher(&bed);
         bed.run(&bed.program("launches"), ["7"]).success();

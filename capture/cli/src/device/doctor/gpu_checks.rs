@@ -104,16 +104,19 @@ fn zeros_fix(node: &Node) -> String {
 
 pub fn counts(trial: &Trial, node: &Node, report: &mut Report) {
     let dispatches = trial.dispatches(node);
-    if let Some(failure) = dispatches.iter().find_map(|dispatch| dispatch.failure.as_ref()) {
+    let known = waves_per_launch(node);
+    // A launch with too many waves is marked as failed too, and is judged below.
+    let mut others = dispatches.iter().filter(|dispatch| dispatch.waves.is_none_or(|waves| waves <= known));
+    if let Some(failure) = others.find_map(|dispatch| dispatch.failure.as_ref()) {
         return report.fail("counters", format_args!("the kernel was not counted: {failure}"), STOP_OTHERS);
     }
-    let known = waves_per_launch(node);
     // Other programs' waves can only add to the count, so the lowest is the best.
     let waves = dispatches.iter().map(|dispatch| dispatch.waves.unwrap_or(0)).min().unwrap_or(0);
     let detail = format!("{waves} counted, of {known} launched");
     match waves {
         0 => report.fail("waves", detail, zeros_fix(node)),
         _ if waves == known => report.pass("waves", detail),
+        _ if waves > known && !node.displays().is_empty() => report.warn("waves", detail, host::DISPLAY_REMEDY),
         _ => report.fail("waves", detail, format_args!("{STOP_OTHERS}; if it stays, {FILE_A_BUG}")),
     }
 

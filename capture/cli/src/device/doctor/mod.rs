@@ -1,5 +1,6 @@
 //! `rcap doctor`: checks the host, then records a kernel with known answers and checks the capture.
 
+mod counting_checks;
 mod gpu_checks;
 mod host_checks;
 mod report;
@@ -91,6 +92,8 @@ fn test_gpus(gpus: &[Node], tested: &Tested, report: &mut Report) -> Result<()> 
             if gpu_checks::kernel(&first, node, report) {
                 gpu_checks::duration(&first, node, report);
                 if let Some(sampled) = sampled.as_ref().filter(|_| counts(node)) {
+                    counting_checks::display(node, report);
+                    counting_checks::limiter(&first, node, report);
                     gpu_checks::counts(&first, node, report);
                     gpu_checks::samples(sampled, node, report);
                 }
