@@ -36,7 +36,9 @@ fn main() {
 
 fn build_library(out: &Path) -> PathBuf {
     let capture = Path::new(&variable("CARGO_MANIFEST_DIR")).join("..");
-    for input in ["src", "kernels", "build.rs", "Cargo.toml", "hsa-sys", "protocol", "../Cargo.lock"] {
+    for input in
+        ["src", "kernels", "build.rs", "Cargo.toml", "hsa-sys", "protocol", "../format/collectives", "../Cargo.lock"]
+    {
         println!("cargo::rerun-if-changed={}", capture.join(input).display());
     }
 
@@ -44,8 +46,10 @@ fn build_library(out: &Path) -> PathBuf {
     // locked by the cargo that is running us.
     let folder = out.ancestors().nth(3).unwrap_or(&out).join("capture-library");
     let target = variable("TARGET");
+    // So that every end-to-end test checks the order of locks, and for overflow.
+    let profile = if env::var_os("CARGO_CFG_DEBUG_ASSERTIONS").is_some() { "capture-checked" } else { "capture" };
     let status = Command::new(variable("CARGO"))
-        .args(["build", "--locked", "--package", "rcap-capture", "--profile", "capture", "--target", &target])
+        .args(["build", "--locked", "--package", "rcap-capture", "--profile", profile, "--target", &target])
         .arg("--manifest-path")
         .arg(capture.join("Cargo.toml"))
         .arg("--target-dir")
@@ -55,5 +59,5 @@ fn build_library(out: &Path) -> PathBuf {
         .status()
         .expect("cargo starts");
     assert!(status.success(), "the capture library did not build");
-    folder.join(target).join("capture/librcap_capture.so")
+    folder.join(target).join(profile).join("librcap_capture.so")
 }

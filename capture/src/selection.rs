@@ -2,16 +2,18 @@
 
 use std::ops::RangeInclusive;
 
+use rcap_collectives::Collectives;
 use rcap_protocol::{Filter, Plan};
 use regex_lite::Regex;
 
-/// A filter's place among the plan's distinct filters.
+/// A filter's index among the plan's distinct filters.
 #[derive(Clone, Copy)]
 pub struct FilterIndex(usize);
 
 /// The plan's filters, compiled.
 pub struct Selection {
     filters: Vec<Compiled>,
+    collectives: Collectives,
     rank_is_chosen: bool,
 }
 
@@ -21,8 +23,13 @@ struct Compiled {
     exclude: Vec<Regex>,
 }
 
-/// What each filter makes of one kernel's name.
-pub struct NameVerdicts(Vec<bool>);
+/// What follows from one kernel's name.
+pub struct NameMatches {
+    /// Whether each filter accepts it.
+    filters: Vec<bool>,
+    /// Collectives wait for their peers on other GPUs, so holding one back can stall or deadlock the whole job.
+    pub is_collective: bool,
+}
 
 impl Selection {
     /// The filter that applies to every pass.
@@ -39,7 +46,8 @@ impl Selection {
                 filters.push(Compiled { source: source.clone(), include, exclude });
             }
         }
-        Some(Self { filters, rank_is_chosen: chooses(&plan.ranks, rank.unwrap_or(0).into()) })
+        let collectives = Collectives::new(&plan.collectives);
+        Some(Self { filters, collectives, rank_is_chosen: chooses(&plan.ranks, rank.unwrap_or(0).into()) })
     }
 
     pub fn index_of(&self, filter: &Filter) -> FilterIndex {
@@ -47,18 +55,26 @@ impl Selection {
     }
 
     /// Matches a kernel's name, once, against every filter.
-    pub fn judge_name(&self, symbol: &str) -> NameVerdicts {
-        let name = std::cell::LazyCell::new(|| table_name(symbol));
+    pub fn match_name(&self, symbol: &str) -> NameMatches {
+        let name = table_name(symbol);
         let matches =
             |patterns: &[Regex]| patterns.iter().any(|pattern| pattern.is_match(&name) || pattern.is_match(symbol));
         let accepts =
             |filter: &Compiled| (filter.include.is_empty() || matches(&filter.include)) && !matches(&filter.exclude);
-        NameVerdicts(self.filters.iter().map(accepts).collect())
+        NameMatches {
+            filters: self.filters.iter().map(accepts).collect(),
+            is_collective: self.collectives.matches(&name),
+        }
+    }
+
+    /// Whether `--rank` chooses this process.
+    pub fn rank_is_chosen(&self) -> bool {
+        self.rank_is_chosen
     }
 
     /// Whether a filter chooses a kernel's `nth` launch, from 1.
-    pub fn accepts(&self, filter: FilterIndex, name: &NameVerdicts, nth: u64) -> bool {
-        self.rank_is_chosen && name.0[filter.0] && chooses(&self.filters[filter.0].source.launches, nth)
+    pub fn accepts(&self, filter: FilterIndex, name: &NameMatches, nth: u64) -> bool {
+        self.rank_is_chosen && name.filters[filter.0] && chooses(&self.filters[filter.0].source.launches, nth)
     }
 }
 
@@ -71,11 +87,4 @@ fn table_name(symbol: &str) -> String {
     let mangled = symbol.split('.').next().filter(|name| name.starts_with("_Z"));
     let demangled = mangled.and_then(|name| cpp_demangle::Symbol::new(name).ok()?.demangle().ok());
     demangled.unwrap_or_else(|| symbol.strip_suffix(".kd").unwrap_or(symbol).to_owned())
-}
-
-/// Whether a kernel belongs to a communication library. Such kernels wait for their peers on other GPUs, so holding
-/// one back can stall or deadlock the whole job.
-pub fn is_collective(symbol: &str) -> bool {
-    let symbol = symbol.to_ascii_lowercase();
-    ["nccl", "rccl", "msccl", "rocshmem", "cross_device_reduce", "quickreduce"].iter().any(|part| symbol.contains(part))
 }

@@ -2,7 +2,7 @@
 //!
 //! No simulated GPU is fast enough to load it, so this program, under `rcap run`, plays the capture library's part.
 
-use rcap_protocol::record::{Completion, KernelFacts, Launch, Message, Packed, Record, Shape};
+use rcap_protocol::record::{Completion, KernelInfo, Launch, Message, Packed, Record, Shape};
 use rcap_protocol::ring::{Consumer, Producer};
 use rcap_protocol::{PLAN_VARIABLE, Plan, handover};
 use rcap_tests::Bed;
@@ -83,7 +83,7 @@ fn produce(plan: &Plan, dispatches: u64, producer: &mut Producer, when_full: &mu
     let layout =
         Message::Layout { id: 1, node, pass: 0, words: counters * CELLS, shapes: (0..counters).map(shape).collect() };
     let kernel =
-        |id| Message::Kernel { id, facts: KernelFacts { symbol: format!("kernel{id}"), ..KernelFacts::default() } };
+        |id| Message::Kernel { id, info: KernelInfo { symbol: format!("kernel{id}"), ..KernelInfo::default() } };
     let start = [Message::Process { name: "load".into(), rank: None }, Message::Libraries(Default::default())];
     for message in start.into_iter().chain((1..=KERNELS).map(kernel)).chain((counters > 0).then_some(layout)) {
         send(producer, &Packed {}, &message.to_bytes(), when_full);

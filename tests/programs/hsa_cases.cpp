@@ -155,6 +155,44 @@ void copies(const Session &session) {
     }
 }
 
+// The same journey by hsa_memory_copy, from and to the program's own memory. Then a copy within the host.
+void synchronous_copies(const Session &) {
+    constexpr size_t kMib = 1 << 20;
+    const std::vector<hsa_agent_t> gpus = agents(HSA_DEVICE_TYPE_GPU);
+    std::vector<char> host(16 * kMib);
+    char *first = static_cast<char *>(allocate_private(gpus.at(0), 16 * kMib));
+    char *second = static_cast<char *>(allocate_private(gpus.at(1), 16 * kMib));
+    OK(hsa_memory_copy(first, host.data(), 16 * kMib));
+    OK(hsa_memory_copy(second, first + kMib, 8 * kMib));
+    OK(hsa_memory_copy(host.data(), second + kMib, 4 * kMib));
+    OK(hsa_memory_copy(host.data(), allocate_private(cpu(), kMib), kMib));
+}
+
+// Rectangles of 4, 2 and 1 MiB: to the first GPU, from there to the second, and back to the host.
+void rectangular_copies(const Session &session) {
+    constexpr size_t kPitch = 8192, kRows = 1024;
+    const std::vector<hsa_agent_t> gpus = agents(HSA_DEVICE_TYPE_GPU);
+    const hsa_agent_t owners[] = {cpu(), gpus.at(0), gpus.at(1)};
+    const hsa_amd_copy_direction_t directions[] = {hsaHostToDevice, hsaDeviceToDevice, hsaDeviceToHost};
+    hsa_pitched_ptr_t buffers[3];
+    for (int n = 0; n < 3; n++) {
+        buffers[n] = {allocate_private(owners[n], kPitch * kRows), kPitch, kPitch * kRows};
+        OK(hsa_amd_agents_allow_access(2, gpus.data(), nullptr, buffers[n].base));
+    }
+    for (uint32_t from = 0; from < 3; from++) {
+        const hsa_dim3_t corner{0, 0, 0}, extent{4096U >> from, kRows, 1};
+        OK(hsa_amd_memory_async_copy_rect(&buffers[(from + 1) % 3], &corner, &buffers[from], &corner, &extent,
+                                          gpus[from / 2], directions[from], 0, nullptr, session.done));
+        await(session.done);
+    }
+}
+
+// A barrier that waits for a signal of -1, which firmware may or may not let pass.
+void negative_dependency(const Session &session) {
+    push(new_queue(session.gpu), barrier(new_signal(-1), session.done));
+    await(session.done);
+}
+
 // An inner pair of hsa_init and hsa_shut_down, then two whole restarts.
 void restart(const Session &session) {
     hsa_queue_t *queue = new_queue(session.gpu);
@@ -216,6 +254,9 @@ const std::map<std::string, void (*)(const Session &)> cases = {
     {"short_lived_queues", short_lived_queues},
     {"reload", reload},
     {"copies", copies},
+    {"synchronous_copies", synchronous_copies},
+    {"rectangular_copies", rectangular_copies},
+    {"negative_dependency", negative_dependency},
     {"restart", restart},
     {"abandon", abandon},
     {"fork_and_exit", fork_and_exit},

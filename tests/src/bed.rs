@@ -11,6 +11,7 @@ use tempfile::TempDir;
 pub struct Bed {
     machine: Machine,
     rocm: Rocm,
+    is_shaped_as_rocm10: bool,
     environment: Vec<(OsString, OsString)>,
     folder: TempDir,
     simulator: OnceLock<Simulator>,
@@ -37,7 +38,14 @@ impl Default for Bed {
 impl Bed {
     pub fn new() -> Bed {
         let folder = TempDir::with_prefix("rcap-test-").expect("a temporary folder");
-        Bed { machine: Machine::default(), rocm: Rocm::V7, environment: Vec::new(), folder, simulator: OnceLock::new() }
+        Bed {
+            machine: Machine::default(),
+            rocm: Rocm::V7,
+            is_shaped_as_rocm10: false,
+            environment: Vec::new(),
+            folder,
+            simulator: OnceLock::new(),
+        }
     }
 
     /// Changes anything about the machine.
@@ -67,6 +75,11 @@ impl Bed {
         Bed { rocm, ..self.machine(|_| {}) }
     }
 
+    /// See [`Simulator::shaped_as_rocm10`].
+    pub fn shaped_as_rocm10(self) -> Bed {
+        Bed { is_shaped_as_rocm10: true, ..self.rocm(Rocm::V7) }
+    }
+
     /// Sets a variable for every command on the simulated machine.
     pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Bed {
         self.environment.push((name.as_ref().into(), value.as_ref().into()));
@@ -74,7 +87,10 @@ impl Bed {
     }
 
     pub fn simulator(&self) -> &Simulator {
-        self.simulator.get_or_init(|| must(Simulator::new(&self.machine, self.rocm)))
+        self.simulator.get_or_init(|| {
+            let simulator = must(Simulator::new(&self.machine, self.rocm));
+            if self.is_shaped_as_rocm10 { must(simulator.shaped_as_rocm10()) } else { simulator }
+        })
     }
 
     /// A path in the working folder, where every command starts.

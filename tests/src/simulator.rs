@@ -4,7 +4,7 @@ use crate::workspace::{self, artifact, cached};
 use crate::{Machine, Model, Rocm, Stack};
 use anyhow::Result;
 use rcap_simspec::MACHINE_VARIABLE;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::{fs, os::unix::fs::symlink, process::Command};
 use tempfile::TempDir;
@@ -13,6 +13,7 @@ use tempfile::TempDir;
 pub struct Simulator {
     pub stack: Stack,
     folder: TempDir,
+    preload: OsString,
 }
 
 impl Simulator {
@@ -24,11 +25,19 @@ impl Simulator {
         }
         // LD_PRELOAD cannot hold a path with a space, which the build folder may have.
         symlink(artifact("libsimgpu.so")?, folder.path().join("libsimgpu.so"))?;
-        Ok(Simulator { stack: rocm.stack()?, folder })
+        Ok(Simulator { stack: rocm.stack()?, preload: folder.path().join("libsimgpu.so").into(), folder })
+    }
+
+    /// Gives ROCm 7's runtime the API table of ROCm 10, and has all queues made as that release's HIP makes them.
+    pub fn shaped_as_rocm10(mut self) -> Result<Simulator> {
+        let library = self.folder.path().join("rocm10.so");
+        symlink(crate::programs::build("rocm10.so", Rocm::V7)?, &library)?;
+        self.preload.extend([":".as_ref(), library.as_os_str()]);
+        Ok(self)
     }
 
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let mut command = self.stack.command(program, Some(self.folder.path().join("libsimgpu.so").as_os_str()));
+        let mut command = self.stack.command(program, Some(&self.preload));
         command.env(MACHINE_VARIABLE, self.folder.path());
         command
     }

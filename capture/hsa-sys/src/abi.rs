@@ -3,13 +3,18 @@
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicI64, AtomicU64};
 
+use bytemuck::{Pod, Zeroable};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]
 pub struct Status(pub u32);
 
 impl Status {
     pub const SUCCESS: Self = Self(0);
+    /// Success, although `HSA_CU_MASK` narrowed the mask that was asked for.
+    pub const CU_MASK_REDUCED: Self = Self(44);
     pub const ERROR: Self = Self(0x1000);
+    pub const INVALID_ARGUMENT: Self = Self(0x1001);
     pub const OUT_OF_RESOURCES: Self = Self(0x1008);
 }
 
@@ -21,14 +26,26 @@ impl Default for Status {
 }
 
 macro_rules! handles {
-    ($($name:ident)*) => {$(
+    ($($name:ident($visibility:vis u64))*) => {$(
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
         #[repr(transparent)]
-        pub struct $name(pub u64);
+        pub struct $name($visibility u64);
     )*};
 }
 
-handles!(Agent SignalHandle Executable Symbol CodeObjectReader LoadedCodeObject MemoryPool PhysicalMemory);
+handles! {
+    Agent(pub(crate) u64)
+    MemoryPool(u64)
+    Executable(pub u64)
+    Symbol(u64)
+    CodeObjectReader(u64)
+    LoadedCodeObject(u64)
+    PhysicalMemory(u64)
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct SignalHandle(pub u64);
 
 impl SignalHandle {
     pub const NONE: Self = Self(0);
@@ -50,9 +67,16 @@ pub const DEVICE_TYPE_GPU: u32 = 1;
 pub const PROFILE_BASE: u32 = 0;
 pub const DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT: u32 = 0;
 
+pub const QUEUE_TYPE_MULTI: u32 = 0;
 pub const QUEUE_TYPE_SINGLE: u32 = 1;
 pub const QUEUE_TYPE_COOPERATIVE: u32 = 2;
+pub const QUEUE_FEATURE_KERNEL_DISPATCH: u32 = 1;
+pub const AMD_QUEUE_PRIORITY_NORMAL: u32 = 1;
+pub const AMD_QUEUE_PRIORITY_HIGH: u32 = 2;
+pub const AMD_QUEUE_INFO_DOORBELL_ID: u32 = 1;
 pub const AMD_SIGNAL_AMD_GPU_ONLY: u64 = 1;
+pub const EXT_POINTER_TYPE_UNKNOWN: u32 = 0;
+pub const EXT_POINTER_TYPE_LOCKED: u32 = 2;
 
 pub const EXECUTABLE_SYMBOL_INFO_TYPE: u32 = 0;
 pub const EXECUTABLE_SYMBOL_INFO_NAME_LENGTH: u32 = 1;
@@ -96,12 +120,15 @@ pub struct Queue {
 /// `amd_signal_t`: what a signal's handle points to.
 #[repr(C)]
 pub struct SignalMemory {
+    /// Negative for the doorbell of a hardware queue.
     pub kind: i64,
     pub value: AtomicI64,
     event: [u64; 2],
     pub start_ts: AtomicU64,
     pub end_ts: AtomicU64,
-    rest: [u64; 2],
+    /// A hardware doorbell's queue.
+    pub queue: *const Queue,
+    reserved: u64,
 }
 
 /// `hsa_amd_profiling_dispatch_time_t` and its twin for copies, in ticks of the system clock.
@@ -119,6 +146,31 @@ pub struct PitchedPointer {
     pub pitch: usize,
     pub slice: usize,
 }
+
+/// The start of `hsa_amd_pointer_info_t`. The runtime fills in as much as `size` allows.
+#[derive(Default)]
+#[repr(C)]
+pub struct PointerInfo {
+    pub size: u32,
+    pub kind: u32,
+    pub agent_base: u64,
+    pub host_base: u64,
+    pub bytes: u64,
+    user_data: u64,
+    pub owner: Agent,
+}
+
+/// `hsa_amd_tool_event_query_signal_host_rmw_t`: whether a tool may complete the program's signals from the host.
+#[repr(C)]
+pub struct HostUpdateQuery {
+    kind: u32,
+    pub answer: u8,
+}
+
+/// `hsa_fabric_handle_t`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct FabricHandle([u8; 16]);
 
 /// `hsa_amd_memory_access_desc_t`.
 #[derive(Clone, Copy)]
@@ -143,6 +195,8 @@ pub struct RootTable {
     pub version: TableVersion,
     pub core: *mut TableVersion,
     pub amd_ext: *mut TableVersion,
+    unused: [usize; 2],
+    pub tools: *mut TableVersion,
 }
 
 pub type Visitor<T> = unsafe extern "C" fn(T, *mut c_void) -> Status;

@@ -4,12 +4,19 @@ use std::ffi::{c_char, c_void};
 use std::marker::PhantomData;
 
 use crate::abi::*;
+use crate::{CopyOperation, QueueDescriptor};
+
+/// The sizes of the core and extension tables in the newest headers that were read: ROCm 10's, of interface 1.34.
+pub const KNOWN_CORE_BYTES: u32 = 1016;
+pub const KNOWN_AMD_EXT_BYTES: u32 = 760;
 
 /// Which of the runtime's tables holds a function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Table {
     Core,
     AmdExt,
+    /// Functions that tools fill in for the runtime to call.
+    Tools,
 }
 
 /// The place of a function of type `F` in the runtime's tables.
@@ -29,6 +36,16 @@ impl RootTable {
         unsafe { (*self.core).major_id == 2 && (*self.amd_ext).major_id == 2 }
     }
 
+    /// How many functions the runtime has beyond those that we know of. Any of them may make queues or move memory.
+    ///
+    /// # Safety
+    /// As for [`is_known`](Self::is_known).
+    pub unsafe fn unknown_functions(&self) -> u32 {
+        // SAFETY: as in `is_known`.
+        let (core, amd_ext) = unsafe { ((*self.core).minor_id, (*self.amd_ext).minor_id) };
+        (core.saturating_sub(KNOWN_CORE_BYTES) + amd_ext.saturating_sub(KNOWN_AMD_EXT_BYTES)) / 8
+    }
+
     /// Puts `hook` in place of a function, unless this runtime lacks that function.
     ///
     /// # Safety
@@ -39,7 +56,11 @@ impl RootTable {
     }
 
     unsafe fn entry<F>(&self, slot: &Slot<F>) -> Option<*mut F> {
-        let table = if slot.table == Table::Core { self.core } else { self.amd_ext };
+        let table = match slot.table {
+            Table::Core => self.core,
+            Table::AmdExt => self.amd_ext,
+            Table::Tools => self.tools,
+        };
         // SAFETY: the caller vouches for the table, whose size is checked before it is entered.
         unsafe { (slot.offset + 8 <= (*table).minor_id as usize).then(|| table.byte_add(slot.offset).cast()) }
     }
@@ -103,6 +124,16 @@ functions! {
     Core 64 hsa_agent_get_info(Agent, u32, *mut c_void) -> Status;
     Core 72 hsa_queue_create(Agent, u32, u32, QueueErrorCallback, *mut c_void, u32, u32, *mut *mut Queue) -> Status;
     Core 88 hsa_queue_destroy(*mut Queue) -> Status;
+    Core 136 hsa_queue_store_write_index_relaxed(*const Queue, u64);
+    Core 144 hsa_queue_store_write_index_screlease(*const Queue, u64);
+    Core 152 hsa_queue_cas_write_index_scacq_screl(*const Queue, u64, u64) -> u64;
+    Core 160 hsa_queue_cas_write_index_scacquire(*const Queue, u64, u64) -> u64;
+    Core 168 hsa_queue_cas_write_index_relaxed(*const Queue, u64, u64) -> u64;
+    Core 176 hsa_queue_cas_write_index_screlease(*const Queue, u64, u64) -> u64;
+    Core 184 hsa_queue_add_write_index_scacq_screl(*const Queue, u64) -> u64;
+    Core 192 hsa_queue_add_write_index_scacquire(*const Queue, u64) -> u64;
+    Core 200 hsa_queue_add_write_index_relaxed(*const Queue, u64) -> u64;
+    Core 208 hsa_queue_add_write_index_screlease(*const Queue, u64) -> u64;
     Core 280 hsa_memory_allocate(MemoryPool, usize, *mut *mut c_void) -> Status;
     Core 288 hsa_memory_free(*mut c_void) -> Status;
     Core 296 hsa_memory_copy(*mut c_void, *const c_void, usize) -> Status;
@@ -140,6 +171,7 @@ functions! {
     AmdExt 48 hsa_amd_profiling_get_dispatch_time(Agent, SignalHandle, *mut Times) -> Status;
     AmdExt 56 hsa_amd_profiling_get_async_copy_time(SignalHandle, *mut Times) -> Status;
     AmdExt 64 hsa_amd_profiling_convert_tick_to_system_domain(Agent, u64, *mut u64) -> Status;
+    AmdExt 96 hsa_amd_queue_cu_set_mask(*const Queue, u32, *const u32) -> Status;
     AmdExt 104 hsa_amd_memory_pool_get_info(MemoryPool, u32, *mut c_void) -> Status;
     AmdExt 112 hsa_amd_agent_iterate_memory_pools(Agent, Visitor<MemoryPool>, *mut c_void) -> Status;
     AmdExt 120 hsa_amd_memory_pool_allocate(MemoryPool, usize, u32, *mut *mut c_void) -> Status;
@@ -155,6 +187,7 @@ functions! {
     AmdExt 208 hsa_amd_memory_fill(*mut c_void, u32, usize) -> Status;
     AmdExt 216 hsa_amd_interop_map_buffer(
         u32, *const Agent, i32, u32, *mut usize, *mut *mut c_void, *mut usize, *mut *const c_void) -> Status;
+    AmdExt 240 hsa_amd_pointer_info(*const c_void, *mut PointerInfo, *const c_void, *mut u32, *mut *mut Agent) -> Status;
     AmdExt 256 hsa_amd_ipc_memory_create(*mut c_void, usize, *mut c_void) -> Status;
     AmdExt 264 hsa_amd_ipc_memory_attach(*const c_void, usize, u32, *const Agent, *mut *mut c_void) -> Status;
     AmdExt 280 hsa_amd_signal_create(i64, u32, *const Agent, u64, *mut SignalHandle) -> Status;
@@ -176,5 +209,15 @@ functions! {
     AmdExt 504 hsa_amd_vmem_set_access(*mut c_void, usize, *const AccessGrant, usize) -> Status;
     AmdExt 520 hsa_amd_vmem_export_shareable_handle(*mut i32, PhysicalMemory, u64) -> Status;
     AmdExt 528 hsa_amd_vmem_import_shareable_handle(i32, *mut PhysicalMemory) -> Status;
+    AmdExt 560 hsa_amd_queue_get_info(*mut Queue, u32, *mut c_void) -> Status;
     AmdExt 600 hsa_amd_portable_export_dmabuf_v2(*const c_void, usize, *mut i32, *mut u64, u64) -> Status;
+    AmdExt 608 hsa_amd_ais_file_write(u64, *mut c_void, u64, i64, *mut u64, *mut i32) -> Status;
+    AmdExt 616 hsa_amd_ais_file_read(u64, *mut c_void, u64, i64, *mut u64, *mut i32) -> Status;
+    AmdExt 640 hsa_amd_memory_async_batch_copy(*const CopyOperation, u32, u32, *const SignalHandle) -> Status;
+    AmdExt 688 hsa_amd_vmem_export_fabric_handle(*mut FabricHandle, PhysicalMemory, u64) -> Status;
+    AmdExt 696 hsa_amd_vmem_import_fabric_handle(FabricHandle, *mut PhysicalMemory) -> Status;
+    AmdExt 704 hsa_amd_queue_create(Agent, *mut QueueDescriptor, u32) -> Status;
+    AmdExt 736 hsa_amd_interop_map_buffer_with_size(
+        u32, *const Agent, i32, u32, usize, *mut usize, *mut *mut c_void, *mut usize, *mut *const c_void) -> Status;
+    Tools 64 hsa_amd_tool_query_signal_host_rmw(*mut HostUpdateQuery) -> Status;
 }

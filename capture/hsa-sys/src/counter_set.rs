@@ -287,9 +287,12 @@ impl<'a> Profiler<'a> {
 }
 
 impl CounterSet {
-    /// What the last `read` packet wrote. Look only while no packet of the set is running.
-    pub fn output(&self) -> &[u64] {
-        // SAFETY: the buffer lasts as long as the runtime, and any bits are a valid u64.
+    /// What the last `read` packet wrote.
+    ///
+    /// # Safety
+    /// No packet of the set may run while the result is in use.
+    pub unsafe fn output(&self) -> &[u64] {
+        // SAFETY: as the caller promises; the buffer lasts as long as the runtime, and any bits are a valid u64.
         unsafe { std::slice::from_raw_parts(self.output as *const u64, self.output_words) }
     }
 }

@@ -29,9 +29,9 @@ impl Status {
     }
 }
 
-/// A runtime that has been initialised. The runtime checks the handles that it is given, so most calls are safe.
+/// A runtime that has been initialised.
 pub struct Hsa {
-    pub api: Api,
+    pub(crate) api: Api,
     ticks_per_second: u64,
 }
 
@@ -66,6 +66,11 @@ impl Hsa {
             info("reading the clock rate", |out| (api.hsa_system_get_info)(abi::SYSTEM_INFO_TIMESTAMP_FREQUENCY, out))?
         };
         Ok(Self { api, ticks_per_second: ticks_per_second.max(1) })
+    }
+
+    /// The runtime's own functions.
+    pub fn api(&self) -> &Api {
+        &self.api
     }
 
     /// The runtime's own description of its build, such as `1.18.0`.
@@ -131,17 +136,23 @@ impl Hsa {
     }
 
     /// When the packet that completed `signal` ran, on the system clock.
-    pub fn dispatch_times(&self, gpu: Agent, signal: SignalHandle) -> Option<Times> {
+    ///
+    /// # Safety
+    /// The signal must exist.
+    pub unsafe fn dispatch_times(&self, gpu: Agent, signal: SignalHandle) -> Option<Times> {
         let mut times = Times::default();
-        // SAFETY: the runtime fills in `times`.
+        // SAFETY: as the caller promises; the runtime fills in `times`.
         let status = unsafe { (self.api.hsa_amd_profiling_get_dispatch_time)(gpu, signal, &mut times) };
         (status == Status::SUCCESS).then_some(times)
     }
 
     /// When the copy that completed `signal` ran, on the system clock.
-    pub fn copy_times(&self, signal: SignalHandle) -> Option<Times> {
+    ///
+    /// # Safety
+    /// The signal must exist.
+    pub unsafe fn copy_times(&self, signal: SignalHandle) -> Option<Times> {
         let mut times = Times::default();
-        // SAFETY: the runtime fills in `times`.
+        // SAFETY: as the caller promises; the runtime fills in `times`.
         let status = unsafe { (self.api.hsa_amd_profiling_get_async_copy_time)(signal, &mut times) };
         (status == Status::SUCCESS).then_some(times)
     }

@@ -3,6 +3,10 @@
 use std::ffi::c_void;
 use std::ops::Range;
 
+use object::LittleEndian;
+use object::elf::{FileHeader64, PF_W, PT_LOAD};
+use object::read::elf::{FileHeader, ProgramHeader};
+
 use crate::abi::{self, Executable, LoadedCodeObject, Status, Symbol};
 use crate::hsa::info;
 use crate::{Hsa, Result};
@@ -48,33 +52,41 @@ impl Hsa {
         unsafe { info("opening the loader", |out| get(abi::EXTENSION_AMD_LOADER, 1, size_of::<Loader>(), out)) }
     }
 
-    pub fn symbols(&self, executable: Executable) -> Vec<Symbol> {
+    /// # Safety
+    /// The executable must exist.
+    unsafe fn symbols(&self, executable: Executable) -> Vec<Symbol> {
         unsafe extern "C" fn push(_: Executable, symbol: Symbol, symbols: *mut c_void) -> Status {
             // SAFETY: `symbols` is the vector below, which outlives the call.
             unsafe { (*symbols.cast::<Vec<Symbol>>()).push(symbol) };
             Status::SUCCESS
         }
         let mut symbols = Vec::new();
-        // SAFETY: the visitor and its argument match.
+        // SAFETY: as the caller promises; the visitor and its argument match.
         unsafe { (self.api.hsa_executable_iterate_symbols)(executable, push, (&raw mut symbols).cast()) };
         symbols
     }
 
     /// # Safety
-    /// `attribute` must have the type `T`.
-    pub unsafe fn symbol_info<T: Default>(&self, symbol: Symbol, attribute: u32) -> Result<T> {
+    /// The symbol's executable must exist, and `attribute` have the type `T`.
+    unsafe fn symbol_info<T: Default>(&self, symbol: Symbol, attribute: u32) -> Result<T> {
         // SAFETY: as the caller promises.
         unsafe { info("reading a symbol", |out| (self.api.hsa_executable_symbol_get_info)(symbol, attribute, out)) }
     }
 
-    /// The address of the kernel with this symbol.
-    pub fn find_kernel(&self, executable: Executable, name: &str) -> Option<u64> {
-        let mut kernels = self.symbols(executable).into_iter().filter_map(|symbol| self.kernel(symbol));
-        kernels.find(|kernel| kernel.name == name).map(|kernel| kernel.object)
+    /// The kernels of a frozen executable.
+    ///
+    /// # Safety
+    /// The executable must exist.
+    pub unsafe fn kernels(&self, executable: Executable) -> Vec<KernelSymbol> {
+        // SAFETY: as the caller promises.
+        unsafe { self.symbols(executable).into_iter().filter_map(|symbol| self.kernel(symbol)).collect() }
     }
 
     /// The kernel that `symbol` stands for, if it is one.
-    pub fn kernel(&self, symbol: Symbol) -> Option<KernelSymbol> {
+    ///
+    /// # Safety
+    /// The symbol's executable must exist.
+    unsafe fn kernel(&self, symbol: Symbol) -> Option<KernelSymbol> {
         // SAFETY: kind and length are 32 bits wide and the object 64; the name fills exactly its stated length.
         unsafe {
             if self.symbol_info::<u32>(symbol, abi::EXECUTABLE_SYMBOL_INFO_TYPE).ok()? != abi::SYMBOL_KIND_KERNEL {
@@ -110,9 +122,12 @@ impl Loader {
     }
 
     /// The addresses that a code object was loaded to.
-    pub fn extent(&self, code: LoadedCodeObject) -> Option<Range<u64>> {
+    ///
+    /// # Safety
+    /// Its executable must exist.
+    pub unsafe fn extent(&self, code: LoadedCodeObject) -> Option<Range<u64>> {
         let get = self.loaded_code_object_get_info?;
-        // SAFETY: both attributes are u64.
+        // SAFETY: as the caller promises; both attributes are u64.
         let ask = |attribute| unsafe { info::<u64>("reading a code object", |out| get(code, attribute, out)).ok() };
         let base = ask(abi::VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_BASE)?;
         Some(base..base + ask(abi::VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_SIZE)?)
@@ -121,24 +136,13 @@ impl Loader {
     /// Where the writable segments of a code object lie, from the start of its [`extent`](Self::extent). They hold its
     /// variables, including those that have no symbol.
     pub fn variable_segments(image: &[u8]) -> Option<Vec<Range<u64>>> {
-        const LOADED: u64 = 1;
-        const WRITABLE: u64 = 2;
-        let field = |at: u64, len: usize| {
-            let bytes = image.get(usize::try_from(at).ok()?..)?.get(..len)?;
-            Some(bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
-        };
-        let (table, entry_len, entries) = (field(32, 8)?, field(54, 2)?, field(56, 2)?);
-        let mut segments = Vec::new();
-        for index in 0..entries {
-            let header = table.checked_add(index * entry_len).filter(|&at| at < image.len() as u64)?;
-            if field(header, 4)? == LOADED {
-                let (start, len) = (field(header + 16, 8)?, field(header + 40, 8)?);
-                segments.push((field(header + 4, 4)? & WRITABLE != 0, start..start.checked_add(len)?));
-            }
-        }
-        let first = segments.iter().map(|(_, segment)| segment.start).min()?;
-        let writable = segments.into_iter().filter(|(writable, segment)| *writable && !segment.is_empty());
-        Some(writable.map(|(_, segment)| segment.start - first..segment.end - first).collect())
+        let endian = LittleEndian;
+        let headers = FileHeader64::<LittleEndian>::parse(image).ok()?.program_headers(endian, image).ok()?;
+        let loaded = || headers.iter().filter(|header| header.p_type(endian) == PT_LOAD);
+        let first = loaded().map(|header| header.p_vaddr(endian)).min()?;
+        let writable = loaded().filter(|header| header.p_flags(endian) & PF_W != 0 && header.p_memsz(endian) > 0);
+        let addresses = |start: u64, bytes| Some(start..start.checked_add(bytes)?);
+        writable.map(|header| addresses(header.p_vaddr(endian) - first, header.p_memsz(endian))).collect()
     }
 
     /// The 64-byte descriptor of a loaded kernel.

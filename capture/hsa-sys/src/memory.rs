@@ -3,14 +3,20 @@
 use std::ffi::c_void;
 use std::ops::Range;
 
-use crate::abi::{self, AccessGrant, Agent, MemoryPool, PhysicalMemory};
+use crate::abi::{self, AccessGrant, Agent, MemoryPool, PhysicalMemory, PointerInfo, Status};
 use crate::hsa::info;
 use crate::{Error, Hsa, Result, Signal};
 
 /// An allocation in a GPU's own memory, which is freed on drop.
 pub struct DeviceMemory<'a> {
     hsa: &'a Hsa,
-    pub address: u64,
+    address: u64,
+}
+
+impl DeviceMemory<'_> {
+    pub fn address(&self) -> u64 {
+        self.address
+    }
 }
 
 impl Drop for DeviceMemory<'_> {
@@ -27,6 +33,19 @@ impl Hsa {
         // SAFETY: the attribute is a one-byte bool.
         let enabled = unsafe { info::<u8>("asking about XNACK", |out| get(abi::AMD_SYSTEM_INFO_XNACK_ENABLED, out)) };
         enabled.is_ok_and(|enabled| enabled != 0)
+    }
+
+    /// The agent whose memory this address is, unless it is the program's own, locked or not.
+    pub fn owner_of(&self, address: u64) -> Option<Agent> {
+        let mut found = PointerInfo::default();
+        found.size = size_of::<PointerInfo>() as u32;
+        let (no_count, no_agents) = (std::ptr::null_mut(), std::ptr::null_mut());
+        // SAFETY: the runtime only looks the address up, and fills in at most the stated size.
+        let status = unsafe {
+            (self.api.hsa_amd_pointer_info)(address as *const c_void, &mut found, std::ptr::null(), no_count, no_agents)
+        };
+        let is_the_programs = matches!(found.kind, abi::EXT_POINTER_TYPE_UNKNOWN | abi::EXT_POINTER_TYPE_LOCKED);
+        (status == Status::SUCCESS && !is_the_programs).then_some(found.owner)
     }
 
     pub fn free_device_bytes(&self, gpu: Agent) -> u64 {

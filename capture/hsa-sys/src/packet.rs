@@ -1,5 +1,7 @@
 //! AQL packets.
 
+use bytemuck::{Pod, Zeroable};
+
 use crate::abi::{MarkerCallback, SignalHandle};
 
 const TYPE_VENDOR: u16 = 0;
@@ -9,29 +11,45 @@ const TYPE_BARRIER_AND: u16 = 3;
 
 const FORMAT_PM4: u8 = 1;
 const FORMAT_BARRIER_VALUE: u8 = 2;
+const FORMAT_EXT_KERNEL_DISPATCH: u8 = 3;
 const FORMAT_MARKER: u8 = 0xFE;
 
 /// Any AQL packet, under the field names of a kernel dispatch. All kinds keep their header and signal in these places.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct Packet {
     pub header: u16,
     pub setup: u16,
     pub workgroup_size: [u16; 3],
     reserved0: u16,
+    /// An extended dispatch has its clusters here: see [`grid`](Self::grid).
     pub grid_size: [u32; 3],
     pub private_segment_size: u32,
     pub group_segment_size: u32,
     pub kernel_object: u64,
     pub kernarg_address: u64,
-    reserved2: u64,
+    /// Reserved, but for an extended dispatch.
+    dependency: SignalHandle,
     pub completion_signal: SignalHandle,
+}
+
+/// How `hsa_amd_ext_kernel_dispatch_packet_t` states its grid.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Clusters {
+    count_x: u32,
+    count_y: u16,
+    count_z: u16,
+    /// In workgroups.
+    size: [u8; 3],
+    performance_hints: u8,
 }
 
 const _: () = assert!(size_of::<Packet>() == 64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PacketKind {
+    /// An ordinary kernel dispatch, or the extended one with which HIP launches everything on gfx1250.
     Dispatch,
     /// Asks the runtime for a callback, and never reaches the GPU.
     Marker,
@@ -78,7 +96,7 @@ impl Packet {
 
     pub fn kind(&self) -> PacketKind {
         match (self.header & 0xff, self.setup as u8) {
-            (TYPE_KERNEL_DISPATCH, _) => PacketKind::Dispatch,
+            (TYPE_KERNEL_DISPATCH, _) | (TYPE_VENDOR, FORMAT_EXT_KERNEL_DISPATCH) => PacketKind::Dispatch,
             (TYPE_VENDOR, FORMAT_MARKER) => PacketKind::Marker,
             (TYPE_VENDOR, FORMAT_PM4 | FORMAT_BARRIER_VALUE) => PacketKind::Other,
             (TYPE_VENDOR, _) => PacketKind::Unknown,
@@ -86,13 +104,43 @@ impl Packet {
         }
     }
 
+    /// Whether it starts only when all earlier packets of its queue are complete.
+    pub fn has_barrier_bit(&self) -> bool {
+        self.header & Self::BARRIER != 0
+    }
+
+    fn clusters(&self) -> Option<Clusters> {
+        (self.header & 0xff == TYPE_VENDOR).then(|| bytemuck::cast(self.grid_size))
+    }
+
+    /// A dispatch's extent in work-items.
+    pub fn grid(&self) -> [u32; 3] {
+        let Some(clusters) = self.clusters() else { return self.grid_size };
+        let counts = [clusters.count_x, clusters.count_y.into(), clusters.count_z.into()];
+        let per_cluster = |axis: usize| u32::from(clusters.size[axis]) * u32::from(self.workgroup_size[axis]);
+        std::array::from_fn(|axis| counts[axis].saturating_mul(per_cluster(axis)))
+    }
+
+    /// How many dimensions a dispatch's grid has.
+    pub fn dimensions(&self) -> u16 {
+        if self.clusters().is_some() { self.setup >> 8 } else { self.setup }
+    }
+
+    /// Whether a dispatch groups its workgroups into clusters, which an ordinary packet cannot express.
+    pub fn has_clusters(&self) -> bool {
+        self.clusters().is_some_and(|clusters| clusters.size != [1; 3])
+    }
+
+    /// Takes out the signal that an extended dispatch waits for before it starts, so that a barrier can wait instead.
+    pub fn take_dependency(&mut self) -> SignalHandle {
+        if self.clusters().is_some() { std::mem::take(&mut self.dependency) } else { SignalHandle::NONE }
+    }
+
     pub fn from_words(words: [u64; 8]) -> Self {
-        // SAFETY: both are 64 bytes of integers with no padding.
-        unsafe { std::mem::transmute(words) }
+        bytemuck::cast(words)
     }
 
     pub fn words(&self) -> [u64; 8] {
-        // SAFETY: both are 64 bytes of integers with no padding.
-        unsafe { std::mem::transmute(*self) }
+        bytemuck::cast(*self)
     }
 }

@@ -7,7 +7,7 @@ use crate::abi::{MarkerCallback, Queue, SignalHandle};
 use crate::{Hsa, Packet};
 
 /// A queue of the runtime, seen as a ring of packets.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub struct QueueRing(NonNull<Queue>);
 
 // SAFETY: queues are made to be shared between threads and with the GPU; what changes in one is atomic.
@@ -18,12 +18,11 @@ unsafe impl Sync for QueueRing {}
 impl QueueRing {
     /// # Safety
     /// `queue` must be null or a queue of the runtime, and the result unused once that is destroyed.
-    /// [`submit`](Self::submit) must be its only producer, on one thread at a time.
     pub unsafe fn new(queue: *mut Queue) -> Option<Self> {
         NonNull::new(queue).map(Self)
     }
 
-    pub fn as_ptr(self) -> *mut Queue {
+    pub fn as_ptr(&self) -> *mut Queue {
         self.0.as_ptr()
     }
 
@@ -32,33 +31,34 @@ impl QueueRing {
         unsafe { self.0.as_ref() }
     }
 
-    pub fn size(self) -> u64 {
+    pub fn size(&self) -> u64 {
         self.queue().size.into()
     }
 
-    pub fn is_cooperative(self) -> bool {
+    pub fn is_cooperative(&self) -> bool {
         self.queue().kind == crate::abi::QUEUE_TYPE_COOPERATIVE
     }
 
-    pub fn doorbell(self) -> SignalHandle {
+    pub fn doorbell(&self) -> SignalHandle {
         self.queue().doorbell_signal
     }
 
-    pub fn write_index(self) -> u64 {
+    pub fn write_index(&self) -> u64 {
         self.queue().write_dispatch_id.load(Ordering::Acquire)
     }
 
-    pub fn read_index(self) -> u64 {
+    pub fn read_index(&self) -> u64 {
         self.queue().read_dispatch_id.load(Ordering::Acquire)
     }
 
     /// How many packets can be submitted, given a [`read_index`](Self::read_index), which may be an old one. One slot
     /// stays free, as the processor may still be reading it.
-    pub fn room(self, read_index: u64) -> u64 {
+    pub fn room(&self, read_index: u64) -> u64 {
         (self.size() - 1).saturating_sub(self.write_index().saturating_sub(read_index))
     }
 
-    fn slot(self, index: u64) -> *mut Packet {
+    /// Where the packet with the given index lies.
+    pub fn slot(&self, index: u64) -> *mut Packet {
         self.queue().base_address.cast::<Packet>().wrapping_add((index & (self.size() - 1)) as usize)
     }
 
@@ -68,13 +68,17 @@ impl QueueRing {
         unsafe { AtomicU16::from_ptr(self.slot(index).cast()) }
     }
 
-    /// Writes packets that fit the [`room`](Self::room), and rings the doorbell.
-    pub fn submit(self, hsa: &Hsa, packets: &[Packet]) {
+    /// Writes packets and rings the doorbell.
+    ///
+    /// # Safety
+    /// The packets must fit the [`room`](Self::room), nothing else may submit meanwhile, and whatever they refer to must
+    /// last until they are complete.
+    pub unsafe fn submit(&self, hsa: &Hsa, packets: &[Packet]) {
         let Some((first, rest)) = packets.split_first() else { return };
         let start = self.write_index();
         let end = start + packets.len() as u64;
-        // SAFETY: the slots are free and we are the only producer. The processor takes packets in order, so it reads
-        // none of them before the first header, which is stored last.
+        // SAFETY: as the caller promises. The processor takes packets in order, so it reads none of them before the
+        // first header, which is stored last.
         unsafe {
             for (index, packet) in (start + 1..).zip(rest) {
                 self.slot(index).write(*packet);
@@ -99,7 +103,7 @@ impl QueueRing {
     ///
     /// # Safety
     /// The packet must be a marker that a tool has submitted.
-    pub unsafe fn call_marker(self, marker: &Packet) {
+    pub unsafe fn call_marker(&self, marker: &Packet) {
         // SAFETY: a marker's second word is its callback.
         unsafe {
             if let Some(callback) = std::mem::transmute::<u64, Option<MarkerCallback>>(marker.words()[1]) {

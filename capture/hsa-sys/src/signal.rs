@@ -1,7 +1,7 @@
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use crate::abi::{self, SignalHandle, SignalMemory, Times};
+use crate::abi::{self, Agent, SignalHandle, SignalMemory, Times};
 use crate::{Hsa, Result};
 
 /// A signal of ours that packets complete and wait for, and that the host polls. It raises no interrupt, so it takes
@@ -71,6 +71,12 @@ impl Signal {
         crate::prefetch::for_writing(self.memory());
     }
 
+    /// When the packet that completed it ran, on the system clock.
+    pub fn dispatch_times(&self, hsa: &Hsa, gpu: Agent) -> Option<Times> {
+        // SAFETY: the signal is ours.
+        unsafe { hsa.dispatch_times(gpu, self.0) }
+    }
+
     /// The stamps of the last packet that completed it, on the GPU's own clock.
     pub fn gpu_ticks(&self) -> Times {
         let memory = self.memory();
@@ -89,5 +95,19 @@ impl SignalHandle {
     pub unsafe fn memory<'a>(self) -> &'a SignalMemory {
         // SAFETY: the kernel ABI fixes a handle to be the address of the signal's `amd_signal_t`.
         unsafe { &*(self.0 as *const SignalMemory) }
+    }
+
+    /// Whether this is the doorbell of a hardware queue that runs kernels. An intercept queue's is not.
+    ///
+    /// # Safety
+    /// The signal must exist.
+    #[inline]
+    pub unsafe fn is_compute_doorbell(self) -> bool {
+        // SAFETY: as the caller promises; a doorbell lasts no longer than its queue.
+        unsafe {
+            let signal = self.memory();
+            let runs_kernels = |queue: &abi::Queue| queue.features & abi::QUEUE_FEATURE_KERNEL_DISPATCH != 0;
+            signal.kind < 0 && signal.queue.as_ref().is_some_and(runs_kernels)
+        }
     }
 }

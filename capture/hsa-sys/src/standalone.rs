@@ -9,14 +9,14 @@ use crate::{Error, Hsa, QueueRing, Result};
 
 /// A queue that only we submit to, with timestamps turned on. It lasts until it is destroyed or the runtime shuts down.
 pub struct OwnQueue {
-    pub ring: QueueRing,
+    ring: QueueRing,
 }
 
 impl OwnQueue {
     /// `size` is a power of two, from 64.
     pub fn new(hsa: &Hsa, gpu: Agent, size: u32) -> Result<Self> {
         let (mut queue, unknown) = (std::ptr::null_mut(), u32::MAX);
-        // SAFETY: the queue is new, so we are its only producer, and `destroy` consumes it.
+        // SAFETY: the queue is new, and `destroy` consumes it.
         unsafe {
             (hsa.api.hsa_queue_create)(
                 gpu,
@@ -32,6 +32,10 @@ impl OwnQueue {
             (hsa.api.hsa_amd_profiling_set_profiler_enabled)(queue, 1).check("turning timestamps on")?;
             Ok(Self { ring: QueueRing::new(queue).ok_or_else(|| Error("the runtime returned no queue".into()))? })
         }
+    }
+
+    pub fn ring(&self) -> &QueueRing {
+        &self.ring
     }
 
     pub fn destroy(self, hsa: &Hsa) {
@@ -52,7 +56,10 @@ impl Hsa {
     }
 
     /// Loads a code object for one GPU into an executable of its own, and freezes that.
-    pub fn load(&self, gpu: Agent, image: &'static [u8]) -> Result<(Executable, LoadedCodeObject)> {
+    ///
+    /// # Safety
+    /// The runtime trusts the image to be a well-formed code object.
+    pub unsafe fn load(&self, gpu: Agent, image: &'static [u8]) -> Result<(Executable, LoadedCodeObject)> {
         let (mut reader, mut executable, mut code) =
             (CodeObjectReader::default(), Executable::default(), LoadedCodeObject::default());
         let (api, no_options) = (&self.api, std::ptr::null());

@@ -1,6 +1,7 @@
-//! What the capture library and the recorder share: the [`Plan`] that goes in, and the [`ring`] of [`record`]s that
-//! comes out. Both ends are built together, so none of it is versioned and none of it is a stable interface.
+//! What the capture library and the recorder share: the [`Plan`] that goes in, the [`ring`] of [`record`]s that comes
+//! out, and the [`control`] state. Both ends are built together, so none of it is versioned and none of it is a stable interface.
 
+pub mod control;
 pub mod handover;
 mod plan;
 mod rank;
@@ -9,7 +10,7 @@ pub mod replay;
 pub mod ring;
 pub mod sampling;
 
-pub use plan::{CounterPlan, Filter, GpuPlan, PLAN_VARIABLE, PassPlan, Plan, Turns};
+pub use plan::{CounterPlan, Filter, GpuPlan, PLAN_VARIABLE, PassMode, PassPlan, Plan};
 pub use rank::{Launcher, Rank};
 
 /// Nanoseconds on the boot-time clock, which is also the HSA runtime's.

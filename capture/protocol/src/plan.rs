@@ -16,11 +16,13 @@ pub struct Plan {
     pub filter: Filter,
     /// Count only within ranges of these names, if any are given.
     pub ranges: Vec<String>,
+    /// The user's changes to the names of collectives.
+    pub collectives: Vec<String>,
     /// Count only in these ranks, if any are given.
     pub ranks: Vec<RangeInclusive<u64>>,
     /// The stretch of boot time in which launches are recorded.
     pub window_ns: (u64, u64),
-    pub turns: Turns,
+    pub pass_mode: PassMode,
     /// If set, passes are multiplexed as rocprofv3 does it: each counts this many of a GPU's dispatches, of any kernel.
     pub multiplex_interval: Option<NonZeroU32>,
     /// Whether each chosen dispatch is saved, with its code and memory.
@@ -32,12 +34,12 @@ pub struct Plan {
 
 /// How the passes of a [`GpuPlan`] are shared out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Turns {
+pub enum PassMode {
     /// The launches of each kernel and shape take turns through the passes. One pass is the simplest case.
     #[default]
-    Rotate,
+    Multiplex,
     /// Each chosen dispatch is run once per pass, with memory put back in between.
-    Repeat { restore_host_memory: bool },
+    KernelReplay { restore_host_memory: bool },
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -51,7 +53,7 @@ pub struct GpuPlan {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct PassPlan {
-    /// Its place in the whole plan, which may span several runs.
+    /// Its index in the whole plan, which may span several runs.
     pub number: u32,
     pub counters: Vec<CounterPlan>,
     pub filter: Filter,
@@ -93,6 +95,6 @@ impl Plan {
 
     /// Whether the library has to know the program's memory.
     pub fn tracks_memory(&self) -> bool {
-        self.snapshots || self.turns != Turns::Rotate
+        self.snapshots || self.pass_mode != PassMode::Multiplex
     }
 }

@@ -1,11 +1,12 @@
 //! The records in a ring. Frequent ones are plain structs that are copied as they are; rare ones are [`Message`]s.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
-use crate::replay::{ReplayTally, SnapshotHead};
+use crate::replay::{ReplayTraffic, SnapshotHead};
 
 /// A fixed-size record, which bytes of any length may follow.
 pub trait Record: Pod {
@@ -13,31 +14,73 @@ pub trait Record: Pod {
 }
 
 macro_rules! records {
-    ($($(#[$doc:meta])* $kind:literal struct $name:ident { $($(#[$field_doc:meta])* $field:ident: $ty:ty,)* })*) => {$(
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
-        #[repr(C)]
-        pub struct $name { $($(#[$field_doc])* pub $field: $ty,)* }
+    ($($(#[$doc:meta])* struct $name:ident { $($(#[$field_doc:meta])* $field:ident: $ty:ty,)* })*) => {
+        /// Numbers the kinds. The ring keeps 0 for its padding.
+        enum Kind { _Padding, $($name,)* }
 
-        impl Record for $name {
-            const KIND: u32 = $kind;
+        /// A record of any kind. The recorder matches on it with no catch-all, so it cannot forget one.
+        pub enum AnyRecord { $($name($name),)* }
+
+        impl AnyRecord {
+            /// Splits what a ring held into the record and the bytes that follow it.
+            #[inline]
+            pub fn parse(kind: u32, bytes: &[u8]) -> Option<(Self, &[u8])> {
+                match kind {
+                    $($name::KIND => {
+                        let (record, rest) = bytes.split_at_checked(size_of::<$name>())?;
+                        Some((Self::$name(bytemuck::pod_read_unaligned(record)), rest))
+                    })*
+                    _ => None,
+                }
+            }
         }
 
-        const _: () = assert!(size_of::<$name>().is_multiple_of(8));
-    )*};
+        $(
+            $(#[$doc])*
+            #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+            #[repr(C)]
+            pub struct $name { $($(#[$field_doc])* pub $field: $ty,)* }
+
+            impl Record for $name {
+                const KIND: u32 = Kind::$name as u32;
+            }
+
+            const _: () = assert!(size_of::<$name>().is_multiple_of(8));
+        )*
+    };
 }
+
+/// Stands for the path of a roctx range, from the outermost name to its own. It is a hash of those names, so a thread
+/// can say which range it is in without asking the recorder.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct RangeKey(pub u64);
+
+impl RangeKey {
+    pub const NONE: Self = Self(0);
+}
+
+/// Ranges that are nested deeper are left out. A program that pushes and never pops would make paths without end.
+pub const MAX_RANGE_DEPTH: u32 = 256;
+
+/// Start-and-stop ranges that begin while this many are open are left out.
+pub const MAX_OPEN_SPANS: usize = 1 << 16;
+
+/// In place of a thread's id: not known.
+pub const NO_THREAD: u32 = 0;
 
 /// In place of a GPU's node: the host.
 pub const HOST: u32 = u32::MAX;
 
 records! {
     /// Followed by a [`Message`] in MessagePack.
-    1 struct Packed {}
+    struct Packed {}
 
     /// A dispatch was submitted.
-    2 struct Launch {
+    struct Launch {
         id: u64,
         submit_ns: u64,
+        range: RangeKey,
         /// A [`Message::Kernel`].
         kernel: u32,
         node: u32,
@@ -52,7 +95,7 @@ records! {
     }
 
     /// A dispatch finished. If it has a layout, its counters' output buffer follows.
-    3 struct Completion {
+    struct Completion {
         id: u64,
         /// Both times are 0 if the GPU gave none.
         start_ns: u64,
@@ -61,27 +104,31 @@ records! {
         layout: u32,
         /// An [`Outcome`].
         outcome: u32,
-        /// The other kernel that the outcome speaks of, or 0; for [`Outcome::RanOnce`], an [`Obstacle`].
+        /// The other kernel that the outcome speaks of, or 0; for [`Outcome::RanOnce`], a [`ReplayBlocker`].
         detail: u32,
         /// How many times the dispatch has run before, under kernel replay. The run with 0 is sent last.
         repeat: u32,
     }
 
     /// A range began or ended, or a mark was set. Its text follows.
-    4 struct Annotation {
+    struct Annotation {
         time_ns: u64,
-        /// Pairs a start with its stop.
+        /// Pairs a start with its stop. For a push or a pop, how many ranges of the thread lie outside this one.
         id: u64,
+        /// The range that begins, and the one that it lies in.
+        range: RangeKey,
+        parent: RangeKey,
         thread: u32,
         /// An [`Action`].
         action: u32,
     }
 
     /// A memory copy was asked for.
-    5 struct CopyStart {
+    struct CopyStart {
         id: u64,
         submit_ns: u64,
         bytes: u64,
+        range: RangeKey,
         /// A GPU's node, or [`HOST`].
         from: u32,
         to: u32,
@@ -90,7 +137,7 @@ records! {
     }
 
     /// A memory copy finished.
-    6 struct CopyEnd {
+    struct CopyEnd {
         id: u64,
         /// Both times are 0 if they are not known.
         start_ns: u64,
@@ -98,15 +145,47 @@ records! {
     }
 
     /// The next bytes of the snapshot that a [`Message::SnapshotBegins`] announced follow.
-    7 struct SnapshotPiece {
+    struct SnapshotPiece {
         address: u64,
         /// A [`Part`].
         part: u32,
         unused: u32,
     }
-}
 
-const _: () = assert!(size_of::<Launch>() == 64);
+    /// The counters were read device-wide. If there is a layout, their output buffer follows.
+    struct Readout {
+        /// The read before this one, or the start of the counters.
+        start_ns: u64,
+        end_ns: u64,
+        node: u32,
+        /// A [`Message::Layout`], or 0.
+        layout: u32,
+        /// An [`Occasion`].
+        occasion: u32,
+        /// For [`Occasion::Boundary`], the thread whose last [`Boundary`] it was.
+        thread: u32,
+        /// Whether the counters were started at `start_ns`. Otherwise they go on from the read before.
+        is_from_zero: u32,
+        /// Whether someone else has reset them since `start_ns`. No buffer follows then.
+        was_reset: u32,
+    }
+
+    /// This process has become a GPU's sampler.
+    struct Elected {
+        node: u32,
+        /// The error number with which the driver refused its profiler lock, or 0 if it is held.
+        lock_error: i32,
+    }
+
+    /// A mark or range boundary that may end samples. Its text follows.
+    struct Boundary {
+        /// Pairs a start with its stop.
+        id: u64,
+        thread: u32,
+        /// An [`Action`].
+        action: u32,
+    }
+}
 
 macro_rules! codes {
     ($($(#[$doc:meta])* enum $name:ident { $($(#[$variant_doc:meta])* $variant:ident,)* })*) => {$(
@@ -145,7 +224,7 @@ codes! {
     }
 
     /// Why a dispatch cannot be repeated or saved.
-    enum Obstacle {
+    enum ReplayBlocker {
         SharedWithProcess,
         SharedWithGpu,
         UnifiedMemory,
@@ -157,6 +236,9 @@ codes! {
         RuntimeFailed,
         Cooperative,
         UnknownCode,
+        UnknownQueue,
+        UnknownCopy,
+        Clusters,
     }
 
     /// What a [`SnapshotPiece`] holds.
@@ -164,6 +246,17 @@ codes! {
         Code,
         Before,
         After,
+    }
+
+    /// Why the counters were read device-wide.
+    enum Occasion {
+        Period,
+        /// Only to keep track of counters that wrap. It ends no sample.
+        Interim,
+        Boundary,
+        /// The program paused profiling, or another profiled process wants the counters.
+        Pause,
+        End,
     }
 
     /// What an [`Annotation`] does.
@@ -184,7 +277,9 @@ pub enum Message {
         name: String,
         rank: Option<u32>,
     },
-    /// The runtime has started the library. Gives the files and versions of ROCm libraries in use.
+    /// An HSA runtime has started the library.
+    Runtime(RuntimeInfo),
+    /// The files of further ROCm libraries in use.
     Libraries(BTreeMap<String, String>),
     /// What the runtime knows of a GPU that the process can see.
     Gpu {
@@ -196,9 +291,11 @@ pub enum Message {
         node: u32,
         cause: String,
     },
+    /// The program uses a queue that we did not see made, so its kernels are missing.
+    UnknownQueue,
     Kernel {
         id: u32,
-        facts: KernelFacts,
+        info: KernelInfo,
     },
     /// Where the counters of a planned pass lie in its output buffer of `words` words.
     Layout {
@@ -210,15 +307,30 @@ pub enum Message {
     },
     Warning(String),
     /// What kernel replay did for one dispatch.
-    Replayed(ReplayTally),
+    Replayed(ReplayTraffic),
     /// A process sends one snapshot at a time.
     SnapshotBegins(Box<SnapshotHead>),
     /// Gives the dispatch's duration, or why the snapshot is to be thrown away.
     SnapshotEnds(Result<u64, String>),
 }
 
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct RuntimeInfo {
+    pub file: Option<String>,
+    pub version: Option<String>,
+    /// How many functions its API table has beyond those that we know.
+    pub unknown_functions: u32,
+}
+
+impl fmt::Display for RuntimeInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "HSA runtime {}", self.version.as_deref().unwrap_or("of unknown version"))?;
+        self.file.as_ref().map_or(Ok(()), |file| write!(f, " ({file})"))
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct KernelFacts {
+pub struct KernelInfo {
     pub symbol: String,
     pub code_object_hash: Option<u64>,
     pub vgprs: Option<u32>,
@@ -249,5 +361,29 @@ impl Outcome {
     /// Whether counters were asked of the dispatch and not obtained.
     pub fn is_unmeasured(self) -> bool {
         !matches!(self, Self::Measured | Self::NotChosen | Self::RanOnce | Self::Preempted)
+    }
+}
+
+impl ReplayBlocker {
+    /// Completes "because …".
+    pub fn cause(self) -> &'static str {
+        match self {
+            Self::SharedWithProcess => "the program shares GPU memory with another process or interface",
+            Self::SharedWithGpu => "the program shares memory between this GPU and another",
+            Self::UnifiedMemory => "the program uses unified memory (SVM or XNACK), whose extent cannot be known",
+            Self::Collectives => "the program runs collective kernels on this GPU",
+            Self::CopyInFlight => "a memory copy was still in flight",
+            Self::NoRoom => "there is not enough free memory to save the program's",
+            Self::HostMemoryChanged => {
+                "pinned or managed host memory changed while it ran (--restore-host-memory puts that back too)"
+            }
+            Self::TimedOut => "the kernel, or a dispatch that waited for it, passed the hold time-out",
+            Self::RuntimeFailed => "the runtime failed to copy memory",
+            Self::Cooperative => "it is a cooperative launch",
+            Self::UnknownCode => "its code object was not seen being loaded",
+            Self::UnknownQueue => "the program uses a queue that rcap does not record",
+            Self::UnknownCopy => "the program copies memory in a way that rcap does not know",
+            Self::Clusters => "it is launched in clusters of workgroups",
+        }
     }
 }

@@ -1,32 +1,21 @@
-//! The ranges and marks of one process, and which range each of its threads is in.
-
-use std::collections::BTreeMap;
+//! The ranges and marks of one process.
 
 use foldhash::HashMap;
 use rcap_format::{Event, EventKind, Interval, ProcessId, RangeId, ThreadId};
 use rcap_protocol::boot_ns;
-use rcap_protocol::record::{Action, Annotation};
+use rcap_protocol::record::{Action, Annotation, MAX_OPEN_SPANS, MAX_RANGE_DEPTH, RangeKey};
 
 use crate::Context;
 use crate::sink::{BATCH_ROWS, Sink};
 
-/// A program that pushes and never pops would otherwise make paths without end.
-const MAX_DEPTH: usize = 256;
-const MAX_SPANS: usize = 1 << 16;
-
 #[derive(Default)]
 pub struct Annotations {
-    stacks: HashMap<u32, Stack>,
-    /// Start-and-stop ranges by id, which is their order. They belong to no thread's stack.
-    spans: BTreeMap<u64, Open>,
+    paths: HashMap<RangeKey, RangeId>,
+    /// Each thread's pushed ranges, with their depths.
+    stacks: HashMap<u32, Vec<(u64, Open)>>,
+    /// Start-and-stop ranges by id. They belong to no thread's stack.
+    spans: HashMap<u64, Open>,
     events: Vec<Event>,
-}
-
-#[derive(Default)]
-struct Stack {
-    open: Vec<Open>,
-    /// Pushes past [`MAX_DEPTH`], which are only counted.
-    excess: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -37,15 +26,8 @@ struct Open {
 }
 
 impl Annotations {
-    /// The range that a thread's work belongs to: the last that it opened or, with none, the latest start-and-stop range.
-    pub fn innermost(&self, thread: u32) -> Option<RangeId> {
-        let pushed = self.stacks.get(&thread).and_then(|stack| stack.open.last());
-        let started = self
-            .spans
-            .values()
-            .next_back()
-            .filter(|span| pushed.is_none_or(|pushed| span.thread == thread && span.start_ns > pushed.start_ns));
-        started.or(pushed).map(|open| open.range)
+    pub fn range(&self, key: RangeKey) -> Option<RangeId> {
+        if key == RangeKey::NONE { None } else { self.paths.get(&key).copied() }
     }
 
     pub fn take(
@@ -56,49 +38,49 @@ impl Annotations {
         context: &mut Context,
     ) -> Option<()> {
         let Annotation { time_ns, id, thread, .. } = annotation;
-        let parent = self.innermost(thread);
-        let closed = match Action::from_code(annotation.action)? {
+        let window_ns = context.window_ns;
+        match Action::from_code(annotation.action)? {
             Action::Mark => {
-                if (context.window_ns.0..context.window_ns.1).contains(&time_ns) {
+                if (window_ns.0..window_ns.1).contains(&time_ns) {
                     let kind = EventKind::Mark(context.sink.text(text));
                     self.events.push(Event::new(kind, Interval::new(time_ns, time_ns), ThreadId(thread)));
                 }
-                None
+            }
+            Action::Push if id >= MAX_RANGE_DEPTH.into() => {
+                context.sink.warn(format!("ranges nested more than {MAX_RANGE_DEPTH} deep are left out"));
             }
             Action::Push => {
+                let open = self.open(annotation, text, &mut context.sink);
                 let stack = self.stacks.entry(thread).or_default();
-                if stack.open.len() < MAX_DEPTH {
-                    stack.open.push(Open { range: context.sink.range(parent, text), start_ns: time_ns, thread });
-                } else {
-                    stack.excess += 1;
-                    context.sink.warn(format!("ranges nested more than {MAX_DEPTH} deep are left out"));
+                // What lies at this depth or deeper was left open by an earlier thread with the same id.
+                while let Some((_, abandoned)) = stack.pop_if(|(depth, _)| *depth >= id) {
+                    self.events.extend(abandoned.unfinished(time_ns, window_ns));
                 }
-                None
+                stack.push((id, open));
             }
-            Action::Pop => self.stacks.get_mut(&thread).and_then(|stack| match stack.excess {
-                0 => stack.open.pop(),
-                _ => {
-                    stack.excess -= 1;
-                    None
-                }
-            }),
+            Action::Pop => {
+                let closed = self.stacks.get_mut(&thread).and_then(|stack| stack.pop_if(|(depth, _)| *depth == id));
+                self.events.extend(closed.and_then(|(_, open)| open.event(time_ns, window_ns)));
+            }
+            Action::Start if self.spans.len() >= MAX_OPEN_SPANS => {
+                context.sink.warn(format!("ranges started while {MAX_OPEN_SPANS} were open are left out"));
+            }
             Action::Start => {
-                // Such ranges overlap freely, so one is never taken to lie within another.
-                let parent = self.stacks.get(&thread).and_then(|stack| stack.open.last()).map(|open| open.range);
-                if self.spans.len() < MAX_SPANS {
-                    self.spans.insert(id, Open { range: context.sink.range(parent, text), start_ns: time_ns, thread });
-                } else {
-                    context.sink.warn(format!("ranges started while {MAX_SPANS} were open are left out"));
-                }
-                None
+                let open = self.open(annotation, text, &mut context.sink);
+                self.spans.insert(id, open);
             }
-            Action::Stop => self.spans.remove(&id),
-        };
-        self.events.extend(closed.and_then(|open| open.event(time_ns, context.window_ns)));
+            Action::Stop => self.events.extend(self.spans.remove(&id).and_then(|open| open.event(time_ns, window_ns))),
+        }
         if self.events.len() >= BATCH_ROWS {
             self.flush(process, &mut context.sink);
         }
         Some(())
+    }
+
+    fn open(&mut self, annotation: Annotation, name: &str, sink: &mut Sink) -> Open {
+        let range = sink.range(self.range(annotation.parent), name);
+        self.paths.insert(annotation.range, range);
+        Open { range, start_ns: annotation.time_ns, thread: annotation.thread }
     }
 
     pub fn flush(&mut self, process: ProcessId, sink: &mut Sink) {
@@ -109,13 +91,10 @@ impl Annotations {
     }
 
     pub fn close(mut self, process: ProcessId, context: &mut Context) {
-        let now = boot_ns();
-        for open in self.stacks.values().flat_map(|stack| &stack.open).chain(self.spans.values()) {
-            self.events.extend(open.event(now, context.window_ns).map(|mut event| {
-                event.unfinished = true;
-                event
-            }));
-        }
+        let pushed = self.stacks.values().flatten().map(|(_, open)| open);
+        let (now_ns, mut remaining) = (boot_ns(), pushed.chain(self.spans.values()).collect::<Vec<_>>());
+        remaining.sort_by_key(|open| open.start_ns);
+        self.events.extend(remaining.iter().filter_map(|open| open.unfinished(now_ns, context.window_ns)));
         self.flush(process, &mut context.sink);
     }
 }
@@ -126,5 +105,11 @@ impl Open {
         let time = Interval::new(self.start_ns, end_ns.max(self.start_ns));
         (time.end_ns >= window_ns.0 && time.start_ns < window_ns.1)
             .then(|| Event::new(EventKind::Range(self.range), time, ThreadId(self.thread)))
+    }
+
+    fn unfinished(self, end_ns: u64, window_ns: (u64, u64)) -> Option<Event> {
+        let mut event = self.event(end_ns, window_ns)?;
+        event.unfinished = true;
+        Some(event)
     }
 }

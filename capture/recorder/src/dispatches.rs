@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use rcap_format::{
     AgentId, Dispatch, DispatchId, Dispatches, Interval, Launch, QueueId, RangeId, Source, Status, TextId, ThreadId,
 };
-use rcap_protocol::record::{self, Completion, Obstacle, Outcome};
+use rcap_protocol::record::{self, Completion, NO_THREAD, Outcome, ReplayBlocker};
 
 use crate::Context;
 use crate::sink::{BATCH_ROWS, RawCounters, Sink};
@@ -43,7 +43,7 @@ impl Submitted {
         (dispatch.id, dispatch.queue, dispatch.thread) = (
             DispatchId(record.id.wrapping_add(names.id_offset)),
             Some(QueueId(record.queue)),
-            Some(ThreadId(record.thread)),
+            (record.thread != NO_THREAD).then_some(ThreadId(record.thread)),
         );
         (dispatch.range, dispatch.submit_ns, dispatch.status) = (self.range, Some(record.submit_ns), status);
         (Source::new(names.process, AgentId(record.node), None), launch, dispatch)
@@ -159,7 +159,7 @@ fn reason(outcome: Outcome, detail: u32, names: &Names, sink: &Sink, cannot_coun
         Outcome::RanOnce => {
             format!(
                 "not run again for the other passes, because {}",
-                Obstacle::from_code(detail).map_or("of a fault", Obstacle::words)
+                ReplayBlocker::from_code(detail).map_or("of a fault", ReplayBlocker::cause)
             )
         }
         Outcome::Collective => "a collective kernel, which is never held back for counting".into(),

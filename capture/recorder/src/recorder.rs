@@ -166,7 +166,7 @@ impl Recorder {
     /// Closes the capture.
     pub fn finish(self, status: ExitStatus) -> Summary {
         let Context { mut sink, report, sampled, snapshot_folder, .. } = self.context;
-        if report.runtime_started {
+        if report.runtime_started() {
             sampled.explain(&mut sink);
         }
         report.explain(&mut sink);

@@ -6,8 +6,9 @@ use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rcap_format::{KernelId, TextId};
-use rcap_protocol::record::Outcome;
-use rcap_protocol::replay::ReplayTally;
+use rcap_protocol::control::LeftOut;
+use rcap_protocol::record::{Outcome, RuntimeInfo};
+use rcap_protocol::replay::ReplayTraffic;
 use rcap_protocol::ring::Header;
 
 use crate::messages::count;
@@ -19,8 +20,9 @@ const SHOWN: usize = 6;
 #[derive(Default)]
 pub struct Report {
     pub runs: u32,
-    /// Whether any process's runtime started our library.
-    pub runtime_started: bool,
+    /// Among the runtimes that started our library, the one that we know least.
+    runtime: Option<RuntimeInfo>,
+    pub has_unknown_queue: bool,
     pub seen: u64,
     /// Device-wide samples.
     pub samples: u64,
@@ -32,11 +34,9 @@ pub struct Report {
     not_chosen: u64,
     /// Dispatches that were chosen, whether or not they were counted.
     chosen: u64,
-    outside_window: u64,
-    paused: u64,
-    after_stop: u64,
+    left_out: [u64; LeftOut::ALL.len()],
     unknown_packets: u64,
-    replay: ReplayTally,
+    replay: ReplayTraffic,
 }
 
 #[derive(Default)]
@@ -73,19 +73,25 @@ impl Report {
         }
     }
 
-    pub fn add_left_out(&mut self, header: &Header) {
-        let totals = [&mut self.outside_window, &mut self.paused, &mut self.after_stop, &mut self.unknown_packets];
-        for (total, tally) in totals.into_iter().zip([
-            &header.outside_window,
-            &header.paused,
-            &header.after_stop,
-            &header.unknown_packets,
-        ]) {
-            *total = total.saturating_add(tally.load(Relaxed));
+    /// Whether any process's runtime started our library.
+    pub fn runtime_started(&self) -> bool {
+        self.runtime.is_some()
+    }
+
+    pub fn add_runtime(&mut self, runtime: &RuntimeInfo) {
+        if self.runtime.as_ref().is_none_or(|other| other.unknown_functions < runtime.unknown_functions) {
+            self.runtime = Some(runtime.clone());
         }
     }
 
-    pub fn add_replay(&mut self, one: ReplayTally) {
+    pub fn add_left_out(&mut self, header: &Header) {
+        for (total, reason) in self.left_out.iter_mut().zip(LeftOut::ALL) {
+            *total = total.saturating_add(header.control.left_out(reason));
+        }
+        self.unknown_packets = self.unknown_packets.saturating_add(header.unknown_packets.load(Relaxed));
+    }
+
+    pub fn add_replay(&mut self, one: ReplayTraffic) {
         let all = &mut self.replay;
         let totals =
             [&mut all.saved_on_device, &mut all.saved_on_host, &mut all.compared, &mut all.restored, &mut all.restores];
@@ -97,7 +103,7 @@ impl Report {
     }
 
     fn replay_traffic(&self) -> Option<String> {
-        let ReplayTally { saved_on_device, saved_on_host, compared, restored, restores } = self.replay;
+        let ReplayTraffic { saved_on_device, saved_on_host, compared, restored, restores } = self.replay;
         let saved = saved_on_device.saturating_add(saved_on_host);
         (restores > 0).then(|| {
             format!(
@@ -108,12 +114,30 @@ impl Report {
     }
 
     fn left_out(&self) -> impl Iterator<Item = (u64, &'static str)> {
-        let tallies = [
-            (self.outside_window, "outside the time that --delay and --duration chose"),
-            (self.paused, "while the program had paused profiling"),
-            (self.after_stop, "after recording had stopped"),
-        ];
-        tallies.into_iter().filter(|tally| tally.0 > 0)
+        let when = LeftOut::ALL.map(|reason| match reason {
+            LeftOut::OutsideWindow => "outside the time that --delay and --duration chose",
+            LeftOut::Paused => "while the program had paused profiling",
+            LeftOut::Stopped => "after recording had stopped",
+        });
+        self.left_out.into_iter().zip(when).filter(|&(dispatches, _)| dispatches > 0)
+    }
+
+    /// Why a program that started `runtime` has no dispatch in the capture.
+    fn why_empty(&self, runtime: &RuntimeInfo) -> String {
+        if let Some((_, when)) = self.left_out().next() {
+            format!("no dispatches were recorded, as they came {when}")
+        } else if self.has_unknown_queue {
+            "the program's only queues were made in a way that rcap does not know".into()
+        } else if self.unknown_packets > 0 {
+            format!("the program gave the {runtime} only packets that rcap does not know")
+        } else if runtime.unknown_functions > 0 {
+            format!(
+                "either the program made no dispatches, or it made them in a new way: the API table of the {runtime} has {} that rcap does not know; look for a newer rcap",
+                count(runtime.unknown_functions, "function")
+            )
+        } else {
+            "the program started the GPU runtime but made no dispatches".into()
+        }
     }
 
     /// Says, here and in the capture, why it is empty or lacks something.
@@ -135,13 +159,11 @@ impl Report {
                 "{packets} of unknown kinds passed through unrecorded; kernels launched that way are missing"
             ));
         }
-        if !self.runtime_started {
-            sink.warn("the capture is empty: rcap's library was never loaded by an HSA runtime. Either the program did not use a GPU, or the part that did ran without rcap's environment: in a container, under sudo, or on another host".into());
-        } else if self.seen == 0 && self.samples == 0 {
-            sink.warn(match self.left_out().next() {
-                Some((_, when)) => format!("the capture is empty: no dispatches were recorded, as they came {when}"),
-                None => "the capture is empty: the program started the GPU runtime but made no dispatches".into(),
-            });
+        let Some(runtime) = &self.runtime else {
+            return sink.warn("the capture is empty: rcap's library was never loaded by an HSA runtime. Either the program did not use a GPU, or the part that did ran without rcap's environment: in a container, under sudo, or on another host".into());
+        };
+        if self.seen == 0 && self.samples == 0 {
+            sink.warn(format!("the capture is empty: {}", self.why_empty(runtime)));
         } else if self.chosen == 0 && self.not_chosen > 0 {
             let mut names: Vec<_> =
                 (0..sink.kernel_count()).take(SHOWN).map(|id| sink.kernel_name(KernelId(id))).collect();

@@ -9,7 +9,7 @@ use rcap_format::{
     Agent, AgentId, Dispatch, Dispatches, Effort, End, Error, Kernel, KernelId, Launch, Layout, LayoutId, Metadata,
     Note, Process, ProcessId, RangeId, RangePath, Run, Source, TextId, Values, Writer,
 };
-use rcap_protocol::record::KernelFacts;
+use rcap_protocol::record::KernelInfo;
 
 use crate::{Event, host, messages};
 
@@ -36,7 +36,7 @@ pub struct Sink {
     has_runtime: bool,
     run: Run,
     agents: BTreeMap<AgentId, Agent>,
-    kernels: HashMap<KernelFacts, KernelId>,
+    kernels: HashMap<KernelInfo, KernelId>,
     symbols: Vec<String>,
     wave_sizes: Vec<Option<u32>>,
     layouts: HashMap<Layout, LayoutId>,
@@ -160,7 +160,7 @@ impl Sink {
         self.unwritten.run = Some(self.run.clone());
     }
 
-    pub fn kernel(&mut self, facts: KernelFacts) -> KernelId {
+    pub fn kernel(&mut self, facts: KernelInfo) -> KernelId {
         *self.kernels.entry(facts).or_insert_with_key(|facts| {
             let mut kernel = Kernel::new(&facts.symbol);
             kernel.code_object_hash = facts.code_object_hash;

@@ -1,13 +1,11 @@
 //! The records of one process. The program can scribble on its ring, so every id, index and length is checked.
 
 use std::os::fd::OwnedFd;
-use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
 use rcap_format::{AgentId, Counter, Dimension, KernelId, Layout, LayoutId, Process, ProcessId};
-use rcap_protocol::record::{
-    Annotation, Completion, CopyEnd, CopyStart, Launch, Message, Packed, Record, Shape, SnapshotPiece,
-};
+use rcap_protocol::control::LeftOut;
+use rcap_protocol::record::{AnyRecord, Message, Packed, RuntimeInfo, Shape};
 use rcap_protocol::ring::{Consumer, MAX_RECORD_LEN};
 use rustix::process::Pid;
 
@@ -16,7 +14,7 @@ use crate::copies::Copies;
 use crate::dispatches::InFlight;
 use crate::host;
 use crate::messages::count;
-use crate::sampling::Samples;
+use crate::sampling::{Samples, note_lock};
 use crate::sink::{RawCounters, Sink};
 use crate::snapshots::Snapshots;
 use crate::{Context, role};
@@ -35,6 +33,7 @@ pub struct Stream {
 /// Turns one process's records into rows.
 pub struct Decoder {
     process: Process,
+    runtime: RuntimeInfo,
     names: Names,
     in_flight: InFlight,
     annotations: Annotations,
@@ -104,7 +103,7 @@ impl Stream {
     /// Returns the number of records taken.
     pub fn drain(&mut self, context: &mut Context) -> usize {
         if self.is_corrupt || context.sink.has_failed() {
-            self.ring.header().closed.store(1, Relaxed);
+            self.ring.header().control.stop();
             return 0;
         }
         self.ring.drain(|kind, bytes| self.decoder.take(kind, bytes, context)).unwrap_or_else(|_| {
@@ -127,9 +126,9 @@ impl Stream {
     pub fn close(self, context: &mut Context) -> Option<(u64, ProcessId, Process)> {
         let (header, pid, Decoder { process, names, in_flight, annotations, copies, mut samples, rejected, .. }) =
             (self.ring.header(), self.pid.as_raw_pid(), self.decoder);
-        let stopped_ns = header.stopped_ns.load(Relaxed);
-        header.closed.store(1, Relaxed);
-        in_flight.close(&names, stopped_ns != 0 || self.is_corrupt, context);
+        let stopped_ns = header.control.abandoned_ns();
+        header.control.stop();
+        in_flight.close(&names, stopped_ns.is_some() || self.is_corrupt, context);
         annotations.close(names.process, context);
         copies.close(names.process, &mut context.sink);
         samples.flush(&mut context.sink);
@@ -138,15 +137,18 @@ impl Stream {
         }
 
         let sink = &mut context.sink;
-        if stopped_ns != 0 && !self.is_corrupt && !sink.has_failed() {
+        if let Some(stopped_ns) = stopped_ns
+            && !self.is_corrupt
+            && !sink.has_failed()
+        {
             let seconds = stopped_ns.saturating_sub(context.window_ns.0) as f64 / 1e9;
-            let missed = count(header.after_stop.load(Relaxed), "dispatch");
+            let missed = count(header.control.left_out(LeftOut::Stopped), "dispatch");
             sink.warn(format!(
                 "there is a gap: process {pid} stopped recording {seconds:.1} s into the run and made {missed} after that; unless a cause is given, the recorder had stalled"
             ));
         }
         if rejected > 0 {
-            sink.warn(format!("process {pid} sent {} that made no sense, left out here", count(rejected, "record")));
+            sink.warn(format!("dropped {} from process {pid}", count(rejected, "malformed record")));
         }
         (!names.kernels.is_empty()).then_some((self.started, names.process, process))
     }
@@ -158,18 +160,13 @@ fn status_field(pid: Pid, index: usize) -> Option<String> {
     Some(String::from_utf8_lossy(&status).rsplit_once(") ")?.1.split(' ').nth(index)?.to_owned())
 }
 
-/// Splits a record into its fixed part and the bytes that follow.
-pub fn split<R: Record>(bytes: &[u8]) -> Option<(R, &[u8])> {
-    let (record, rest) = bytes.split_at_checked(size_of::<R>())?;
-    Some((bytemuck::pod_read_unaligned(record), rest))
-}
-
 impl Decoder {
     pub fn new(id: ProcessId, process: Process) -> Self {
         let (kernels, layouts, cannot_count, in_flight, annotations, copies) = Default::default();
         let names = Names { process: id, id_offset: 0, kernels, layouts, cannot_count };
         Self {
             process,
+            runtime: RuntimeInfo::default(),
             names,
             in_flight,
             annotations,
@@ -185,30 +182,21 @@ impl Decoder {
     }
 
     fn decode(&mut self, kind: u32, bytes: &[u8], context: &mut Context) -> Option<()> {
-        match kind {
-            Launch::KIND => {
-                let (launch, _) = split::<Launch>(bytes)?;
-                self.in_flight.launch(launch, self.annotations.innermost(launch.thread), &self.names, context)
+        let (record, rest) = AnyRecord::parse(kind, bytes)?;
+        let (names, text) = (&self.names, || String::from_utf8_lossy(rest));
+        match record {
+            AnyRecord::Launch(launch) => {
+                self.in_flight.launch(launch, self.annotations.range(launch.range), names, context)
             }
-            Completion::KIND => {
-                let (completion, counters) = split(bytes)?;
-                self.in_flight.complete(completion, counters, &self.names, context)
-            }
-            Annotation::KIND => {
-                let (annotation, text) = split(bytes)?;
-                self.annotations.take(annotation, &String::from_utf8_lossy(text), self.names.process, context)
-            }
-            CopyStart::KIND => {
-                let (start, _) = split::<CopyStart>(bytes)?;
-                self.copies.start(start, self.annotations.innermost(start.thread), &context.sink)
-            }
-            CopyEnd::KIND => self.copies.end(split(bytes)?.0, self.names.process, &mut context.sink),
-            SnapshotPiece::KIND => {
-                let (piece, bytes) = split(bytes)?;
-                self.snapshots.piece(piece, bytes, context)
-            }
-            Packed::KIND => self.message(Message::from_bytes(bytes)?, context),
-            _ => self.samples.take(kind, bytes, &self.names, context),
+            AnyRecord::Completion(completion) => self.in_flight.complete(completion, rest, names, context),
+            AnyRecord::Annotation(annotation) => self.annotations.take(annotation, &text(), names.process, context),
+            AnyRecord::CopyStart(start) => self.copies.start(start, self.annotations.range(start.range), &context.sink),
+            AnyRecord::CopyEnd(end) => self.copies.end(end, names.process, &mut context.sink),
+            AnyRecord::SnapshotPiece(piece) => self.snapshots.piece(piece, rest, context),
+            AnyRecord::Readout(readout) => self.samples.readout(readout, rest, names, context),
+            AnyRecord::Elected(elected) => note_lock(elected, &mut context.sink),
+            AnyRecord::Boundary(boundary) => self.samples.tags.take(boundary, &text()),
+            AnyRecord::Packed(Packed {}) => self.message(Message::from_bytes(rest)?, context),
         }
     }
 
@@ -221,8 +209,22 @@ impl Decoder {
                 self.process.role = role(&self.process, &format!("p{}", self.names.process.0));
                 sink.update_process(self.names.process, self.process.clone());
             }
+            Message::Runtime(runtime) => {
+                let described = [("hsa_runtime", &runtime.file), ("hsa_runtime_version", &runtime.version)];
+                let known = described.into_iter().filter_map(|(name, text)| Some((name.into(), text.clone()?)));
+                self.process.libraries.extend(known);
+                sink.facts.processes.insert(self.names.process, self.process.clone());
+                context.report.add_runtime(&runtime);
+                self.runtime = runtime;
+            }
+            Message::UnknownQueue => {
+                context.report.has_unknown_queue = true;
+                sink.warn(format!(
+                    "kernels are missing: the program uses a queue that rcap did not see the {} make. Its kernels have no rows, and may have added to the counters of others; look for a newer rcap",
+                    self.runtime
+                ));
+            }
             Message::Libraries(libraries) => {
-                context.report.runtime_started = true;
                 self.process.libraries.extend(libraries.into_iter().take(16));
                 sink.update_process(self.names.process, self.process.clone());
             }
@@ -237,12 +239,12 @@ impl Decoder {
                 sink.warn(format!("GPU {gpu} has no counter support here, so only timing is recorded: {cause}"));
                 self.names.cannot_count.insert(AgentId(node), cause);
             }
-            Message::Kernel { id, facts } => _ = self.names.kernels.insert(id, sink.kernel(facts)),
+            Message::Kernel { id, info } => _ = self.names.kernels.insert(id, sink.kernel(info)),
             Message::Layout { id, node, pass, words, shapes } => {
                 let buffer = describe_buffer(node, pass, words as usize, shapes, context)?;
                 self.names.layouts.insert(id, buffer);
             }
-            Message::Replayed(tally) => context.report.add_replay(tally),
+            Message::Replayed(traffic) => context.report.add_replay(traffic),
             Message::SnapshotBegins(head) => self.snapshots.begin(*head, self.process.pid.unwrap_or(0), context)?,
             Message::SnapshotEnds(duration_ns) => self.snapshots.end(duration_ns, context),
             Message::Warning(text) => sink.warn(text),

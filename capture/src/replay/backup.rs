@@ -1,13 +1,13 @@
 //! Memory as it was before a dispatch, saved once, and put back between its passes where it has changed.
 
 use hsa_sys::{DeviceMemory, Error, QueueRing, Transfer};
-use rcap_protocol::record::Obstacle;
-use rcap_protocol::replay::ReplayTally;
+use rcap_protocol::record::ReplayBlocker;
+use rcap_protocol::replay::ReplayTraffic;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::memory::{Place, Region, Writers};
+use super::memory::{Location, Region, Writers};
 use super::tools::{self, PAGE, Tools, WORD};
-use crate::queue::Queue;
+use crate::dispatch::Queue;
 
 /// Device memory that is left for the runtime, which may need it for the kernel's scratch.
 const DEVICE_RESERVE: u64 = 4 << 30;
@@ -17,7 +17,7 @@ pub struct Backup<'a> {
     /// Memory that is never put back, with its hash. If it changes, the dispatch is not run again.
     watched: Vec<(Region, u128)>,
     _spare: Option<DeviceMemory<'a>>,
-    pub tally: ReplayTally,
+    pub traffic: ReplayTraffic,
 }
 
 enum Saved {
@@ -34,8 +34,8 @@ impl<'a> Backup<'a> {
         tools: &mut Tools,
         regions: Vec<Region>,
         host_too: bool,
-    ) -> Result<Self, Obstacle> {
-        let (hsa, gpu) = (&queue.runtime.hsa, queue.gpu.agent);
+    ) -> Result<Self, ReplayBlocker> {
+        let (hsa, gpu) = (&queue.context().hsa, queue.device().agent);
         let is_restored =
             |region: &Region| region.writers == Writers::Kernels || (host_too && region.writers == Writers::Host);
         let (restored, watched): (Vec<_>, Vec<_>) = regions.into_iter().partition(is_restored);
@@ -45,8 +45,9 @@ impl<'a> Backup<'a> {
         let (mut on_device, mut on_host) = (Vec::new(), Vec::new());
         for mut region in restored {
             let words = region.addresses.start..region.addresses.end - region.len() % WORD;
-            let fits =
-                region.place == Place::Device(gpu) && words.start % WORD == 0 && (PAGE..=room).contains(&region.len());
+            let fits = region.location == Location::Device(gpu)
+                && words.start % WORD == 0
+                && (PAGE..=room).contains(&region.len());
             let mut rest = region.clone();
             if fits {
                 room = room.saturating_sub(region.len().next_multiple_of(PAGE));
@@ -62,31 +63,31 @@ impl<'a> Backup<'a> {
             on_host.append(&mut on_device);
         }
         let total = |regions: &[Region]| regions.iter().map(Region::len).sum();
-        let tally = ReplayTally {
+        let traffic = ReplayTraffic {
             saved_on_device: total(&on_device),
             saved_on_host: total(&on_host),
-            ..ReplayTally::default()
+            ..ReplayTraffic::default()
         };
-        if tally.saved_on_host > available_host_bytes() / 2 {
-            return Err(Obstacle::NoRoom);
+        if traffic.saved_on_host > available_host_bytes() / 2 {
+            return Err(ReplayBlocker::NoRoom);
         }
 
-        let mut next = spare.as_ref().map_or(0, |spare| spare.address);
-        let mut backup = Self { saved: Vec::new(), watched: Vec::new(), _spare: spare, tally };
-        let failed = |_| Obstacle::RuntimeFailed;
+        let mut next = spare.as_ref().map_or(0, |spare| spare.address());
+        let mut backup = Self { saved: Vec::new(), watched: Vec::new(), _spare: spare, traffic };
+        let failed = |_| ReplayBlocker::RuntimeFailed;
         // SAFETY: as the caller promises; the targets are within the spare memory.
         unsafe {
             for region in on_device {
                 tools.copy_on_device(next, region.addresses.clone()).map_err(failed)?;
-                let place = next;
+                let copy = next;
                 next += region.len().next_multiple_of(PAGE);
-                backup.saved.push((region, Saved::OnDevice(place)));
+                backup.saved.push((region, Saved::OnDevice(copy)));
             }
             for region in on_host {
                 let mut pieces = Vec::new();
                 for piece in Transfer::pieces(region.addresses.clone()) {
                     let (bytes, mut copy) = (tools.read(&region, piece).map_err(failed)?, Vec::new());
-                    copy.try_reserve_exact(bytes.len()).map_err(|_| Obstacle::NoRoom)?;
+                    copy.try_reserve_exact(bytes.len()).map_err(|_| ReplayBlocker::NoRoom)?;
                     copy.extend_from_slice(bytes);
                     pieces.push(copy);
                 }
@@ -101,27 +102,28 @@ impl<'a> Backup<'a> {
     }
 
     /// Checks that everything which has changed can be put back.
-    pub fn check(&mut self, tools: &mut Tools) -> Result<(), Obstacle> {
+    pub fn check(&mut self, tools: &mut Tools) -> Result<(), ReplayBlocker> {
         for (region, before) in &self.watched {
-            self.tally.compared += region.len();
+            self.traffic.compared += region.len();
             // SAFETY: as promised to `save`.
-            if unsafe { hash(tools, region) }.map_err(|_| Obstacle::RuntimeFailed)? != *before {
-                return Err(Obstacle::HostMemoryChanged);
+            if unsafe { hash(tools, region) }.map_err(|_| ReplayBlocker::RuntimeFailed)? != *before {
+                return Err(ReplayBlocker::HostMemoryChanged);
             }
         }
         Ok(())
     }
 
     /// After a failure, memory is neither as it was before the kernel nor as it was after.
-    pub fn restore(&mut self, tools: &mut Tools, queue: QueueRing) -> Result<(), Error> {
-        self.tally.restores += 1;
+    pub fn restore(&mut self, tools: &mut Tools, queue: &QueueRing) -> Result<(), Error> {
+        self.traffic.restores += 1;
         for (region, saved) in &self.saved {
-            self.tally.compared += region.len();
+            self.traffic.compared += region.len();
             // SAFETY: as promised to `save`. Only bytes that were read from there are written.
             unsafe {
                 match saved {
-                    Saved::OnDevice(place) => {
-                        self.tally.restored += tools.restore_on_device(queue, region.addresses.clone(), *place)? * PAGE;
+                    Saved::OnDevice(copy) => {
+                        self.traffic.restored +=
+                            tools.restore_on_device(queue, region.addresses.clone(), *copy)? * PAGE;
                     }
                     Saved::OnHost(pieces) => {
                         for (piece, before) in Transfer::pieces(region.addresses.clone()).zip(pieces) {
@@ -129,7 +131,7 @@ impl<'a> Backup<'a> {
                             for run in tools::differing_runs(now.len().min(before.len()), |page| {
                                 now[page.clone()] != before[page]
                             }) {
-                                self.tally.restored += run.len() as u64;
+                                self.traffic.restored += run.len() as u64;
                                 tools.write(region, piece.start + run.start as u64, &before[run])?;
                             }
                         }

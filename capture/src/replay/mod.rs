@@ -1,5 +1,5 @@
-//! Kernel replay and snapshots: a dispatch's turn on the GPU, drawn out so that memory can be saved before it and the
-//! kernel run again after it.
+//! Kernel replay and snapshots: a dispatch keeps exclusive use of the GPU for longer, on a thread of its own, so that
+//! memory can be saved before it and the kernel run again after it.
 //!
 //! The first execution is the program's own, from the packets already in its queue. If anything stands in the way of a
 //! second, its results simply stay. The rest of the queue is held back meanwhile, and the repeats are put into that same
@@ -10,38 +10,78 @@ pub mod memory;
 mod snapshot;
 mod tools;
 
-use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::*};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU8};
 use std::time::{Duration, Instant};
 
 use hsa_sys::Packet;
-use hsa_sys::abi::{SignalHandle, Times};
-use rcap_protocol::Turns;
-use rcap_protocol::record::{Message, Obstacle};
+use hsa_sys::abi::Times;
+use rcap_protocol::PassMode;
+use rcap_protocol::record::{Message, ReplayBlocker};
 
-use crate::counting::Counting;
-use crate::flight::Ticket;
-use crate::process::{self, lock, shield};
-use crate::queue::Queue;
+use crate::copies::Copies;
+use crate::dispatch::{Counting, DispatchPlan, PassIndex, Passes, Queue};
+use crate::os::lock::{Mutex, Rank};
+use crate::os::{fault, process};
 use backup::Backup;
 use memory::Memory;
 use snapshot::Snapshot;
-pub use tools::Tools;
+use tools::Tools;
 
 /// Copies that take longer than this to clear are probably waiting for the very dispatch.
-const COPY_PATIENCE: Duration = Duration::from_secs(1);
+const COPY_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Other dispatches may be let onto the GPU while a job is open, which cancels it, but not once it is committed.
 const OPEN: u8 = 0;
 const CANCELLED: u8 = 1;
 const COMMITTED: u8 = 2;
 
+/// What the replays on one GPU share.
+pub struct Replayer {
+    pub memory: &'static Memory,
+    copies: &'static Copies,
+    /// Made for the first.
+    tools: Mutex<Option<Tools>>,
+}
+
+impl Replayer {
+    pub fn new(memory: &'static Memory, copies: &'static Copies) -> Self {
+        Self { memory, copies, tools: Mutex::new(Rank::ReplayTools, None) }
+    }
+
+    /// Takes over a dispatch that waits at its gate and has been granted the GPU.
+    pub fn start(&'static self, queue: Arc<Queue>, plan: DispatchPlan, mut packet: Packet) -> Arc<Job> {
+        // It has been waited for, and the program may set that signal again at any time.
+        packet.take_dependency();
+        let job = Arc::new(Job {
+            replayer: self,
+            queue,
+            plan,
+            packet,
+            phase: AtomicU8::new(OPEN),
+            gate_is_open: AtomicBool::new(false),
+            result: Mutex::default(),
+        });
+        let (on_thread, channel) = (job.clone(), job.queue.context().channel);
+        let run = move || on_thread.conclude(channel.shield(|| on_thread.run()).flatten());
+        if process::spawn("rcap-replay", run).is_err() {
+            job.conclude(None);
+        }
+        job
+    }
+
+    /// For a shutdown. Debug builds of the runtime complain about signals that are kept.
+    pub fn give_back_signals(&self) {
+        self.tools.lock().take().into_iter().for_each(Tools::destroy);
+    }
+}
+
 pub struct Job {
+    replayer: &'static Replayer,
     queue: Arc<Queue>,
-    ticket: Ticket,
+    plan: DispatchPlan,
     packet: Packet,
-    /// The signal of the first execution.
-    first_signal: SignalHandle,
     phase: AtomicU8,
     gate_is_open: AtomicBool,
     result: Mutex<Option<Repeats>>,
@@ -51,29 +91,18 @@ pub struct Job {
 #[derive(Default)]
 pub struct Repeats {
     /// Each one's pass and times.
-    pub passes: Vec<(u16, Option<Times>)>,
-    /// Why there were not as many as the ticket asked for.
-    pub obstacle: Option<Obstacle>,
+    pub passes: Vec<(PassIndex, Option<Times>)>,
+    /// Why there were not as many as were planned.
+    pub blocker: Option<ReplayBlocker>,
 }
 
 impl Job {
-    /// Takes over a dispatch that waits at its gate and has been granted the GPU.
-    pub fn start(queue: Arc<Queue>, ticket: Ticket, packet: Packet, first_signal: SignalHandle) -> Arc<Self> {
-        let (phase, gate_is_open, result) = (AtomicU8::new(OPEN), AtomicBool::new(false), Mutex::new(None));
-        let job = Arc::new(Self { queue, ticket, packet, first_signal, phase, gate_is_open, result });
-        let on_thread = job.clone();
-        if process::spawn("rcap-replay", move || on_thread.conclude(shield(|| on_thread.run()).flatten())).is_err() {
-            job.conclude(None);
-        }
-        job
-    }
-
     fn conclude(&self, repeats: Option<Repeats>) {
         self.open_gate();
-        let failed = || Repeats { passes: Vec::new(), obstacle: Some(Obstacle::RuntimeFailed) };
-        *lock(&self.result) = Some(repeats.unwrap_or_else(failed));
+        let failed = || Repeats { passes: Vec::new(), blocker: Some(ReplayBlocker::RuntimeFailed) };
+        *self.result.lock() = Some(repeats.unwrap_or_else(failed));
         self.phase.store(CANCELLED, SeqCst);
-        self.queue.runtime.wake_worker();
+        self.queue.context().wake_worker();
     }
 
     /// Returns whether other dispatches can now be let onto the GPU without harm.
@@ -82,87 +111,95 @@ impl Job {
     }
 
     pub fn is_over(&self) -> bool {
-        lock(&self.result).is_some()
+        self.result.lock().is_some()
     }
 
-    pub fn repeats(&self) -> Repeats {
-        lock(&self.result).take().unwrap_or_default()
+    pub fn has_repeated(&self) -> bool {
+        self.result.lock().as_ref().is_some_and(|repeats| !repeats.passes.is_empty())
+    }
+
+    pub fn take_repeats(&self) -> Repeats {
+        self.result.lock().take().unwrap_or_default()
     }
 
     fn open_gate(&self) {
-        if !self.gate_is_open.swap(true, SeqCst) && !self.queue.runtime.is_closed() {
-            self.queue.turn.set(0);
+        if !self.gate_is_open.swap(true, SeqCst) && !self.queue.context().is_closed() {
+            self.queue.open_granted_gate();
         }
     }
 
     fn run(&self) -> Option<Repeats> {
-        let (runtime, counting) = (self.queue.runtime, self.queue.gpu.counting()?);
-        let memory = runtime.memory.as_ref()?;
-        let _attended = counting.attend_replay();
-        let _frozen = memory.freeze();
-        if runtime.is_closed() {
+        let (context, counting) = (self.queue.context(), self.queue.counting()?);
+        let _under_way = counting.mark_replay();
+        let _frozen = self.replayer.memory.freeze();
+        if context.is_closed() {
             return None;
         }
-        let mut tools = lock(&counting.replay_tools);
+        let mut tools = self.replayer.tools.lock();
         let tools = match &mut *tools {
             Some(tools) => tools,
             none => none.insert(Tools::new(&self.queue).ok()?),
         };
         let mut repeats = Repeats::default();
-        let mut snapshot_ended = !runtime.link.plan.snapshots;
-        let result = self.replay(counting, memory, tools, &mut repeats, &mut snapshot_ended);
-        if let (Err(obstacle), false) = (result, snapshot_ended) {
-            runtime.link.message(&Message::SnapshotEnds(Err(obstacle.words().into())));
+        let mut snapshot_ended = !context.plan.snapshots;
+        let result = self.replay(counting, tools, &mut repeats, &mut snapshot_ended);
+        if let Err(blocker) = result {
+            if !snapshot_ended {
+                context.channel.message(&Message::SnapshotEnds(Err(blocker.cause().into())));
+            }
+            if self.plan.repeats != Passes::NONE {
+                repeats.blocker = Some(blocker);
+            }
         }
-        repeats.obstacle = result.err().filter(|_| self.ticket.repeats != 0);
         Some(repeats)
     }
 
     fn replay(
         &self,
         counting: &Counting,
-        memory: &Memory,
         tools: &mut Tools,
         repeats: &mut Repeats,
         snapshot_ended: &mut bool,
-    ) -> Result<(), Obstacle> {
-        let (queue, runtime) = (&*self.queue, self.queue.runtime);
-        let (hsa, link) = (&runtime.hsa, runtime.link);
-        let arguments = self.arguments(memory, tools)?;
-        let regions = memory.reachable(queue.gpu.agent, &arguments)?;
+    ) -> Result<(), ReplayBlocker> {
+        let (queue, context, Self { plan, packet, .. }) = (&*self.queue, self.queue.context(), self);
+        let arguments = self.arguments(tools)?;
+        let regions = self.replayer.memory.reachable(queue.device().agent, &arguments)?;
         let started = Instant::now();
-        while !runtime.copies.is_idle() {
-            (started.elapsed() < COPY_PATIENCE).then_some(()).ok_or(Obstacle::CopyInFlight)?;
+        while !self.replayer.copies.is_idle() {
+            if started.elapsed() > COPY_TIMEOUT {
+                return Err(ReplayBlocker::CopyInFlight);
+            }
             std::thread::sleep(Duration::from_micros(100));
         }
 
-        let dispatch = (&self.ticket, &self.packet, &arguments[..]);
+        fault::injection_point("replay-save");
         // SAFETY: memory is frozen, and the GPU is ours unless the job is cancelled, after which nothing is written.
         let (snapshot, backup) = unsafe {
-            let snapshot = link.plan.snapshots.then(|| Snapshot::begin(queue, memory, tools, dispatch, &regions));
-            let host_too = link.plan.turns == Turns::Repeat { restore_host_memory: true };
-            (snapshot, (self.ticket.repeats != 0).then(|| Backup::save(queue, tools, regions, host_too)))
+            let save_for_later = || Snapshot::begin(queue, tools, plan, packet, &arguments, &regions);
+            let snapshot = context.plan.snapshots.then(save_for_later);
+            let host_too = context.plan.pass_mode == PassMode::KernelReplay { restore_host_memory: true };
+            (snapshot, (plan.repeats != Passes::NONE).then(|| Backup::save(queue, tools, regions, host_too)))
         };
 
         self.open_gate();
-        let (started, patience) = (Instant::now(), Duration::from_nanos(self.ticket.kernel.patience_ns(link)));
-        let finished = queue.done.wait(|| self.phase.load(SeqCst) == CANCELLED || started.elapsed() > patience);
+        let (started, timeout) =
+            (Instant::now(), Duration::from_nanos(plan.kernel.timeout_ns(context.plan.hold_timeout_ns)));
+        let finished = queue.done.wait(|| self.phase.load(SeqCst) == CANCELLED || started.elapsed() > timeout);
         if !finished || self.phase.compare_exchange(OPEN, COMMITTED, SeqCst, SeqCst).is_err() {
-            self.ticket.kernel.timeouts.fetch_add(1, Relaxed);
-            return Err(Obstacle::TimedOut);
+            plan.kernel.note_timeout();
+            return Err(ReplayBlocker::TimedOut);
         }
 
         if let Some(snapshot) = snapshot {
-            let times = hsa.dispatch_times(queue.gpu.agent, self.first_signal).unwrap_or_default();
-            let duration_ns = snapshot
-                .and_then(|snapshot| snapshot.finish(tools))
-                .map(|()| hsa.nanoseconds(times.end.saturating_sub(times.start)));
-            link.message(&Message::SnapshotEnds(duration_ns.map_err(|obstacle| obstacle.words().into())));
+            let times = queue.granted_times().unwrap_or_default();
+            let saved = snapshot.and_then(|snapshot| snapshot.finish(tools));
+            let duration_ns = saved.map(|()| context.hsa.nanoseconds(times.end.saturating_sub(times.start)));
+            context.channel.message(&Message::SnapshotEnds(duration_ns.map_err(|blocker| blocker.cause().into())));
             *snapshot_ended = true;
         }
         let Some(mut backup) = backup.transpose()? else { return Ok(()) };
         let result = self.repeat(counting, tools, &mut backup, repeats);
-        link.message(&Message::Replayed(backup.tally));
+        context.channel.message(&Message::Replayed(backup.traffic));
         result
     }
 
@@ -172,50 +209,49 @@ impl Job {
         tools: &mut Tools,
         backup: &mut Backup,
         repeats: &mut Repeats,
-    ) -> Result<(), Obstacle> {
-        let (queue, runtime) = (&*self.queue, self.queue.runtime);
-        let ring = *queue.hardware.get().ok_or(Obstacle::RuntimeFailed)?;
-        for index in (0..u64::BITS as u16).filter(|index| self.ticket.repeats >> index & 1 != 0) {
-            let Some(pass) = counting.pass_at(index).filter(|_| !runtime.link.is_stopped()) else { break };
+    ) -> Result<(), ReplayBlocker> {
+        let (queue, context) = (&*self.queue, self.queue.context());
+        let ring = queue.hardware.get().ok_or(ReplayBlocker::RuntimeFailed)?;
+        for pass in self.plan.repeats.iter().take_while(|_| !context.control.is_stopped()) {
             backup.check(tools)?;
-            if let Err(error) = backup.restore(tools, ring) {
-                // Neither running on nor running again would give the program its own results.
-                let text = format!("rcap: fatal: kernel replay could not put the program's memory back ({error})\n");
-                runtime
-                    .link
-                    .give_up(format!("kernel replay could not put memory back ({error}), and had to end the program"));
-                let _ = std::io::Write::write_all(&mut std::io::stderr(), text.as_bytes());
-                std::process::abort();
+            fault::injection_point("replay-repeat");
+            let (set, signal) = (&counting.counters(pass).set, tools.kernel_signal.handle());
+            let kernel = self.packet.with_completion(signal).with_flags(self.packet.header | Packet::BARRIER);
+            let [read, stop] = [set.read, set.stop].map(|packet| packet.with_flags(Packet::BARRIER));
+            let restore_and_run = || {
+                backup.restore(tools, ring).map_err(|error| error.to_string())?;
+                fault::injection_point("replay-restore");
+                tools.kernel_signal.arm(1);
+                // SAFETY: the queue is held, and its last packet is complete. The kernel has just run from the same packet.
+                unsafe { tools.run(ring, &[set.start.with_flags(0), kernel, read, stop]) };
+                Ok(())
+            };
+            if let Err(cause) = fault::catch(restore_and_run).unwrap_or_else(|fault| Err(fault.to_string())) {
+                self.abort_program(&cause);
             }
-            tools.kernel_signal.arm(1);
-            let kernel = self
-                .packet
-                .with_completion(tools.kernel_signal.handle())
-                .with_flags(self.packet.header | Packet::BARRIER);
-            let set = &pass.set;
-            tools.run(
-                ring,
-                &[
-                    set.start.with_flags(0),
-                    kernel,
-                    set.read.with_flags(Packet::BARRIER),
-                    set.stop.with_flags(Packet::BARRIER),
-                ],
-            );
-            repeats.passes.push((index, runtime.hsa.dispatch_times(queue.gpu.agent, tools.kernel_signal.handle())));
+            repeats.passes.push((pass, tools.kernel_signal.dispatch_times(&context.hsa, queue.device().agent)));
         }
         Ok(())
     }
 
-    fn arguments(&self, memory: &Memory, tools: &mut Tools) -> Result<Vec<u8>, Obstacle> {
-        let (start, len) =
-            (self.packet.kernarg_address, self.ticket.kernel.argument_bytes.ok_or(Obstacle::UnknownCode)?);
+    /// Memory is neither as it was before the kernel nor as it was after, so the program would go on to wrong results.
+    fn abort_program(&self, cause: &str) -> ! {
+        let channel = self.queue.context().channel;
+        channel.warn(format!("kernel replay could not put memory back ({cause}), and had to end the program"));
+        let text = format!("rcap: fatal: kernel replay could not put the program's memory back ({cause})\n");
+        let _ = std::io::Write::write_all(&mut std::io::stderr(), text.as_bytes());
+        std::process::abort()
+    }
+
+    fn arguments(&self, tools: &mut Tools) -> Result<Vec<u8>, ReplayBlocker> {
+        let len = self.plan.kernel.argument_bytes.ok_or(ReplayBlocker::UnknownCode)?;
+        let start = self.packet.kernarg_address;
         if start == 0 || len == 0 {
             return Ok(Vec::new());
         }
-        let region = memory.region_at(start).ok_or(Obstacle::UnifiedMemory)?;
+        let region = self.replayer.memory.region_at(start).ok_or(ReplayBlocker::UnifiedMemory)?;
         // SAFETY: memory is frozen.
         let bytes = unsafe { tools.read(&region, start..region.addresses.end.min(start + u64::from(len))) };
-        bytes.map(<[u8]>::to_vec).map_err(|_| Obstacle::RuntimeFailed)
+        bytes.map(<[u8]>::to_vec).map_err(|_| ReplayBlocker::RuntimeFailed)
     }
 }

@@ -1,18 +1,17 @@
 //! Sends a dispatch's code, arguments and memory to the recorder, and after it has run, what it changed.
 
 use hsa_sys::{Packet, Transfer};
-use rcap_protocol::record::{Message, Obstacle, Part, SnapshotPiece};
+use rcap_protocol::record::{Message, Part, ReplayBlocker, SnapshotPiece};
 use rcap_protocol::replay::{PIECE_LEN, SnapshotHead};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::memory::{Memory, Place, Region};
+use super::memory::{Location, Region};
 use super::tools::{self, PAGE, Tools};
-use crate::flight::Ticket;
-use crate::link::Link;
-use crate::queue::Queue;
+use crate::channel::Channel;
+use crate::dispatch::{DispatchPlan, Queue};
 
 pub struct Snapshot {
-    link: &'static Link,
+    channel: &'static Channel,
     /// Each region with a hash of each of its pages.
     regions: Vec<(Region, Vec<u64>)>,
 }
@@ -22,40 +21,44 @@ impl Snapshot {
     /// Until [`finish`](Self::finish), the regions must stay allocated.
     pub unsafe fn begin(
         queue: &Queue,
-        memory: &Memory,
         tools: &mut Tools,
-        (ticket, packet, arguments): (&Ticket, &Packet, &[u8]),
+        plan: &DispatchPlan,
+        packet: &Packet,
+        arguments: &[u8],
         regions: &[Region],
-    ) -> Result<Self, Obstacle> {
-        let link = queue.runtime.link;
-        let code = memory.code_at(packet.kernel_object).ok_or(Obstacle::UnknownCode)?;
-        let image = code.image.ok_or(Obstacle::UnknownCode)?;
+    ) -> Result<Self, ReplayBlocker> {
+        let channel = queue.context().channel;
+        let code = queue.context().code.at(packet.kernel_object).ok_or(ReplayBlocker::UnknownCode)?;
+        let image = code.image.ok_or(ReplayBlocker::UnknownCode)?;
         if queue.proxy.is_cooperative() {
-            return Err(Obstacle::Cooperative);
+            return Err(ReplayBlocker::Cooperative);
         }
-        link.message(&Message::SnapshotBegins(Box::new(SnapshotHead {
-            dispatch: ticket.id.map_or(0, u64::from),
-            node: queue.gpu.node.number,
-            symbol: ticket.kernel.symbol.clone(),
-            grid: packet.grid_size,
+        if packet.has_clusters() {
+            return Err(ReplayBlocker::Clusters);
+        }
+        channel.message(&Message::SnapshotBegins(Box::new(SnapshotHead {
+            dispatch: plan.id.map_or(0, u64::from),
+            node: queue.device().node.number,
+            symbol: plan.kernel.symbol.clone(),
+            grid: packet.grid(),
             workgroup: packet.workgroup_size,
-            dimensions: packet.setup,
+            dimensions: packet.dimensions(),
             lds_bytes: packet.group_segment_size,
             scratch_bytes: packet.private_segment_size,
             arguments: arguments.to_vec(),
             code: code.addresses,
             regions: regions
                 .iter()
-                .map(|region| (region.addresses.clone(), !matches!(region.place, Place::Device(_))))
+                .map(|region| (region.addresses.clone(), !matches!(region.location, Location::Device(_))))
                 .collect(),
         })));
-        let mut snapshot = Self { link, regions: Vec::new() };
+        let mut snapshot = Self { channel, regions: Vec::new() };
         snapshot.send(Part::Code, 0, &image);
         for region in regions {
             let mut hashes = Vec::new();
             for piece in Transfer::pieces(region.addresses.clone()) {
                 // SAFETY: as the caller promises.
-                let bytes = unsafe { tools.read(region, piece.clone()) }.map_err(|_| Obstacle::RuntimeFailed)?;
+                let bytes = unsafe { tools.read(region, piece.clone()) }.map_err(|_| ReplayBlocker::RuntimeFailed)?;
                 let mut page_hashes = bytes.chunks(PAGE as usize).map(xxh3_64);
                 hashes.extend((piece.start..piece.end).step_by(PAGE as usize).map(|_| page_hashes.next().unwrap_or(0)));
                 // What is not sent is zero.
@@ -70,12 +73,12 @@ impl Snapshot {
         Ok(snapshot)
     }
 
-    pub fn finish(self, tools: &mut Tools) -> Result<(), Obstacle> {
+    pub fn finish(self, tools: &mut Tools) -> Result<(), ReplayBlocker> {
         for (region, hashes) in &self.regions {
             let hashes_of_pieces = hashes.chunks((Transfer::PIECE / PAGE) as usize);
             for (piece, hashes) in Transfer::pieces(region.addresses.clone()).zip(hashes_of_pieces) {
                 // SAFETY: as promised to `begin`.
-                let bytes = unsafe { tools.read(region, piece.clone()) }.map_err(|_| Obstacle::RuntimeFailed)?;
+                let bytes = unsafe { tools.read(region, piece.clone()) }.map_err(|_| ReplayBlocker::RuntimeFailed)?;
                 for run in tools::differing_runs(bytes.len(), |page| {
                     hashes[page.start / PAGE as usize] != xxh3_64(&bytes[page])
                 }) {
@@ -88,7 +91,7 @@ impl Snapshot {
 
     fn send(&self, part: Part, address: u64, bytes: &[u8]) {
         for (address, piece) in (address..).step_by(PIECE_LEN).zip(bytes.chunks(PIECE_LEN)) {
-            self.link.send(&SnapshotPiece { address, part: part as u32, unused: 0 }, piece);
+            self.channel.send(&SnapshotPiece { address, part: part as u32, unused: 0 }, piece);
         }
     }
 }

@@ -5,11 +5,11 @@ use std::ops::Range;
 
 use hsa_sys::abi::SignalHandle;
 use hsa_sys::{Error, Hsa, OwnQueue, Packet, QueueRing, Result, Signal, Transfer};
-use rcap_protocol::Turns;
+use rcap_protocol::PassMode;
 
-use super::memory::{Place, Region};
-use crate::gpu::Gpu;
-use crate::queue::Queue;
+use super::memory::{Location, Region};
+use crate::device::Device;
+use crate::dispatch::Queue;
 
 /// The unit in which memory is compared and put back.
 pub const PAGE: u64 = 4096;
@@ -43,12 +43,12 @@ struct Restorer {
 
 impl Tools {
     pub fn new(queue: &Queue) -> Result<Self> {
-        let hsa = &queue.runtime.hsa;
+        let hsa = &queue.context().hsa;
         let (transfer, kernel_signal, done) =
-            (Transfer::new(hsa, queue.gpu.agent)?, Signal::new(hsa, 1)?, Signal::new(hsa, 1)?);
+            (Transfer::new(hsa, queue.device().agent)?, Signal::new(hsa, 1)?, Signal::new(hsa, 1)?);
         let mut tools = Self { hsa, transfer, kernel_signal, done, restorer: None, copy_of_locked: Vec::new() };
-        if queue.runtime.link.plan.turns != Turns::Rotate {
-            tools.load_restorer(queue.gpu);
+        if queue.context().plan.pass_mode != PassMode::Multiplex {
+            tools.load_restorer(queue.device());
         }
         Ok(tools)
     }
@@ -59,27 +59,28 @@ impl Tools {
     }
 
     /// Loads the restoring kernel. A fault in it would corrupt the program, so it has to prove itself first.
-    fn load_restorer(&mut self, gpu: &Gpu) {
+    fn load_restorer(&mut self, gpu: &Device) {
         let hsa = self.hsa;
         let load = || {
             let (_, image) = RESTORE_KERNELS.iter().find(|(arch, _)| *arch == gpu.shape.arch)?;
-            let kernel_object = hsa.find_kernel(hsa.load(gpu.agent, image).ok()?.0, "rcap_restore.kd")?;
+            // SAFETY: the image is our own, and its executable is never destroyed.
+            let kernel_object = unsafe { hsa.kernels(hsa.load(gpu.agent, image).ok()?.0) }.pop()?.object;
             let buffer = hsa.allocate_for_commands(gpu.agent, (PAGE + MARKS * 4) as usize, true).ok()? as u64;
             Some(Restorer { kernel_object, buffer })
         };
         // The program's queue is waiting at its gate, so the test needs another.
         let Ok(queue) = OwnQueue::new(hsa, gpu.agent, 64) else { return };
         self.restorer = load();
-        if self.restorer.is_some() && self.test_restorer(gpu, queue.ring) != Ok(true) {
+        if self.restorer.is_some() && self.test_restorer(gpu, queue.ring()) != Ok(true) {
             self.restorer = None;
         }
         queue.destroy(hsa);
     }
 
-    fn test_restorer(&mut self, gpu: &Gpu, queue: QueueRing) -> Result<bool> {
+    fn test_restorer(&mut self, gpu: &Device, queue: &QueueRing) -> Result<bool> {
         let len = 3 * PAGE;
         let memory = self.hsa.allocate_on_device(gpu.agent, 2 * len)?;
-        let (live, saved) = (memory.address, memory.address + len);
+        let (live, saved) = (memory.address(), memory.address() + len);
         let mut expected: Vec<u8> = (0..len).map(|index| (index % 251) as u8).collect();
         let mut changed = expected.clone();
         // The last word lies outside what is restored.
@@ -98,11 +99,16 @@ impl Tools {
         self.restorer.is_some()
     }
 
-    /// Runs packets on an empty queue between system-wide fences, and waits for them.
-    pub fn run(&self, queue: QueueRing, packets: &[Packet]) {
+    /// Runs a few packets between system-wide fences, and waits for them.
+    ///
+    /// # Safety
+    /// The queue must be empty, and nothing else may submit to it. What the packets refer to must exist.
+    pub unsafe fn run(&self, queue: &QueueRing, packets: &[Packet]) {
         let fence = |signal| Packet::barrier(Packet::BARRIER | Packet::SYSTEM_FENCES, SignalHandle::NONE, signal);
         self.done.arm(1);
-        queue.submit(self.hsa, &[&[fence(SignalHandle::NONE)], packets, &[fence(self.done.handle())]].concat());
+        let fenced = [&[fence(SignalHandle::NONE)], packets, &[fence(self.done.handle())]].concat();
+        // SAFETY: as the caller promises.
+        unsafe { queue.submit(self.hsa, &fenced) };
         self.done.wait(|| false);
     }
 
@@ -116,8 +122,8 @@ impl Tools {
     /// Makes `live`, a whole number of words, equal to what lies at `saved`. Returns how many pages differed.
     ///
     /// # Safety
-    /// Both must be memory of the queue's GPU, and `live` ours to change.
-    pub unsafe fn restore_on_device(&self, queue: QueueRing, live: Range<u64>, saved: u64) -> Result<u64> {
+    /// Both must be memory of the queue's GPU, and `live` ours to change. The queue must be as [`run`](Self::run) needs it.
+    pub unsafe fn restore_on_device(&self, queue: &QueueRing, live: Range<u64>, saved: u64) -> Result<u64> {
         let restorer = self.restorer.ok_or_else(|| Error("there is no restoring kernel".into()))?;
         let mut differing = 0;
         for start in live.clone().step_by((MARKS * PAGE) as usize) {
@@ -149,10 +155,10 @@ impl Tools {
         let len = (piece.end - piece.start) as usize;
         // SAFETY: as the caller promises. The system checks the addresses that may be gone.
         unsafe {
-            match region.place {
-                Place::Device(_) | Place::Unreachable => self.transfer.read(piece),
-                Place::Host => Ok(std::slice::from_raw_parts(piece.start as *const u8, len)),
-                Place::Locked(host) => {
+            match region.location {
+                Location::Device(_) | Location::Unreachable => self.transfer.read(piece),
+                Location::Host => Ok(std::slice::from_raw_parts(piece.start as *const u8, len)),
+                Location::Locked(host) => {
                     self.copy_of_locked.resize(len, 0);
                     let ours = libc::iovec { iov_base: self.copy_of_locked.as_mut_ptr().cast(), iov_len: len };
                     let theirs = libc::iovec {
@@ -172,11 +178,11 @@ impl Tools {
     /// # Safety
     /// The bytes must have been read from there, and be ours to change.
     pub unsafe fn write(&mut self, region: &Region, address: u64, bytes: &[u8]) -> Result<()> {
-        let target = match region.place {
+        let target = match region.location {
             // SAFETY: as the caller promises.
-            Place::Device(_) | Place::Unreachable => return unsafe { self.transfer.write(address, bytes) },
-            Place::Host => address,
-            Place::Locked(host) => host + address - region.addresses.start,
+            Location::Device(_) | Location::Unreachable => return unsafe { self.transfer.write(address, bytes) },
+            Location::Host => address,
+            Location::Locked(host) => host + address - region.addresses.start,
         };
         // SAFETY: as the caller promises.
         unsafe { (target as *mut u8).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };

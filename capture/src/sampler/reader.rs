@@ -2,14 +2,14 @@
 //! a second read would overwrite the output of the first.
 
 use hsa_sys::abi::SignalHandle;
-use hsa_sys::{CounterRequest, CounterSet, OwnQueue, Packet, Profiler, Signal};
-use rcap_protocol::record::{Message, Shape};
-use rcap_protocol::sampling::{CYCLE_COUNTER, Occasion, Readout};
+use hsa_sys::{CounterSet, OwnQueue, Packet, Signal};
+use rcap_protocol::record::{Occasion, Readout};
+use rcap_protocol::sampling::CYCLE_COUNTER;
 use rcap_protocol::{PassPlan, boot_ns};
 
-use crate::gpu::Gpu;
-use crate::process;
-use crate::runtime::Runtime;
+use crate::context::{Context, PassCounters};
+use crate::device::Device;
+use crate::os::{fault, process};
 
 const QUEUE_SIZE: u32 = 64;
 const FENCED: u16 = Packet::BARRIER | Packet::SYSTEM_FENCES;
@@ -18,14 +18,14 @@ const FENCED: u16 = Packet::BARRIER | Packet::SYSTEM_FENCES;
 const SLOWEST_CYCLE_NS: u64 = 1000;
 
 pub struct Reader {
-    runtime: &'static Runtime,
-    gpu: &'static Gpu,
+    context: &'static Context,
+    gpu: &'static Device,
     queue: OwnQueue,
     /// Stamped just before the counters are latched. Copying them out takes much longer.
     latching: Signal,
     done: Signal,
     passes: Vec<Pass>,
-    turn: usize,
+    current: usize,
     /// Absent while the counters are stopped.
     last: Option<Baseline>,
     request: Option<Request>,
@@ -67,20 +67,19 @@ enum Then {
 }
 
 impl Reader {
-    pub fn new(runtime: &'static Runtime, gpu: &'static Gpu, plans: &[PassPlan]) -> hsa_sys::Result<Self> {
-        let hsa = &runtime.hsa;
-        let profiler = Profiler::new(hsa, runtime.aqlprofile()?, gpu.agent, &gpu.shape)?;
-        let passes = plans.iter().map(|plan| Pass::new(runtime, gpu, &profiler, plan)).collect::<Result<_, _>>()?;
+    pub fn new(context: &'static Context, gpu: &'static Device, plans: &[PassPlan]) -> hsa_sys::Result<Self> {
+        let hsa = &context.hsa;
+        let passes = context.build_passes(gpu, plans)?.into_iter().zip(plans).map(Pass::new).collect();
         let queue = OwnQueue::new(hsa, gpu.agent, QUEUE_SIZE)?;
         queue.raise_priority(hsa);
         Ok(Self {
-            runtime,
+            context,
             gpu,
             queue,
             latching: Signal::new(hsa, 0)?,
             done: Signal::new(hsa, 0)?,
             passes,
-            turn: 0,
+            current: 0,
             last: None,
             request: None,
             is_overdue: false,
@@ -98,7 +97,7 @@ impl Reader {
 
     /// Programs the counters and starts them from zero. The reader must be idle.
     pub fn start(&mut self) {
-        self.submit(None, Then::Start(self.turn));
+        self.submit(None, Then::Start(self.current));
     }
 
     /// Asks for the values, if the counters are running and no request is in flight.
@@ -107,7 +106,7 @@ impl Reader {
             _ if !self.is_idle() || self.last.is_none() => return,
             Occasion::Pause | Occasion::End => Then::Stop,
             Occasion::Period | Occasion::Boundary if self.passes.len() > 1 => {
-                Then::Start((self.turn + 1) % self.passes.len())
+                Then::Start((self.current + 1) % self.passes.len())
             }
             _ => Then::GoOn,
         };
@@ -115,7 +114,7 @@ impl Reader {
     }
 
     fn submit(&mut self, read: Option<(Occasion, u32)>, then: Then) {
-        let set = &self.passes[self.turn].set;
+        let set = &self.passes[self.current].set;
         let completing = |flags, signal: &Signal| {
             signal.arm(1);
             Packet::barrier(flags, SignalHandle::NONE, signal.handle())
@@ -134,7 +133,8 @@ impl Reader {
             count += 1;
         }
         self.request = Some(Request { submitted_ns: boot_ns(), read, then });
-        self.queue.ring.submit(&self.runtime.hsa, &packets[..count]);
+        // SAFETY: the queue is ours and idle, and our signals and counter sets are kept until it is idle again.
+        unsafe { self.queue.ring().submit(&self.context.hsa, &packets[..count]) };
     }
 
     /// Hands the values to the recorder, if they have come.
@@ -142,12 +142,14 @@ impl Reader {
         let Some(Request { submitted_ns, read, then }) = self.request.take_if(|_| self.done.value() <= 0) else {
             return;
         };
+        fault::injection_point("sample");
         self.is_overdue = false;
         let mut was_reset = false;
         if let Some(((occasion, thread), last)) = read.zip(self.last) {
             let time_ns = self.time_of(&self.latching, submitted_ns.max(last.time_ns));
-            let pass = &self.passes[self.turn];
-            let output = pass.set.output();
+            let pass = &self.passes[self.current];
+            // SAFETY: the request is complete, and the next is not submitted before this is sent.
+            let output = unsafe { pass.set.output() };
             let witnessed = pass.witnesses.iter().fold(0u64, |sum, &word| sum.wrapping_add(output[word as usize]));
             let has_cycles = pass.counts_cycles && witnessed >= (time_ns - last.time_ns) / SLOWEST_CYCLE_NS;
             was_reset = match last.witnessed {
@@ -166,14 +168,14 @@ impl Reader {
                 is_from_zero: last.witnessed.is_none().into(),
                 was_reset: was_reset.into(),
             };
-            self.runtime.link.send(&readout, if was_reset { &[] } else { bytemuck::cast_slice(output) });
+            self.context.channel.send(&readout, if was_reset { &[] } else { bytemuck::cast_slice(output) });
             self.last = Some(Baseline { time_ns, witnessed: Some(witnessed) });
         }
         match then {
             Then::Start(next) => {
                 let not_before_ns = self.last.map_or(submitted_ns, |last| last.time_ns.max(submitted_ns));
                 self.last = Some(Baseline { time_ns: self.time_of(&self.done, not_before_ns), witnessed: None });
-                self.turn = next;
+                self.current = next;
             }
             Then::Stop => self.last = None,
             // Whoever reset them may have chosen other events too.
@@ -184,7 +186,7 @@ impl Reader {
 
     /// When the GPU completed `signal`, kept between what the host knows to be before and after that.
     fn time_of(&self, signal: &Signal, not_before_ns: u64) -> u64 {
-        let (hsa, tick) = (&self.runtime.hsa, signal.gpu_ticks().end);
+        let (hsa, tick) = (&self.context.hsa, signal.gpu_ticks().end);
         let stamp = (tick != 0).then(|| hsa.system_time(self.gpu.agent, tick)).flatten();
         stamp.map_or(0, |stamp| hsa.nanoseconds(stamp).min(boot_ns())).max(not_before_ns)
     }
@@ -192,7 +194,7 @@ impl Reader {
     /// What the GPU may still be using is leaked.
     pub fn destroy(self) {
         if self.is_idle() {
-            let hsa = &self.runtime.hsa;
+            let hsa = &self.context.hsa;
             self.queue.destroy(hsa);
             self.latching.destroy(hsa);
             self.done.destroy(hsa);
@@ -201,29 +203,12 @@ impl Reader {
 }
 
 impl Pass {
-    fn new(runtime: &Runtime, gpu: &Gpu, profiler: &Profiler, plan: &PassPlan) -> hsa_sys::Result<Self> {
-        let requests = plan.counters.iter().map(|counter| CounterRequest {
-            block: &counter.block,
-            event: counter.event,
-            flags: counter.flags,
-        });
-        let (set, layout) = (profiler.counter_set(&requests.collect::<Vec<_>>())?, runtime.link.next_name());
-        runtime.link.message(&Message::Layout {
-            id: layout,
-            node: gpu.node.number,
-            pass: plan.number,
-            words: set.output().len() as u32,
-            shapes: set
-                .shapes
-                .iter()
-                .map(|shape| Shape { extents: shape.extents, words: shape.words.clone() })
-                .collect(),
-        });
+    fn new((PassCounters { layout, set }, plan): (PassCounters, &PassPlan)) -> Self {
         let counts_cycles = plan.counters.iter().any(|counter| counter.name == CYCLE_COUNTER);
         let witnesses = (plan.counters.iter().zip(&set.shapes))
             .filter(|(counter, _)| if counts_cycles { counter.name == CYCLE_COUNTER } else { counter.block == "GRBM" })
             .flat_map(|(_, shape)| shape.words.iter().copied())
             .collect();
-        Ok(Self { layout, set, witnesses, counts_cycles })
+        Self { layout, set, witnesses, counts_cycles }
     }
 }

@@ -3,20 +3,20 @@
 use hsa_sys::Packet;
 use hsa_sys::device::Driver;
 use rcap_protocol::boot_ns;
-use rcap_protocol::record::Message;
-use rcap_protocol::sampling::{Elected, Occasion, Readout, SampledGpu};
+use rcap_protocol::record::{Elected, Message, Occasion, Readout};
+use rcap_protocol::sampling::SampledGpu;
 
 use super::reader::Reader;
-use crate::gpu::Gpu;
-use crate::gpu_lock::{GpuLock, Hold};
-use crate::runtime::Runtime;
+use crate::context::Context;
+use crate::device::Device;
+use crate::os::gpu_lock::{GpuLock, Hold, ProcessLock};
 
 /// How long the counters are left to a process that counts per dispatch, which lets go of them between its kernels.
 const YIELD_NS: u64 = 1_000_000_000;
 
 pub struct Watch {
-    pub gpu: &'static Gpu,
-    runtime: &'static Runtime,
+    pub gpu: &'static Device,
+    context: &'static Context,
     plan: &'static SampledGpu,
     lock: &'static GpuLock,
     created_ns: u64,
@@ -37,17 +37,17 @@ pub struct Watch {
 
 impl Watch {
     pub fn new(
-        runtime: &'static Runtime,
-        gpu: &'static Gpu,
+        context: &'static Context,
+        gpu: &'static Device,
         plan: &'static SampledGpu,
         is_candidate: bool,
         takes_unused: bool,
     ) -> Self {
         Self {
             gpu,
-            runtime,
+            context,
             plan,
-            lock: runtime.link.locks.of(&gpu.node),
+            lock: context.locks.of(&gpu.node),
             created_ns: boot_ns(),
             is_candidate,
             takes_unused,
@@ -66,7 +66,7 @@ impl Watch {
     pub fn add_queue(&mut self) -> Option<Packet> {
         self.has_queue = true;
         if self.enable.is_none() && !self.plan.passes.is_empty() {
-            self.enable = self.runtime.hsa.enable_counting_packet(self.gpu.agent, &self.gpu.shape.arch).ok();
+            self.enable = self.context.hsa.enable_counting_packet(self.gpu.agent, &self.gpu.shape.arch).ok();
             if self.enable.is_none() {
                 self.warn("may not count the waves of one queue, for which no command buffer could be allocated");
             }
@@ -86,7 +86,7 @@ impl Watch {
         if self.reader.is_none() {
             self.is_sampled_elsewhere = !self.lock.try_become_sampler();
             if !self.is_sampled_elsewhere {
-                self.take_office();
+                self.become_sampler();
             }
         }
         let Some(reader) = self.reader.as_mut().filter(|reader| reader.is_idle()) else { return false };
@@ -94,23 +94,23 @@ impl Watch {
         if self.holds_counters {
             reader.start();
         } else {
-            self.lock.stop_waiting_if_settled();
-            self.stand_back(now_ns);
+            self.lock.stop_waiting();
+            self.yield_counters(now_ns);
         }
         self.holds_counters
     }
 
-    fn take_office(&mut self) {
-        let (link, node) = (self.runtime.link, self.gpu.node.number);
-        match Reader::new(self.runtime, self.gpu, &self.plan.passes) {
+    fn become_sampler(&mut self) {
+        let (channel, node) = (self.context.channel, self.gpu.node.number);
+        match Reader::new(self.context, self.gpu, &self.plan.passes) {
             Ok(reader) => {
                 let refusal = self.set_driver_lock(true).err();
                 (self.reader, self.holds_driver_lock) = (Some(reader), refusal.is_none());
                 let lock_error = refusal.map_or(0, |error| error.raw_os_error().unwrap_or(libc::EIO));
-                link.send(&Elected { node, lock_error }, &[]);
+                channel.send(&Elected { node, lock_error }, &[]);
             }
             Err(error) => {
-                link.message(&Message::CannotCount { node, cause: error.to_string() });
+                channel.message(&Message::CannotCount { node, cause: error.to_string() });
                 self.is_candidate = false;
                 self.lock.resign_as_sampler();
             }
@@ -125,12 +125,12 @@ impl Watch {
     pub fn must_yield(&mut self, now_ns: u64) -> bool {
         let is_wanted = self.holds_counters && self.lock.is_wanted_elsewhere(now_ns);
         if is_wanted {
-            self.stand_back(now_ns);
+            self.yield_counters(now_ns);
         }
         is_wanted
     }
 
-    fn stand_back(&mut self, now_ns: u64) {
+    fn yield_counters(&mut self, now_ns: u64) {
         self.not_before_ns = now_ns + YIELD_NS;
         self.warn("has gaps in its samples, where another rcap was counting per dispatch on it");
     }
@@ -144,8 +144,8 @@ impl Watch {
             if occasion == Occasion::End && self.is_eligible() {
                 // Constants need no packet, only a row to stand in.
                 let (start_ns, node, occasion) = (self.created_ns, self.plan.node, occasion as u32);
-                self.runtime
-                    .link
+                self.context
+                    .channel
                     .send(&Readout { start_ns, end_ns: boot_ns(), node, occasion, ..Readout::default() }, &[]);
             }
         } else if occasion == Occasion::Boundary && self.is_sampled_elsewhere && self.has_queue {
@@ -199,7 +199,7 @@ impl Watch {
     /// `text` completes "GPU 0 …".
     fn warn(&mut self, text: &'static str) {
         if std::mem::replace(&mut self.last_warning, text) != text {
-            self.runtime.link.warn(format!("GPU {} {text}", self.gpu.node.gpu.unwrap_or_default()));
+            self.context.channel.warn(format!("GPU {} {text}", self.gpu.node.gpu.unwrap_or_default()));
         }
     }
 }

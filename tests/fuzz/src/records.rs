@@ -5,9 +5,8 @@ use std::os::unix::fs::FileExt;
 
 use rcap_format::{Agent, AgentId, Capture, Counter, End, Metadata, ProcessId};
 use rcap_protocol::record::*;
-use rcap_protocol::replay::{ReplayTally, SnapshotHead};
+use rcap_protocol::replay::{ReplayTraffic, SnapshotHead};
 use rcap_protocol::ring::Producer;
-use rcap_protocol::sampling::{Boundary, Elected, Occasion, Readout};
 use rcap_recorder::{Context, Report, SamplingStats, Sink, Stream};
 
 const CAPACITY: usize = 1 << 16;
@@ -51,7 +50,11 @@ pub fn run(input: &[u8]) -> bool {
     assert!(crate::capture::is_whole(&capture));
     let first_runs = capture.dispatch_chunks().iter().filter(|chunk| chunk.source().repeat == 0);
     assert!(first_runs.map(|chunk| chunk.rows() as u64).sum::<u64>() <= context.report.seen, "a dispatch was made up");
-    !capture.metadata().notes.iter().any(|note| note.text.contains("made no sense") || note.text.contains("overwrote"))
+    !capture
+        .metadata()
+        .notes
+        .iter()
+        .any(|note| note.text.contains("malformed record") || note.text.contains("overwrote"))
 }
 
 struct Script(Producer);
@@ -71,17 +74,20 @@ const OUTPUT: &[u8] = &[1; 3 * 8];
 fn introduction(script: &mut Script) {
     let shapes = [([1; 5], vec![2]), ([2, 1, 1, 1, 1], vec![0, 1])].map(|(extents, words)| Shape { extents, words });
     script.say(Message::Process { name: "app".into(), rank: Some(1) });
+    script.say(Message::Runtime(RuntimeInfo { unknown_functions: 1, ..RuntimeInfo::default() }));
     script.say(Message::Libraries([("hsa".into(), "1".into())].into()));
     script.say(Message::Gpu { node: GPU, product: "GPU".into(), wall_clock_hz: Some(100) });
-    script.say(Message::Kernel { id: 1, facts: KernelFacts { symbol: "_Z1fPi.kd".into(), ..Default::default() } });
+    script.say(Message::Kernel { id: 1, info: KernelInfo { symbol: "_Z1fPi.kd".into(), ..Default::default() } });
     script.say(Message::Layout { id: 1, node: GPU, pass: 0, words: 3, shapes: shapes.into() });
 }
 
 fn dispatches(script: &mut Script) {
+    let range = RangeKey(7);
+    script.say(Message::UnknownQueue);
     script.say(Message::CannotCount { node: GPU, cause: "no".into() });
     for (id, action) in (1..).zip([Action::Mark, Action::Push, Action::Start, Action::Pop, Action::Stop]) {
-        script.send(Annotation { time_ns: id, id: 1, thread: 1, action: action as u32 }, b"step");
-        script.send(Launch { id, submit_ns: id, kernel: 1, node: GPU, thread: 1, ..Launch::default() }, &[]);
+        script.send(Annotation { time_ns: id, id: 1, range, parent: range, thread: 1, action: action as u32 }, b"step");
+        script.send(Launch { id, submit_ns: id, range, kernel: 1, node: GPU, thread: 1, ..Launch::default() }, &[]);
     }
     let done = Completion { id: 1, start_ns: 5, end_ns: 9, layout: 1, ..Completion::default() };
     script.send(Completion { repeat: 1, ..done }, OUTPUT);
@@ -89,12 +95,12 @@ fn dispatches(script: &mut Script) {
     script.send(Completion { id: 2, layout: 0, outcome: Outcome::Overlapped as u32, detail: 1, ..done }, &[]);
     script.send(CopyStart { id: 1, submit_ns: 1, bytes: 8, from: HOST, to: GPU, ..CopyStart::default() }, &[]);
     script.send(CopyEnd { id: 1, start_ns: 2, end_ns: 3 }, &[]);
-    script.say(Message::Replayed(ReplayTally { restores: 1, ..ReplayTally::default() }));
+    script.say(Message::Replayed(ReplayTraffic { restores: 1, ..ReplayTraffic::default() }));
 }
 
 fn samples(script: &mut Script) {
     script.send(Elected { node: GPU, lock_error: 1 }, &[]);
-    script.send(Boundary(Annotation { action: Action::Push as u32, ..Annotation::default() }), b"step");
+    script.send(Boundary { action: Action::Push as u32, ..Boundary::default() }, b"step");
     for (start_ns, occasion) in (0..).zip([Occasion::Interim, Occasion::Period, Occasion::Boundary, Occasion::End]) {
         let readout = Readout { start_ns, end_ns: start_ns + 1, node: GPU, layout: 1, ..Readout::default() };
         script.send(Readout { occasion: occasion as u32, ..readout }, OUTPUT);

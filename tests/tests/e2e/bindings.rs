@@ -1,8 +1,8 @@
 //! Our bindings against ROCm's own headers: what Rust says of each offset, size and constant becomes an assertion that
 //! the C++ compiler checks.
 
-use hsa_sys::abi::{AccessGrant, PitchedPointer, Queue, RootTable, SignalMemory, TableVersion, Times};
-use hsa_sys::api::{FUNCTIONS, Table};
+use hsa_sys::abi::{AccessGrant, PitchedPointer, PointerInfo, Queue, RootTable, SignalMemory, TableVersion, Times};
+use hsa_sys::api::{FUNCTIONS, KNOWN_CORE_BYTES, Table};
 use hsa_sys::aqlprofile::{AgentInfo, BlockQuery, Event, Packets, Profile};
 use hsa_sys::{Loader, Packet, abi::SignalHandle, abi::Status};
 use rcap_tests::{Rocm, workspace};
@@ -48,8 +48,7 @@ const SPELLINGS: &[(&str, &str)] = &[
 ];
 
 /// No header that ROCm installs has these. `docs/hardware.md` names their sources.
-const IN_NO_HEADER: &str =
-    "FORMAT_PM4 RSRC3_WORD DWORDS_AFTER_JUMP PROFILER_LOCK PROFILER_VERSION NOT_REPORTED MAX_HANDLES";
+const IN_NO_HEADER: &str = "FORMAT_EXT_KERNEL_DISPATCH FORMAT_PM4 RSRC3_WORD DWORDS_AFTER_JUMP PROFILER_LOCK PROFILER_VERSION NOT_REPORTED MAX_HANDLES";
 
 /// Each integer `const NAME` at the top level of a source file, as a claim about `PREFIX_NAME`.
 fn constants(file: &str, prefix: &str) -> Vec<String> {
@@ -89,9 +88,10 @@ fn runtime_claims(tables: &str) -> Vec<String> {
         claims.push(format!("std::is_same_v<decltype(argument_sizes({table}::{name}_fn)), Sizes{arguments}>"));
     }
     claims.extend(offsets! {
-        Queue = hsa_queue_t { kind = type, base_address = base_address, doorbell_signal = doorbell_signal, size = size }
+        Queue = hsa_queue_t { kind = type, features = features, base_address = base_address, doorbell_signal = doorbell_signal, size = size }
         Queue = amd_queue_t { write_dispatch_id = write_dispatch_id, read_dispatch_id = read_dispatch_id }
-        SignalMemory = amd_signal_t { value = value, start_ts = start_ts, end_ts = end_ts }
+        SignalMemory = amd_signal_t { value = value, start_ts = start_ts, end_ts = end_ts, kind = kind, queue = queue_ptr }
+        PointerInfo = hsa_amd_pointer_info_t { size = size, kind = type, owner = agentOwner }
         Times = hsa_amd_profiling_dispatch_time_t { start = start, end = end }
         Times = hsa_amd_profiling_async_copy_time_t { start = start, end = end }
         AccessGrant = hsa_amd_memory_access_desc_t { permissions = permissions, agent = agent_handle }
@@ -101,7 +101,7 @@ fn runtime_claims(tables: &str) -> Vec<String> {
             loaded_code_object_get_info = hsa_ven_amd_loader_loaded_code_object_get_info,
         }
         TableVersion = ApiTableVersion { major_id = major_id, minor_id = minor_id }
-        RootTable = HsaApiTable { core = core_, amd_ext = amd_ext_ }
+        RootTable = HsaApiTable { core = core_, amd_ext = amd_ext_, tools = tools_ }
         Packet = hsa_kernel_dispatch_packet_t {
             setup = setup, workgroup_size = workgroup_size_x, grid_size = grid_size_x, kernel_object = kernel_object,
             private_segment_size = private_segment_size, group_segment_size = group_segment_size,
@@ -138,6 +138,12 @@ fn runtime_claims(tables: &str) -> Vec<String> {
             Status::ERROR.0,
             Status::OUT_OF_RESOURCES.0
         ),
+        format!(
+            "HSA_STATUS_ERROR_INVALID_ARGUMENT == {} && HSA_STATUS_CU_MASK_REDUCED == {}",
+            Status::INVALID_ARGUMENT.0,
+            Status::CU_MASK_REDUCED.0
+        ),
+        format!("sizeof(CoreApiTable) == {KNOWN_CORE_BYTES}"),
         "offsetof(amd_aql_intercept_marker_t, callback) == 8".into(),
         format!(
             "(3 << HSA_PACKET_HEADER_SCACQUIRE_FENCE_SCOPE | 3 << HSA_PACKET_HEADER_SCRELEASE_FENCE_SCOPE) == {}",

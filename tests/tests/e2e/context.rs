@@ -1,8 +1,8 @@
-//! Ranges, marks, threads, copies, and the choice of what is counted and recorded.
+//! Ranges, marks, threads, and the choice of what is counted and recorded.
 
 use crate::expect::{self, Mode, workgroups};
-use rcap_format::{Capture, CopyDirection, EventKind};
-use rcap_tests::{Bed, Model, Process, Rocm, Table};
+use rcap_format::{Capture, EventKind};
+use rcap_tests::{Bed, Model, Process, Table};
 use std::time::Duration;
 
 const INNER: &str = "step/solve, \"π\"";
@@ -58,7 +58,7 @@ fn marks_and_ranges_that_cross_threads_or_never_close_are_kept() {
     assert_eq!([named("halfway"), named("request"), named("never closed")], [vec![false; 2], vec![false], vec![true]]);
 }
 
-/// As Python bindings do it: by a private handle. Such ranges are seen only once the runtime has started.
+/// As Python bindings do it: by a private handle.
 #[test]
 fn ranges_from_a_library_that_was_opened_by_hand_are_recorded() {
     const SCRIPT: &str = r#"
@@ -145,44 +145,5 @@ fn delay_and_duration_record_only_their_stretch() {
         let inside = (3_000_000_000 + SLACK_NS..4_500_000_000 - SLACK_NS).contains(&at);
         let outside = !(3_000_000_000 - SLACK_NS..4_500_000_000 + SLACK_NS).contains(&at);
         assert!(if numbers.contains(&number) { !outside } else { !inside }, "launch {number} at {at} ns: {numbers:?}");
-    }
-}
-
-/// `expected` has each copy's direction and MiB.
-#[track_caller]
-fn copies_are_true(bed: &Bed, expected: &[(CopyDirection, u64)]) {
-    const MIB: u64 = 1 << 20;
-    let capture = capture(bed);
-    let mut copies: Vec<_> =
-        capture.chunks::<rcap_format::MemoryCopy>().iter().flat_map(|chunk| capture.read(chunk).unwrap()).collect();
-    copies.sort_by_key(|copy| copy.time.start_ns);
-    assert_eq!(copies.iter().map(|copy| (copy.direction, copy.bytes.unwrap() / MIB)).collect::<Vec<_>>(), expected);
-    // An engine is given a large copy in pieces, and the small copies are the runtime's own.
-    let mut transfers = bed.truth().transfers;
-    transfers.dedup_by(|piece, whole| {
-        let continues = piece.start_ns == whole.end_ns;
-        if continues {
-            (whole.bytes, whole.end_ns) = (whole.bytes + piece.bytes, piece.end_ns);
-        }
-        continues
-    });
-    transfers.retain(|transfer| transfer.bytes >= MIB);
-    assert_eq!(transfers.len(), copies.len(), "{transfers:?}");
-    for (copy, truth) in copies.iter().zip(transfers) {
-        let errors = [copy.time.start_ns.abs_diff(truth.start_ns), copy.time.end_ns.abs_diff(truth.end_ns)];
-        assert!(copy.bytes == Some(truth.bytes) && errors.iter().all(|&ns| ns < 2000), "{copy:?} is not {truth:?}");
-    }
-}
-
-#[test]
-fn copies_have_their_direction_size_and_times() {
-    use CopyDirection::*;
-    for rocm in Rocm::ALL {
-        let bed = Bed::new().rocm(rocm).gpus([Model::Mi300x; 2]);
-        bed.record(Mode::Timing.options(), "puppet", ["copy:16777216"]);
-        copies_are_true(&bed, &[(HostToDevice, 16), (DeviceToHost, 4)]);
-        bed.clear_truth();
-        bed.record(Mode::Timing.options(), "hsa_cases", [&*bed.code_objects("hsa_kernels"), "copies"]);
-        copies_are_true(&bed, &[(HostToDevice, 16), (DeviceToDevice, 8), (DeviceToHost, 4)]);
     }
 }

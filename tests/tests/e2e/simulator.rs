@@ -169,3 +169,10 @@ fn the_gpu_clock_is_not_the_host_clock() {
     assert!(offsets[0] > 3_600_000_000_000, "no offset: {offsets:?}");
     assert!(offsets[1] > offsets[0] + 20, "no drift: {offsets:?}");
 }
+
+#[test]
+fn a_barrier_that_waits_for_a_negative_signal_faults() {
+    let bed = Bed::new();
+    let output = bed.run(&bed.program("hsa_cases"), [&*bed.code_objects("hsa_kernels"), "negative_dependency"]);
+    assert_eq!(output.says("negative signal").status.signal(), Some(libc::SIGABRT));
+}

@@ -14,9 +14,6 @@ pub struct Bench {
     /// Print their names and stop
     #[arg(long)]
     list: bool,
-    /// Measure rcap as `cargo install` builds it
-    #[arg(long)]
-    release_rcap: bool,
     /// Passed to each benchmark
     #[arg(last = true)]
     arguments: Vec<OsString>,
@@ -30,19 +27,17 @@ impl Bench {
         if !self.list {
             // Built as a whole, since a single package would get other features and be compiled again.
             workspace::run(cargo().args(["build", "--workspace", "--lib", "--bins", "--examples"]))?;
-        }
-        let mut variables = Vec::new();
-        if self.release_rcap && !self.list {
+            // The library in a dev build of rcap checks itself, which takes time.
             workspace::run(cargo().args(["build", "--release", "--package", "rcap"]))?;
-            variables.push((workspace::OTHER_RCAP, workspace::profile_folder().with_file_name("release").join("rcap")));
         }
+        let rcap = workspace::profile_folder().with_file_name("release").join("rcap");
         for (package, example) in &chosen {
             if self.list {
                 println!("{package}/{example}");
             } else {
                 println!("\n== {package}/{example}");
                 let program = workspace::profile_folder().join("examples").join(example);
-                workspace::run(Command::new(program).args(&self.arguments).envs(variables.clone()))?;
+                workspace::run(Command::new(program).args(&self.arguments).env(workspace::OTHER_RCAP, &rcap))?;
             }
         }
         Ok(())

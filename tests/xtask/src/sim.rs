@@ -11,8 +11,8 @@ pub struct Sim {
     /// Up to eight of mi300x, mi210, rx7900xtx, rx9070xt and w7800
     #[arg(long, value_delimiter = ',', default_value = "mi300x", value_parser = from_name::<Model>)]
     gpus: Vec<Model>,
-    /// The ROCm version; 6 has no counters
-    #[arg(long, default_value = "7", value_parser = ["6", "7"])]
+    /// The ROCm version; 6 has no counters, and 10 is 7 with the API table of ROCm 10
+    #[arg(long, default_value = "7", value_parser = ["6", "7", "10"])]
     rocm: String,
     /// modelled (plausible for the launch) or distinct (different at every location)
     #[arg(long, default_value = "modelled", value_parser = from_name::<CounterMode>)]
@@ -54,6 +54,7 @@ impl Sim {
         let Sim { gpus, counters, faults, profiler_lock, .. } = self;
         let machine = Machine { gpus, counters, truth, profiler_lock, faults, vram_visible: !self.hidden_vram };
         let simulator = Simulator::new(&machine, rocm)?;
+        let simulator = if self.rocm == "10" { simulator.shaped_as_rocm10()? } else { simulator };
         if let Some(file) = &self.truth {
             std::fs::write(file, "").with_context(|| format!("cannot write {}", file.display()))?;
             std::os::unix::fs::symlink(std::path::absolute(file)?, simulator.truth_path())?;

@@ -22,6 +22,11 @@ impl Test {
         }
         run(cargo().args(["build", "--workspace"]))?;
         let features = self.large_applications.then_some("--features=rcap-tests/large-applications");
-        run(cargo().args(["test", "--workspace", "--no-fail-fast"]).args(features).args(self.arguments))
+        run(cargo().args(["test", "--workspace", "--no-fail-fast"]).args(features).args(&self.arguments))?;
+        if self.arguments.is_empty() {
+            let packages = ["--package=rcap-protocol", "--package=rcap-capture"];
+            run(cargo().args(["test", "--features=model-check", "--lib"]).args(packages).arg("model_check"))?;
+        }
+        Ok(())
     }
 }

@@ -154,9 +154,14 @@ impl<'a> Player<'a> {
             format!("the runtime shows no {} GPU; is it hidden by ROCR_VISIBLE_DEVICES?", head.arch)
         })?;
 
-        let (executable, loaded) = hsa.load(gpu, snapshot.code()?.leak())?;
-        let kernel_object = hsa.find_kernel(executable, &head.symbol).context("its code object lacks the kernel")?;
-        let extent = hsa.loader()?.extent(loaded).context("the runtime does not say where it loaded the code")?;
+        // SAFETY: a runtime has loaded this image before, and its executable is never destroyed.
+        let (kernels, extent) = unsafe {
+            let (executable, loaded) = hsa.load(gpu, snapshot.code()?.leak())?;
+            (hsa.kernels(executable), hsa.loader()?.extent(loaded))
+        };
+        let kernel = kernels.iter().find(|kernel| kernel.name == head.symbol);
+        let kernel_object = kernel.context("its code object lacks the kernel")?.object;
+        let extent = extent.context("the runtime does not say where it loaded the code")?;
         let mut variables = head.regions().filter(|region| head.code.contains(&region.start));
         ensure!(
             variables.all(|region| region.end - head.code.start <= extent.end - extent.start),
@@ -202,13 +207,14 @@ impl<'a> Player<'a> {
 
     fn dispatch(&self, timeout: Duration) -> Result<Duration> {
         self.signal.arm(1);
-        self.queue.ring.submit(self.hsa, &[self.packet]);
+        // SAFETY: the queue is ours and idle, and the kernel's code, arguments and memory are never freed.
+        unsafe { self.queue.ring().submit(self.hsa, &[self.packet]) };
         let started = Instant::now();
         ensure!(
             self.signal.wait(|| started.elapsed() > timeout),
             "the kernel had not finished after {timeout:.0?}; one that prints, allocates or waits for the host needs its program"
         );
-        let times = self.hsa.dispatch_times(self.gpu, self.signal.handle()).context("the GPU gave no times")?;
+        let times = self.signal.dispatch_times(self.hsa, self.gpu).context("the GPU gave no times")?;
         Ok(Duration::from_nanos(self.hsa.nanoseconds(times.end.saturating_sub(times.start))))
     }
 

@@ -1,6 +1,6 @@
 //! The queue settings that device-wide counting needs.
 
-use crate::abi::Agent;
+use crate::abi::{AMD_QUEUE_PRIORITY_HIGH, Agent};
 use crate::{Hsa, OwnQueue, Packet, Result};
 
 /// Sets the queue's register COMPUTE_PERFCOUNT_ENABLE. It is the same from gfx9 to gfx12.
@@ -9,7 +9,6 @@ const ENABLE_COUNTING: [u32; 3] = [0xc001_7600, 0x20b, 1];
 /// A vendor packet of the format that jumps to a command stream, and the jump's own header.
 const JUMP: [u32; 2] = [1 << 16, 0xc002_3f00];
 const DWORDS_AFTER_JUMP: u64 = 10;
-const QUEUE_PRIORITY_HIGH: u32 = 2;
 
 impl Hsa {
     /// A packet that makes the shader counters see the waves of the queue that runs it. Any number of queues can.
@@ -38,6 +37,6 @@ impl OwnQueue {
     /// Lets the queue's packets go ahead of the program's. A refusal only makes them later.
     pub fn raise_priority(&self, hsa: &Hsa) {
         // SAFETY: the queue is ours.
-        unsafe { (hsa.api.hsa_amd_queue_set_priority)(self.ring.as_ptr(), QUEUE_PRIORITY_HIGH) };
+        unsafe { (hsa.api.hsa_amd_queue_set_priority)(self.ring().as_ptr(), AMD_QUEUE_PRIORITY_HIGH) };
     }
 }

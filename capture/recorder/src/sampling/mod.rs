@@ -8,6 +8,6 @@ mod tags;
 mod zeros;
 
 pub use profiler_lock::ProfilerLock;
-pub use samples::Samples;
+pub use samples::{Samples, note_lock};
 pub use stats::SamplingStats;
 pub use zeros::check_for_zeros;

@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 
 use rcap_format::{AgentId, Interval, Sample, Source, Status, Values};
-use rcap_protocol::record::Record;
-use rcap_protocol::sampling::{Boundary, Elected, Occasion, Readout};
+use rcap_protocol::record::{Elected, Occasion, Readout};
 
 use super::increase::{Increase, InvalidReason};
 use super::tags::Tags;
 use super::{ProfilerLock, zeros};
-use crate::stream::{Names, split};
+use crate::stream::Names;
 use crate::{Context, Sink};
 
 /// A batch is written when it has this many rows or values. One of this size is still in the processor's cache.
@@ -20,7 +19,7 @@ const BATCH_VALUES: usize = 1 << 16;
 pub struct Samples {
     gpus: BTreeMap<AgentId, Open>,
     batches: BTreeMap<Source, Batch>,
-    tags: Tags,
+    pub tags: Tags,
 }
 
 /// The sample that a GPU's next readouts go into.
@@ -39,23 +38,7 @@ struct Batch {
 }
 
 impl Samples {
-    /// Takes a record of a kind that the rest of the recorder does not know. Returns `None` if it is malformed.
-    pub fn take(&mut self, kind: u32, bytes: &[u8], names: &Names, context: &mut Context) -> Option<()> {
-        match kind {
-            Readout::KIND => {
-                let (readout, output) = split(bytes)?;
-                self.readout(readout, output, names, context)
-            }
-            Elected::KIND => note_lock(split(bytes)?.0, &mut context.sink),
-            Boundary::KIND => {
-                let (Boundary(boundary), name) = split(bytes)?;
-                self.tags.take(boundary, &String::from_utf8_lossy(name))
-            }
-            _ => None,
-        }
-    }
-
-    fn readout(&mut self, readout: Readout, output: &[u8], names: &Names, context: &mut Context) -> Option<()> {
+    pub fn readout(&mut self, readout: Readout, output: &[u8], names: &Names, context: &mut Context) -> Option<()> {
         let (agent, occasion, sink) =
             (AgentId(readout.node), Occasion::from_code(readout.occasion)?, &mut context.sink);
         let (gpu, gap_ns) = (sink.agent(agent)?.gpu?, readout.end_ns.checked_sub(readout.start_ns)?);
@@ -137,7 +120,7 @@ impl Batch {
 }
 
 /// Records whether the driver's profiler lock is held, and says what follows if it is not.
-fn note_lock(Elected { node, lock_error }: Elected, sink: &mut Sink) -> Option<()> {
+pub fn note_lock(Elected { node, lock_error }: Elected, sink: &mut Sink) -> Option<()> {
     sink.agent(AgentId(node))?.gpu?;
     ProfilerLock::from_error(lock_error).record(AgentId(node), sink);
     Some(())

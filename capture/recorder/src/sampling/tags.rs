@@ -1,7 +1,7 @@
 //! The tags of samples that marks and range boundaries take. The end of a range comes without its name.
 
 use foldhash::HashMap;
-use rcap_protocol::record::{Action, Annotation};
+use rcap_protocol::record::{Action, Boundary};
 
 /// Past this many threads or open ranges, names are forgotten, so that memory stays flat.
 const MAX_NAMES: usize = 1 << 16;
@@ -15,7 +15,7 @@ pub struct Tags {
 }
 
 impl Tags {
-    pub fn take(&mut self, boundary: Annotation, name: &str) -> Option<()> {
+    pub fn take(&mut self, boundary: Boundary, name: &str) -> Option<()> {
         if self.open.max(self.latest.len()) >= MAX_NAMES {
             *self = Self::default();
         }

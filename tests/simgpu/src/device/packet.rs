@@ -11,6 +11,7 @@ const BARRIER_OR: u16 = 5;
 const BARRIER_BIT: u16 = 1 << 8;
 const VENDOR_PM4: u8 = 1;
 const VENDOR_BARRIER_VALUE: u8 = 2;
+const VENDOR_EXTENDED_DISPATCH: u8 = 3;
 
 #[derive(Clone, Copy)]
 pub struct DispatchPacket {
@@ -35,6 +36,8 @@ pub struct Packet {
     pub action: Action,
     /// The barrier bit: every earlier packet must have completed.
     pub in_order: bool,
+    /// What an extended dispatch waits for before it starts.
+    dependency: Signal,
     pub completion: Signal,
 }
 
@@ -47,14 +50,18 @@ impl Packet {
         }
         let words: [u64; 8] = space.read(slot);
         let dword = |index: usize| (words[index / 2] >> (index % 2 * 32)) as u32;
-        let action = match (header & 0xff, (words[0] >> 16) as u8) {
-            (DISPATCH, _) => Action::Dispatch(DispatchPacket {
-                workgroup: [dword(1) & 0xffff, dword(1) >> 16, dword(2) & 0xffff],
-                grid: [dword(3), dword(4), dword(5)],
-                lds_bytes: dword(7),
-                kernel_object: words[4],
-                arguments: words[5],
-            }),
+        let kind = (header & 0xff, (words[0] >> 16) as u8);
+        let workgroup = [dword(1) & 0xffff, dword(1) >> 16, dword(2) & 0xffff];
+        let dispatch = |grid| {
+            let (lds_bytes, kernel_object, arguments) = (dword(7), words[4], words[5]);
+            Action::Dispatch(DispatchPacket { workgroup, grid, lds_bytes, kernel_object, arguments })
+        };
+        let action = match kind {
+            (DISPATCH, _) => dispatch([dword(3), dword(4), dword(5)]),
+            (VENDOR, VENDOR_EXTENDED_DISPATCH) => {
+                let (clusters, cluster_size) = ([dword(3), dword(4) & 0xffff, dword(4) >> 16], dword(5).to_le_bytes());
+                dispatch(std::array::from_fn(|axis| clusters[axis] * u32::from(cluster_size[axis]) * workgroup[axis]))
+            }
             (kind @ (BARRIER_AND | BARRIER_OR), _) => Action::Barrier {
                 signals: std::array::from_fn(|i| Signal(words[i + 1])),
                 need_all: kind == BARRIER_AND,
@@ -71,21 +78,23 @@ impl Packet {
             },
             (_, format) => fault!("bad AQL packet: header {header:#x}, format {format:#x}"),
         };
-        Some(Packet { action, in_order: header & BARRIER_BIT != 0, completion: Signal(words[7]) })
+        let dependency = Signal(if kind == (VENDOR, VENDOR_EXTENDED_DISPATCH) { words[6] } else { 0 });
+        Some(Packet { action, in_order: header & BARRIER_BIT != 0, dependency, completion: Signal(words[7]) })
     }
 
     /// Whether the signals that this packet waits for allow it to go on; `None` if it waits for none.
     pub fn gate(&self, space: Space) -> Option<bool> {
         match self.action {
             Action::Barrier { signals, need_all } => {
-                let values = signals.iter().filter_map(|signal| signal.value(space));
-                values.map(|value| value == 0).reduce(|a, b| if need_all { a && b } else { a || b })
+                let satisfied = signals.iter().filter_map(|signal| signal.is_satisfied(space));
+                satisfied.reduce(|a, b| if need_all { a && b } else { a || b })
             }
             Action::BarrierValue { signal, value, mask, condition } => {
                 let have = signal.value(space)? & mask;
                 Some([have == value, have != value, have < value, have >= value][condition as usize & 3])
             }
-            Action::Dispatch(_) | Action::Commands { .. } => None,
+            Action::Dispatch(_) => self.dependency.is_satisfied(space),
+            Action::Commands { .. } => None,
         }
     }
 }
@@ -102,6 +111,15 @@ impl Signal {
 
     fn value(self, space: Space) -> Option<i64> {
         (self.0 != 0).then(|| space.atomic_u64(self.0 + Self::VALUE).load(SeqCst) as i64)
+    }
+
+    /// The HSA standard opens a barrier at exactly 0, and AMD's own emulator at any value up to 0. Nobody may rely on
+    /// either.
+    fn is_satisfied(self, space: Space) -> Option<bool> {
+        match self.value(space)? {
+            ..0 => fault!("a packet waits for a negative signal, which firmware may or may not let pass"),
+            value => Some(value == 0),
+        }
     }
 
     pub fn complete(self, bus: &Bus, ticks: Option<[u64; 2]>) {

@@ -80,8 +80,8 @@ fn test(hsa: &Hsa, gpu: Agent) -> Result<Outcome> {
     let Some((_, image)) = CODE_OBJECTS.iter().find(|(known, _)| known.as_bytes() == arch) else {
         return Ok(Outcome::NoKernel);
     };
-    let (executable, _) = hsa.load(gpu, image)?;
-    let kernel = hsa.symbols(executable).into_iter().find_map(|symbol| hsa.kernel(symbol));
+    // SAFETY: the image is our own, and its executable is never destroyed.
+    let kernel = unsafe { hsa.kernels(hsa.load(gpu, image)?.0) }.pop();
     let kernel = kernel.context("the runtime finds no kernel in the code object")?;
     let ticks = (hsa.wall_clock_hz(gpu)? as f64 * KERNEL_TIME.as_secs_f64()) as u64;
     let answers = hsa.allocate_for_commands(gpu, WORK_ITEMS as usize * 4, true)?.cast::<u32>();
@@ -96,7 +96,8 @@ fn test(hsa: &Hsa, gpu: Agent) -> Result<Outcome> {
     for _ in 0..LAUNCHES {
         done.arm(1);
         let submitted = Instant::now();
-        queue.ring.submit(hsa, &[packet.with_flags(Packet::BARRIER | Packet::SYSTEM_FENCES)]);
+        // SAFETY: the queue is ours and idle, and the kernel's code and memory are never freed.
+        unsafe { queue.ring().submit(hsa, &[packet.with_flags(Packet::BARRIER | Packet::SYSTEM_FENCES)]) };
         while done.value() > 0 {
             if submitted.elapsed() > KERNEL_TIMEOUT {
                 return Ok(Outcome::Hung);

@@ -1,0 +1,131 @@
+//! The shared memory that holds a ring.
+//!
+//! It is an anonymous file, so it is private, needs no room in `/dev/shm` and goes with its last user.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use rustix::fs::{MemfdFlags, SealFlags};
+use rustix::mm::{Advice, MapFlags, ProtFlags};
+
+use super::{End, Storage};
+use crate::control::Control;
+
+const HEADER_LEN: usize = 4096;
+const MAX_CAPACITY: usize = 64 << 20;
+
+#[repr(C, align(128))]
+struct Position(AtomicU64);
+
+/// What the two ends share beside the records.
+#[repr(C)]
+pub struct Header {
+    positions: [Position; 2],
+    pub control: Control,
+    /// Vendor packets of unknown formats, which were passed on.
+    pub unknown_packets: AtomicU64,
+}
+
+/// The mapped memory of a ring.
+pub struct Memory {
+    base: NonNull<u8>,
+    capacity: usize,
+}
+
+// SAFETY: the header is atomic, and each stretch of the data belongs to one end at a time.
+unsafe impl Send for Memory {}
+// SAFETY: as above.
+unsafe impl Sync for Memory {}
+
+impl Memory {
+    /// `capacity` is a power of two.
+    pub(super) fn create(capacity: usize) -> io::Result<(Arc<Self>, OwnedFd)> {
+        let file = rustix::fs::memfd_create("rcap-ring", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+        rustix::fs::ftruncate(&file, (HEADER_LEN + capacity) as u64)?;
+        rustix::fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW)?;
+        Ok((Self::open(&file)?, file))
+    }
+
+    pub(super) fn open(file: impl AsFd) -> io::Result<Arc<Self>> {
+        let capacity = (rustix::fs::fstat(&file)?.st_size as usize).wrapping_sub(HEADER_LEN);
+        // A file that could shrink would kill us with SIGBUS.
+        let sealed = rustix::fs::fcntl_get_seals(&file)?.contains(SealFlags::SHRINK);
+        if !sealed || !capacity.is_power_of_two() || !(8..=MAX_CAPACITY).contains(&capacity) {
+            return Err(io::Error::other("not a ring of records"));
+        }
+        let (len, access) = (HEADER_LEN + capacity, ProtFlags::READ | ProtFlags::WRITE);
+        // SAFETY: this is a new mapping, of a file that is sealed at this length.
+        let base = unsafe {
+            let base = rustix::mm::mmap(std::ptr::null_mut(), len, access, MapFlags::SHARED, file, 0)?;
+            rustix::mm::madvise(base, len, Advice::LinuxDontFork)?;
+            base
+        };
+        Ok(Arc::new(Self { base: NonNull::new(base.cast()).ok_or(io::ErrorKind::OutOfMemory)?, capacity }))
+    }
+
+    pub fn header(&self) -> &Header {
+        // SAFETY: the first page holds the header, for which any bits are valid.
+        unsafe { self.base.cast().as_ref() }
+    }
+
+    /// Maps the pages that the producer will reach next on its first round, from `mapped` on, and returns where they
+    /// end. Otherwise each costs the thread that submits a fault.
+    pub fn map_ahead(&self, mapped: usize) -> usize {
+        const AHEAD: usize = 1 << 20;
+        if mapped >= self.capacity {
+            return mapped;
+        }
+        let written =
+            self.header().positions[End::Written as usize].0.load(Ordering::Relaxed).min(self.capacity as u64) as usize;
+        let end = (written + AHEAD).next_multiple_of(AHEAD / 4).min(self.capacity);
+        if end > mapped {
+            // SAFETY: the stretch lies within the mapping, and its content is not touched. Old kernels just refuse.
+            let _ = unsafe { rustix::mm::madvise(self.data(mapped).cast(), end - mapped, Advice::LinuxPopulateWrite) };
+        }
+        end.max(mapped)
+    }
+
+    fn data(&self, offset: usize) -> *mut u8 {
+        self.base.as_ptr().wrapping_add(HEADER_LEN + offset)
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        // SAFETY: nothing refers to the mapping any more.
+        let _ = unsafe { rustix::mm::munmap(self.base.as_ptr().cast(), HEADER_LEN + self.capacity) };
+    }
+}
+
+impl Storage for Arc<Memory> {
+    fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    #[inline]
+    fn position(&self, end: End, ordering: Ordering) -> u64 {
+        self.header().positions[end as usize].0.load(ordering)
+    }
+
+    #[inline]
+    fn set_position(&self, end: End, position: u64, ordering: Ordering) {
+        self.header().positions[end as usize].0.store(position, ordering);
+    }
+
+    #[inline]
+    unsafe fn write(&self, offset: usize, bytes: &[u8]) {
+        // SAFETY: as the caller promises.
+        unsafe { self.data(offset).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+    }
+
+    #[inline]
+    unsafe fn read(&self, offset: usize, bytes: &mut [u8]) {
+        // SAFETY: as the caller promises.
+        unsafe { self.data(offset).copy_to_nonoverlapping(bytes.as_mut_ptr(), bytes.len()) };
+        // What was copied must not be read again from memory that the program can change.
+        std::sync::atomic::compiler_fence(Ordering::SeqCst);
+    }
+}

@@ -1,0 +1,205 @@
+//! A ring of records in shared memory, from one process to the recorder.
+//!
+//! What the producer has published survives its death. The consumer trusts nothing: the program can scribble on its ring.
+
+mod memory;
+#[cfg(all(test, feature = "model-check"))]
+mod model_check;
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{self, Acquire, Release};
+
+use crate::record::Record;
+pub use memory::{Header, Memory};
+
+/// The longest record.
+pub const MAX_RECORD_LEN: usize = 1 << 20;
+
+/// The kind of the filler at the end of the ring, where the next record would not fit.
+const PADDING: u32 = 0;
+
+/// Each record begins with its kind and its length.
+type Prefix = [u32; 2];
+const PREFIX_LEN: usize = size_of::<Prefix>();
+
+/// The two positions of a ring, each a count of bytes that only one side moves.
+#[derive(Clone, Copy)]
+pub enum End {
+    Written,
+    Read,
+}
+
+/// What a ring lies in: shared memory, or a model checker's stand-in for it.
+pub trait Storage {
+    /// In bytes, and a power of two.
+    fn capacity(&self) -> usize;
+    fn position(&self, end: End, ordering: Ordering) -> u64;
+    fn set_position(&self, end: End, position: u64, ordering: Ordering);
+    /// # Safety
+    /// The stretch must lie within the capacity, and be the producer's.
+    unsafe fn write(&self, offset: usize, bytes: &[u8]);
+    /// # Safety
+    /// The stretch must lie within the capacity.
+    unsafe fn read(&self, offset: usize, bytes: &mut [u8]);
+}
+
+/// The writing end.
+pub struct Producer<S = Arc<Memory>> {
+    storage: S,
+    written: u64,
+    /// The consumer's position when last looked at. Looking costs a cache miss.
+    read: u64,
+}
+
+impl Producer {
+    /// Makes a ring of `capacity` bytes, a power of two that holds several of the longest records.
+    pub fn create(capacity: usize) -> io::Result<(Self, OwnedFd)> {
+        Memory::create(capacity).map(|(memory, file)| (Self::new(memory), file))
+    }
+
+    pub fn memory(&self) -> Arc<Memory> {
+        self.storage.clone()
+    }
+}
+
+impl<S: Storage> Producer<S> {
+    fn new(storage: S) -> Self {
+        Self { storage, written: 0, read: 0 }
+    }
+
+    /// How far the consumer had got at the last [`try_push`](Self::try_push) that found no room.
+    pub fn consumed(&self) -> u64 {
+        self.read
+    }
+
+    /// Publishes a record and the bytes that follow it, unless there is no room or they exceed [`MAX_RECORD_LEN`].
+    #[inline]
+    pub fn try_push<R: Record>(&mut self, record: &R, rest: &[u8]) -> bool {
+        let (capacity, len) = (self.storage.capacity(), size_of::<R>() + rest.len());
+        let (offset, stride) = (self.written as usize & (capacity - 1), PREFIX_LEN + len.next_multiple_of(8));
+        let padding = if stride > capacity - offset { capacity - offset } else { 0 };
+        let end = self.written + (padding + stride) as u64;
+        if end.wrapping_sub(self.read) > capacity as u64 || len > MAX_RECORD_LEN {
+            self.read = self.storage.position(End::Read, Acquire);
+            if end.wrapping_sub(self.read) > capacity as u64 || len > MAX_RECORD_LEN || stride > capacity {
+                return false;
+            }
+        }
+        let start = if padding > 0 { 0 } else { offset };
+        // SAFETY: both stretches lie within the ring, and have been given back by the consumer.
+        unsafe {
+            if padding > 0 {
+                self.storage.write(offset, bytemuck::bytes_of::<Prefix>(&[PADDING, (padding - PREFIX_LEN) as u32]));
+            }
+            self.storage.write(start, bytemuck::bytes_of::<Prefix>(&[R::KIND, len as u32]));
+            self.storage.write(start + PREFIX_LEN, bytemuck::bytes_of(record));
+            self.storage.write(start + PREFIX_LEN + size_of::<R>(), rest);
+        }
+        self.written = end;
+        self.storage.set_position(End::Written, end, Release);
+        true
+    }
+}
+
+/// The ring's positions or lengths make no sense, so nothing more can be read from it.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Corrupt;
+
+/// The reading end.
+pub struct Consumer<S = Arc<Memory>> {
+    storage: S,
+    read: u64,
+    /// The current record, copied out so that it cannot change while it is checked and used.
+    record: Vec<u64>,
+}
+
+impl Consumer {
+    pub fn open(file: OwnedFd) -> io::Result<Self> {
+        Memory::open(file).map(Self::new)
+    }
+
+    pub fn header(&self) -> &Header {
+        self.storage.header()
+    }
+}
+
+impl<S: Storage> Consumer<S> {
+    fn new(storage: S) -> Self {
+        Self { record: vec![0; MAX_RECORD_LEN.min(storage.capacity()) / 8], storage, read: 0 }
+    }
+
+    /// Passes the records published so far to `take`, each with its kind, and returns how many there were.
+    /// The bytes are aligned to 8.
+    pub fn drain(&mut self, mut take: impl FnMut(u32, &[u8])) -> Result<usize, Corrupt> {
+        let (capacity, written) = (self.storage.capacity(), self.storage.position(End::Written, Acquire));
+        if written.wrapping_sub(self.read) > capacity as u64 || !written.is_multiple_of(8) {
+            return Err(Corrupt);
+        }
+        let (mut count, mut given_back) = (0, self.read);
+        while self.read != written {
+            let (offset, mut prefix) = (self.read as usize & (capacity - 1), Prefix::default());
+            // SAFETY: the position is aligned and within the ring.
+            unsafe { self.storage.read(offset, bytemuck::bytes_of_mut(&mut prefix)) };
+            let (kind, len) = (prefix[0], prefix[1] as usize);
+            let stride = PREFIX_LEN + len.next_multiple_of(8);
+            let available = (capacity - offset).min((written - self.read) as usize);
+            if stride > available || (kind != PADDING && len > MAX_RECORD_LEN) {
+                return Err(Corrupt);
+            }
+            if kind != PADDING {
+                let record = &mut bytemuck::cast_slice_mut(&mut self.record)[..len];
+                // SAFETY: the record lies within the ring.
+                unsafe { self.storage.read(offset + PREFIX_LEN, record) };
+                take(kind, record);
+                count += 1;
+            }
+            self.read += stride as u64;
+            if self.read - given_back >= 1 << 16 || self.read == written {
+                given_back = self.read;
+                self.storage.set_position(End::Read, given_back, Release);
+            }
+        }
+        Ok(count)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::CopyEnd;
+
+    fn pair(capacity: usize) -> (Producer, Consumer) {
+        let (producer, file) = Producer::create(capacity).unwrap();
+        (producer, Consumer::open(file).unwrap())
+    }
+
+    #[test]
+    fn records_of_every_length_survive_wrapping() {
+        let (mut producer, mut consumer) = pair(1024);
+        let (mut sent, mut received) = (Vec::new(), Vec::new());
+        for id in 0..2000u64 {
+            let (record, rest) = (CopyEnd { id, ..CopyEnd::default() }, vec![id as u8; id as usize % 200]);
+            while !producer.try_push(&record, &rest) {
+                assert!(consumer.drain(|_, bytes| received.push(bytes.to_vec())).unwrap() > 0);
+            }
+            sent.push([bytemuck::bytes_of(&record), &rest].concat());
+        }
+        consumer.drain(|_, bytes| received.push(bytes.to_vec())).unwrap();
+        assert_eq!(received, sent);
+    }
+
+    #[test]
+    fn a_scribbled_length_or_position_is_refused() {
+        let (mut producer, mut consumer) = pair(1024);
+        assert!(producer.try_push(&CopyEnd::default(), &[]));
+        // SAFETY: this is the first record's length.
+        unsafe { producer.storage.write(4, &4000u32.to_ne_bytes()) };
+        assert_eq!(consumer.drain(|_, _| panic!("nothing is whole")), Err(Corrupt));
+
+        let (producer, mut consumer) = pair(1024);
+        producer.storage.set_position(End::Written, 1 << 40, Release);
+        assert_eq!(consumer.drain(|_, _| panic!("nothing is whole")), Err(Corrupt));
+    }
+}

@@ -1,0 +1,83 @@
+//! Whether what the program does now is to be recorded.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use rcap_protocol::boot_ns;
+use rcap_protocol::control::{self, LeftOut, State};
+use rcap_protocol::ring::Memory;
+
+/// This process's view of the state that it shares with the recorder.
+pub struct Control {
+    memory: Arc<Memory>,
+    window_ns: Range<u64>,
+    /// One of the recorder's open files, so it goes at once when the recorder dies, reaped or not.
+    plan_file: PathBuf,
+    /// The program can scribble on the shared state, and a recording that has stopped must not start again.
+    is_stopped: AtomicBool,
+    has_faulted: AtomicBool,
+}
+
+impl Control {
+    pub fn new(memory: Arc<Memory>, window_ns: Range<u64>, plan_file: PathBuf) -> Self {
+        Self { memory, window_ns, plan_file, is_stopped: AtomicBool::new(false), has_faulted: AtomicBool::new(false) }
+    }
+
+    fn shared(&self) -> &control::Control {
+        &self.memory.header().control
+    }
+
+    /// Whether recording has ended for good. All gates then open, and packets pass unchanged.
+    pub fn is_stopped(&self) -> bool {
+        self.is_stopped.load(Relaxed)
+    }
+
+    /// Whether it ended by a panic, after which only the least of our code is trusted to run.
+    pub fn has_faulted(&self) -> bool {
+        self.has_faulted.load(Relaxed)
+    }
+
+    /// Whether what happens at `time_ns` is to be recorded.
+    #[inline]
+    pub fn admit(&self, time_ns: u64) -> Result<(), LeftOut> {
+        match self.shared().state() {
+            _ if self.is_stopped() => Err(LeftOut::Stopped),
+            State::Stopped => Err(LeftOut::Stopped),
+            _ if !self.window_ns.contains(&time_ns) => Err(LeftOut::OutsideWindow),
+            State::Paused => Err(LeftOut::Paused),
+            State::Recording => Ok(()),
+        }
+    }
+
+    pub fn count_left_out(&self, reason: LeftOut) {
+        self.shared().count_left_out(reason);
+    }
+
+    pub fn count_unknown_packet(&self) {
+        self.memory.header().unknown_packets.fetch_add(1, Relaxed);
+    }
+
+    pub fn set_paused(&self, paused: bool) {
+        if paused { self.shared().pause() } else { self.shared().resume() }
+    }
+
+    /// Stops recording if the recorder has died or wants no more.
+    pub fn check_recorder(&self) {
+        if !self.is_stopped() && (self.shared().state() == State::Stopped || !self.plan_file.exists()) {
+            self.stop();
+        }
+    }
+
+    pub fn stop(&self) {
+        if !self.is_stopped.swap(true, Relaxed) {
+            self.shared().abandon(boot_ns());
+        }
+    }
+
+    pub fn stop_after_fault(&self) {
+        self.stop();
+        self.has_faulted.store(true, Relaxed);
+    }
+}

@@ -1,0 +1,132 @@
+//! Recording a launch, and deciding how it is to run.
+
+use std::num::NonZeroU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use hsa_sys::Packet;
+use rcap_protocol::boot_ns;
+use rcap_protocol::record::{Launch, Outcome};
+
+use super::counting::{Counting, PassIndex, Passes};
+use crate::code_objects::{Kernel, KernelCache};
+use crate::context::Context;
+use crate::device::Device;
+use crate::os::gpu_lock::ProcessLock;
+use crate::ranges::Origin;
+use crate::scheduler::QueueId;
+use crate::selection::Selection;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum DispatchMode {
+    /// Nothing is counted on its GPU.
+    TimingOnly,
+    /// Runs beside others of its kind whenever no count is under way.
+    Concurrent,
+    /// A collective, which is never held back. We only need to know when it starts.
+    Ungated,
+    /// Has the GPU to itself: to be counted with this pass, or only to be saved.
+    Exclusive(Option<PassIndex>),
+}
+
+/// What was decided about a dispatch when it was submitted.
+#[derive(Clone, Copy)]
+pub struct DispatchPlan {
+    /// Absent if it is not recorded.
+    pub id: Option<NonZeroU64>,
+    pub kernel: &'static Kernel,
+    pub(super) mode: DispatchMode,
+    pub(super) outcome: Outcome,
+    /// The further passes that kernel replay is to run it for.
+    pub repeats: Passes,
+    /// Whether it is repeated or saved, so that its queue must stand still after it.
+    pub holds_queue: bool,
+}
+
+impl DispatchPlan {
+    pub fn pass(&self) -> Option<PassIndex> {
+        if let DispatchMode::Exclusive(pass) = self.mode { pass } else { None }
+    }
+}
+
+/// Admits the dispatches of one GPU.
+#[derive(Clone, Copy)]
+pub struct Admission {
+    pub context: &'static Context,
+    pub device: &'static Device,
+    /// If the GPU does not count, the outcome of all its dispatches.
+    pub counting: Result<&'static Counting, Outcome>,
+}
+
+impl Admission {
+    /// With no plan, the packet passes unchanged.
+    #[inline]
+    pub(super) fn admit(
+        &self,
+        packet: &Packet,
+        queue: QueueId,
+        origin: Origin,
+        kernels: &mut KernelCache,
+    ) -> Option<DispatchPlan> {
+        let Self { context, device, counting } = *self;
+        let (id, submit_ns) = (context.channel.next_dispatch_id(), boot_ns());
+        let admitted = context.control.admit(submit_ns);
+        if let Err(reason) = admitted {
+            context.control.count_left_out(reason);
+            // An unrecorded kernel must still keep out of other kernels' counts.
+            if context.control.is_stopped() || counting.is_err() {
+                return None;
+            }
+        }
+        let kernel = context.code.cached_kernel(kernels, packet.kernel_object, &device.shape.arch);
+        let plan = self.plan(admitted.ok().and(NonZeroU64::new(id)), kernel, packet, origin);
+        if plan.id.is_some() {
+            let launch = Launch {
+                id,
+                submit_ns,
+                range: origin.range,
+                kernel: kernel.id,
+                node: device.node.number,
+                queue: queue.0,
+                thread: origin.thread,
+                grid: packet.grid(),
+                workgroup: packet.workgroup_size,
+                lds_bytes: packet.group_segment_size,
+                scratch_bytes: packet.private_segment_size,
+                ..Launch::default()
+            };
+            context.channel.send(&launch, &[]);
+        }
+        Some(plan)
+    }
+
+    #[inline]
+    fn plan(&self, id: Option<NonZeroU64>, kernel: &'static Kernel, packet: &Packet, origin: Origin) -> DispatchPlan {
+        let context = self.context;
+        let plain =
+            |mode, outcome| DispatchPlan { id, kernel, mode, outcome, repeats: Passes::NONE, holds_queue: false };
+        let nth = if context.plan.counts() { kernel.launches.fetch_add(1, Relaxed) + 1 } else { 0 };
+        let counting = match self.counting {
+            Ok(counting) => counting,
+            Err(outcome) => return plain(DispatchMode::TimingOnly, outcome),
+        };
+        let is_wanted =
+            id.is_some() && origin.is_chosen && context.selection.accepts(Selection::WHOLE_RUN, &kernel.name, nth);
+        let passes = if is_wanted { counting.choose(context, kernel, packet, nth) } else { None };
+        let is_chosen = passes.is_some() || (is_wanted && context.plan.snapshots);
+        if kernel.name.is_collective {
+            counting.lock.announce_kernel();
+            return plain(DispatchMode::Ungated, if is_chosen { Outcome::Collective } else { Outcome::NotChosen });
+        }
+        match passes {
+            Some((first, repeats)) => DispatchPlan {
+                repeats,
+                holds_queue: repeats != Passes::NONE || context.plan.snapshots,
+                ..plain(DispatchMode::Exclusive(Some(first)), Outcome::Measured)
+            },
+            None if is_chosen => {
+                DispatchPlan { holds_queue: true, ..plain(DispatchMode::Exclusive(None), counting.without_pass) }
+            }
+            None => plain(DispatchMode::Concurrent, Outcome::NotChosen),
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! What a GPU needs to count: its passes, its shared gate and its lock.
+
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use foldhash::HashMap;
+use hsa_sys::{Packet, Signal};
+use rcap_protocol::PassMode;
+use rcap_protocol::record::Outcome;
+
+use crate::code_objects::Kernel;
+use crate::context::{Context, PassCounters};
+use crate::os::gpu_lock::GpuLock;
+use crate::os::lock::Mutex;
+use crate::selection::FilterIndex;
+
+pub struct Counting {
+    passes: Vec<Pass>,
+    /// Lets concurrent dispatches through while it is 0.
+    pub shared_gate: Signal,
+    pub lock: &'static GpuLock,
+    /// How many counted launches each kernel and shape has had.
+    rotation: Mutex<HashMap<LaunchShape, usize>>,
+    replays: AtomicU32,
+    /// The outcome of a chosen dispatch for which there is no pass.
+    pub without_pass: Outcome,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct LaunchShape {
+    kernel: u32,
+    grid: [u32; 3],
+    workgroup: [u16; 3],
+}
+
+pub struct Pass {
+    pub counters: PassCounters,
+    pub filter: FilterIndex,
+}
+
+/// An index among one GPU's passes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct PassIndex(u16);
+
+/// A set of a GPU's first 64 passes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Passes(u64);
+
+impl Passes {
+    pub const NONE: Self = Self(0);
+
+    pub fn iter(self) -> impl Iterator<Item = PassIndex> {
+        (0..u64::BITS as u16).filter(move |index| self.0 >> index & 1 != 0).map(PassIndex)
+    }
+}
+
+impl Counting {
+    pub fn new(passes: Vec<Pass>, shared_gate: Signal, lock: &'static GpuLock, without_pass: Outcome) -> Self {
+        Self { passes, shared_gate, lock, rotation: Mutex::default(), replays: AtomicU32::new(0), without_pass }
+    }
+
+    pub fn counters(&self, pass: PassIndex) -> &PassCounters {
+        &self.passes[usize::from(pass.0)].counters
+    }
+
+    /// Among the passes that want this launch: the one to take first, and those to repeat it for.
+    pub fn choose(&self, context: &Context, kernel: &Kernel, packet: &Packet, nth: u64) -> Option<(PassIndex, Passes)> {
+        let wanted = |&index: &usize| context.selection.accepts(self.passes[index].filter, &kernel.name, nth);
+        let candidates = (0..self.passes.len()).filter(wanted);
+        let is_replayed = context.plan.pass_mode != PassMode::Multiplex;
+        let next = match candidates.clone().count() {
+            // A kernel that cannot be replayed still gets through all passes, one for each launch.
+            count @ 2.. if !is_replayed || kernel.ran_once.load(Relaxed) => {
+                let shape = LaunchShape { kernel: kernel.id, grid: packet.grid(), workgroup: packet.workgroup_size };
+                let mut rotation = self.rotation.lock();
+                let taken = rotation.entry(shape).or_default();
+                std::mem::replace(taken, *taken + 1) % count
+            }
+            _ => 0,
+        };
+        let first = candidates.clone().nth(next)?;
+        let others = candidates.filter(|&index| is_replayed && index != first);
+        let repeats = others.fold(0, |bits, index| bits | 1u64.unbounded_shl(index as u32));
+        Some((PassIndex(first as u16), Passes(repeats)))
+    }
+
+    /// Marks a replay as under way until the result is dropped.
+    pub fn mark_replay(&self) -> impl Sized {
+        struct Mark<'a>(&'a AtomicU32);
+        impl Drop for Mark<'_> {
+            fn drop(&mut self) {
+                self.0.fetch_sub(1, SeqCst);
+            }
+        }
+        self.replays.fetch_add(1, SeqCst);
+        Mark(&self.replays)
+    }
+
+    pub fn is_replaying(&self) -> bool {
+        self.replays.load(SeqCst) > 0
+    }
+}

@@ -1,0 +1,126 @@
+//! One dispatch on its way through the GPU: the packets that stand for it, and how far they have got.
+//!
+//! Each has one signal of ours. Every barrier before the kernel takes 1 off it, and so does the kernel itself, which
+//! also leaves its timestamps there.
+
+use hsa_sys::abi::SignalHandle;
+use hsa_sys::{CounterSet, Packet, Signal};
+
+use super::admission::{DispatchMode, DispatchPlan};
+
+/// The most packets that one dispatch turns into.
+pub const MAX_PACKETS: u64 = 8;
+
+const NONE: SignalHandle = SignalHandle::NONE;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    /// Behind earlier work.
+    Queued,
+    /// The GPU has reached its gate.
+    Waiting,
+    /// Nothing of ours holds it back any more.
+    Running,
+    Finished,
+    /// An exclusive dispatch, from its grant until it is collected.
+    Granted,
+}
+
+/// What completes the signal that the program gave a kernel.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Completer {
+    /// There is no signal, or it is seen to.
+    Nobody,
+    /// A barrier packet behind the kernel.
+    Barrier,
+    Worker,
+}
+
+pub struct InFlightDispatch {
+    pub plan: DispatchPlan,
+    pub signal: Signal,
+    /// An exclusive dispatch's own gate: 1 until the host opens it, and completed by no packet. Gates are never negative,
+    /// since firmware may let a barrier pass at any value up to 0.
+    pub gate: Option<Signal>,
+    /// The completion signal that the program gave the kernel.
+    pub program_signal: SignalHandle,
+    pub completer: Completer,
+    /// Whether the kernel waits for all earlier packets.
+    pub is_ordered: bool,
+    /// The stage at which it was last seen, and since when.
+    pub seen: Stage,
+    pub seen_since_ns: u64,
+}
+
+/// What the packets around a kernel refer to, beside the dispatch's own signals.
+pub struct Surround<'a> {
+    /// The GPU's gate for concurrent dispatches, open at 0.
+    pub shared_gate: SignalHandle,
+    /// Falls to 0 when the queue's exclusive dispatch has been read out.
+    pub done: SignalHandle,
+    pub set: Option<&'a CounterSet>,
+}
+
+impl InFlightDispatch {
+    /// Arms the dispatch's signals, and appends the packets that take the place of `kernel`.
+    #[inline(always)]
+    pub fn write_packets(&self, kernel: &Packet, surround: Surround, out: &mut Vec<Packet>) {
+        let own = self.signal.handle();
+        let mut kernel = kernel.with_completion(own);
+        let (fenced, order) = (Packet::BARRIER | Packet::SYSTEM_FENCES, kernel.header & Packet::BARRIER);
+        // A kernel's own dependency goes ahead of our gates, or it could keep the GPU while it waits for another queue.
+        let countdown = match (self.plan.mode, &self.gate) {
+            (DispatchMode::Exclusive(_), Some(gate)) => {
+                // The GPU is asked for when the queue gets here. Granting it in the order of submission would deadlock
+                // where an earlier packet waits for another queue.
+                gate.arm(1);
+                out.push(Packet::barrier(fenced, kernel.take_dependency(), own));
+                out.push(Packet::barrier(fenced, gate.handle(), NONE));
+                out.extend(surround.set.map(|set| set.start.with_flags(0)));
+                out.push(kernel.with_flags(kernel.header | Packet::BARRIER));
+                let read_and_stop = surround.set.iter().flat_map(|set| [set.read, set.stop]);
+                out.extend(read_and_stop.map(|packet| packet.with_flags(Packet::BARRIER)));
+                out.push(Packet::barrier(fenced, NONE, surround.done));
+                2
+            }
+            (DispatchMode::Concurrent, _) => {
+                let dependency = kernel.take_dependency();
+                out.push(Packet::barrier(if dependency == NONE { 0 } else { order }, dependency, own));
+                out.extend([Packet::barrier(0, surround.shared_gate, own), kernel]);
+                3
+            }
+            (DispatchMode::Ungated, _) => {
+                out.push(Packet::barrier(order, kernel.take_dependency(), own));
+                out.push(kernel);
+                2
+            }
+            _ => {
+                out.push(kernel);
+                1
+            }
+        };
+        self.signal.arm(countdown);
+        if self.completer == Completer::Barrier {
+            out.push(Packet::barrier(Packet::BARRIER | kernel.header & Packet::FENCE_MASK, NONE, self.program_signal));
+        }
+    }
+
+    /// How far it has got.
+    pub fn stage(&self) -> Stage {
+        match (self.plan.mode, self.signal.value()) {
+            _ if self.seen == Stage::Granted => Stage::Granted,
+            (DispatchMode::Exclusive(_), ..=1) | (DispatchMode::Concurrent, 2) => Stage::Waiting,
+            (_, ..=0) => Stage::Finished,
+            (_, 1) => Stage::Running,
+            _ => Stage::Queued,
+        }
+    }
+
+    pub fn kernel_has_ended(&self) -> bool {
+        self.signal.value() <= 0
+    }
+
+    pub fn open_gate(&self) {
+        self.gate.as_ref().inspect(|gate| gate.set(0));
+    }
+}

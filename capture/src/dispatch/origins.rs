@@ -1,0 +1,72 @@
+//! Which thread wrote each packet of a queue.
+//!
+//! The runtime hands packets over on whichever thread rings the doorbell next, which need not be the one that launched
+//! them: HIP spreads any number of streams over four queues. So a packet's origin is noted when its slot is reserved.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+
+use rcap_protocol::record::RangeKey;
+
+use crate::ranges::Origin;
+
+/// Thread ids are below 2^22.
+const CHOSEN: u32 = 1 << 31;
+
+/// The store of a packet's header publishes its entry too, so nothing here needs an ordering of its own.
+#[derive(Default)]
+struct Entry {
+    /// The low bits of the packet's index, plus 1 so that an unused entry matches none.
+    tag: AtomicU32,
+    thread: AtomicU32,
+    range: AtomicU64,
+}
+
+pub struct Origins {
+    /// Threads reserve slots before there is room for them, so this is longer than the ring.
+    entries: Box<[Entry]>,
+    is_used: AtomicBool,
+}
+
+impl Origins {
+    /// `ring_size` is a power of two.
+    pub fn new(ring_size: u64) -> Self {
+        let entries = (0..(2 * ring_size).max(1024)).map(|_| Entry::default()).collect();
+        Self { entries, is_used: AtomicBool::new(false) }
+    }
+
+    fn entry(&self, index: u64) -> &Entry {
+        &self.entries[index as usize & (self.entries.len() - 1)]
+    }
+
+    #[inline]
+    pub fn reserved(&self, indices: Range<u64>, origin: Origin) {
+        if !self.is_used() {
+            self.is_used.store(true, Relaxed);
+        }
+        for index in indices.take(self.entries.len()) {
+            let entry = self.entry(index);
+            entry.thread.store(origin.thread | if origin.is_chosen { CHOSEN } else { 0 }, Relaxed);
+            entry.range.store(origin.range.0, Relaxed);
+            entry.tag.store(tag(index), Relaxed);
+        }
+    }
+
+    /// Whether the program reserves this queue's slots through the runtime at all.
+    pub fn is_used(&self) -> bool {
+        self.is_used.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn of(&self, index: u64) -> Option<Origin> {
+        let entry = self.entry(index);
+        let (thread, range) = (entry.thread.load(Relaxed), RangeKey(entry.range.load(Relaxed)));
+        let origin = Origin { thread: thread & !CHOSEN, range, is_chosen: thread & CHOSEN != 0 };
+        (entry.tag.load(Relaxed) == tag(index)).then_some(origin)
+    }
+}
+
+fn tag(index: u64) -> u32 {
+    (index as u32).wrapping_add(1)
+}

@@ -1,0 +1,200 @@
+//! Watching a queue's dispatches, letting the exclusive ones through, and reporting those that have finished.
+
+use hsa_sys::Packet;
+use hsa_sys::abi::{SignalHandle, Times};
+use rcap_protocol::record::{Completion, Outcome};
+
+use super::{Queue, State};
+use crate::dispatch::Snapshot;
+use crate::dispatch::admission::{DispatchMode, DispatchPlan};
+use crate::dispatch::in_flight::{Completer, InFlightDispatch, Stage};
+use crate::os::{PollRate, Polled, fault};
+use crate::scheduler::{Seen, Started, Tick};
+
+/// Kernels start in order, so in a queue where they overlap the finished ones are among the first.
+const OVERLAP_WINDOW: usize = 256;
+
+/// The submitting thread waits while the queue is polled, so one poll takes no more than this many completions.
+const COLLECT_LIMIT: usize = 128;
+
+/// The exclusive dispatch that has been granted the GPU.
+#[derive(Clone, Copy)]
+pub struct Granted {
+    pub plan: DispatchPlan,
+    /// The program's packet, if the dispatch is to be repeated or saved.
+    pub held: Option<Packet>,
+    /// When it reached its gate.
+    pub arrival: Tick,
+}
+
+impl Queue {
+    /// Collects what has finished, feeds the backlog in, and adds to `snapshot` what is waiting and running.
+    /// `busy_until` is raised to the latest end of a kernel, on the system clock.
+    pub fn poll(&self, snapshot: &mut Snapshot, busy_until: &mut u64) -> Polled {
+        let state = &mut *self.state.lock();
+        let (mut polled, mut index, mut collected) = (Polled::default(), 0, 0);
+        while let Some(dispatch) = state.in_flight.get_mut(index).filter(|_| index < OVERLAP_WINDOW) {
+            let (stage, is_gated) = (dispatch.stage(), dispatch.plan.mode != DispatchMode::TimingOnly);
+            if is_gated {
+                polled.progressed |= self.observe(dispatch, stage, snapshot);
+            }
+            match stage {
+                Stage::Finished => {
+                    let times = self.finish(state, index, None, &[]);
+                    *busy_until = times.map_or(0, |times| times.end).max(*busy_until);
+                    collected += 1;
+                    // The scheduler needs the whole picture.
+                    if collected >= COLLECT_LIMIT && !is_gated {
+                        polled.at_least(PollRate::Again);
+                        break;
+                    }
+                }
+                Stage::Granted => index += 1,
+                Stage::Running if is_gated || state.in_flight.get(index + 1).is_some_and(|next| !next.is_ordered) => {
+                    index += 1
+                }
+                Stage::Running | Stage::Queued | Stage::Waiting => break,
+            }
+        }
+        self.feed(state);
+        polled.progressed |= collected > 0;
+        if state.in_flight.is_empty() {
+            state.overlap.drained();
+        } else {
+            polled.at_least(if self.counting().is_some() { PollRate::Urgent } else { PollRate::Watching });
+        }
+        if self.has_backlog(state) || state.worker_completions > 0 {
+            polled.at_least(PollRate::Urgent);
+        }
+        polled
+    }
+
+    /// Returns whether the dispatch has moved on.
+    fn observe(&self, dispatch: &mut InFlightDispatch, stage: Stage, snapshot: &mut Snapshot) -> bool {
+        let (queue, kernel, before) = (self.id, dispatch.plan.kernel, dispatch.seen);
+        if stage != before {
+            dispatch.seen = stage;
+            dispatch.seen_since_ns = snapshot.now_ns;
+            if before != Stage::Running && matches!(stage, Stage::Running | Stage::Finished) {
+                snapshot.started.push(Started { queue, kernel, at: Tick(dispatch.signal.gpu_ticks().start) });
+            }
+        }
+        let seen = Seen { queue, kernel, since_ns: dispatch.seen_since_ns };
+        match (stage, dispatch.plan.mode) {
+            (Stage::Waiting, DispatchMode::Exclusive(_)) => snapshot.waiting.push(seen),
+            (Stage::Waiting, _) => snapshot.add_waiting_concurrent(seen.since_ns),
+            (Stage::Running, DispatchMode::Concurrent) => snapshot.add_running_concurrent(seen),
+            (Stage::Running, _) => snapshot.add_running_collective(seen),
+            _ => {}
+        }
+        stage != before
+    }
+
+    /// Reports a finished dispatch to the program and to the recorder, and returns its times. `result` overrides what was
+    /// planned.
+    fn finish(&self, state: &mut State, index: usize, result: Option<Completion>, counters: &[u8]) -> Option<Times> {
+        fault::injection_point("collect");
+        self.complete_for_program(&mut state.in_flight[index], &mut state.worker_completions);
+        let dispatch = state.in_flight.remove(index)?;
+        let (signal, plan) = (dispatch.signal, dispatch.plan);
+        let (times, ticks) = (signal.dispatch_times(&self.context().hsa, self.device().agent), signal.gpu_ticks());
+        self.program_signals.finished(dispatch.program_signal, &signal, times);
+        self.end_announcement(&plan);
+        let mut result = result.unwrap_or_default();
+        if result.outcome == Outcome::Measured as u32 {
+            result.outcome = plan.outcome as u32;
+        }
+        let are_valid = ticks.start != 0 && ticks.start <= ticks.end;
+        self.report(&plan, result, if are_valid { times } else { None }, counters);
+        state.spare_signals.extend(dispatch.gate);
+        state.spare_signals.push(signal);
+        times
+    }
+
+    fn complete_for_program(&self, dispatch: &mut InFlightDispatch, outstanding: &mut usize) {
+        if dispatch.completer == Completer::Worker {
+            dispatch.completer = Completer::Nobody;
+            *outstanding -= 1;
+            // SAFETY: the program keeps a completion signal until it has been completed.
+            unsafe { (self.context().hsa.api().hsa_signal_subtract_screlease)(dispatch.program_signal, 1) };
+        }
+    }
+
+    /// Sends one execution of a dispatch to the recorder, if the dispatch is recorded.
+    pub fn report(&self, plan: &DispatchPlan, result: Completion, times: Option<Times>, counters: &[u8]) {
+        let (Some(id), context) = (plan.id, self.context()) else { return };
+        let times = times.unwrap_or_default();
+        let (start_ns, end_ns) = (context.hsa.nanoseconds(times.start), context.hsa.nanoseconds(times.end));
+        context.channel.send(&Completion { id: id.get(), start_ns, end_ns, ..result }, counters);
+    }
+
+    /// Grants the GPU to the exclusive dispatch that waits at its gate, which stays shut until it is
+    /// [opened](Self::open_granted_gate).
+    pub fn grant(&self) -> Option<Granted> {
+        let state = &mut *self.state.lock();
+        let dispatch = state.in_flight.iter_mut().find(|dispatch| dispatch.gate.is_some())?;
+        dispatch.seen = Stage::Granted;
+        self.done.arm(1);
+        let held = if dispatch.plan.holds_queue { state.held_by } else { None };
+        Some(Granted { plan: dispatch.plan, held, arrival: Tick(dispatch.signal.gpu_ticks().end) })
+    }
+
+    pub fn open_granted_gate(&self) {
+        let state = self.state.lock();
+        granted(&state).inspect(|&index| state.in_flight[index].open_gate());
+    }
+
+    /// When the granted kernel ran, once it has.
+    pub fn granted_times(&self) -> Option<Times> {
+        let state = self.state.lock();
+        state.in_flight[granted(&state)?].signal.dispatch_times(&self.context().hsa, self.device().agent)
+    }
+
+    /// Reports the granted dispatch, which has been read out, and returns its times.
+    pub fn collect_granted(&self, result: Completion, counters: &[u8]) -> Option<Times> {
+        let state = &mut *self.state.lock();
+        let index = granted(state)?;
+        let holds_queue = state.in_flight[index].plan.holds_queue;
+        let times = self.finish(state, index, Some(result), counters);
+        if holds_queue {
+            self.resume(state);
+        }
+        times
+    }
+
+    /// Ends the hold of a replayed dispatch, and signals the program: once, however often the kernel ran.
+    fn resume(&self, state: &mut State) {
+        let Some(packet) = state.held_by.take() else { return };
+        state.holders -= 1;
+        let flags = Packet::BARRIER | Packet::SYSTEM_FENCES;
+        // The room for this was kept when the dispatch was placed.
+        state.writer.append(|out| out.push(Packet::barrier(flags, SignalHandle::NONE, packet.completion_signal)));
+        self.feed(state);
+    }
+
+    /// In place of [`poll`](Self::poll) after a panic: does only what the program needs in order to run on. No replay may
+    /// be under way. Signals are not reused, as nothing records that the GPU is done with them.
+    pub fn fail_open(&self) -> Polled {
+        let state = &mut *self.state.lock();
+        let mut polled = Polled::default();
+        state.in_flight.retain_mut(|dispatch| {
+            dispatch.open_gate();
+            let has_ended = dispatch.kernel_has_ended();
+            if has_ended {
+                self.complete_for_program(dispatch, &mut state.worker_completions);
+            }
+            polled.progressed |= has_ended;
+            !has_ended
+        });
+        self.resume(state);
+        self.feed(state);
+        if self.has_backlog(state) || state.worker_completions > 0 {
+            polled.at_least(PollRate::Urgent);
+        }
+        polled
+    }
+}
+
+fn granted(state: &State) -> Option<usize> {
+    state.in_flight.iter().position(|dispatch| dispatch.seen == Stage::Granted)
+}

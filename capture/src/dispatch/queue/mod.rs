@@ -1,0 +1,140 @@
+//! One of the program's queues.
+//!
+//! Added packets fill the hardware ring sooner than the program expects, so what does not fit waits in a backlog, which
+//! the worker feeds in. The program is made to wait only when it is a whole ring ahead, as it would be alone.
+
+mod collect;
+mod submit;
+
+use std::collections::VecDeque;
+use std::sync::OnceLock;
+
+use hsa_sys::{Packet, QueueRing, Signal};
+
+use super::admission::{Admission, DispatchMode, DispatchPlan};
+use super::counting::Counting;
+use super::hardware_ring::Writer;
+use super::in_flight::InFlightDispatch;
+use super::origins::Origins;
+use super::overlap::{Overlap, Successor};
+use super::program_times::ProgramSignals;
+use crate::code_objects::KernelCache;
+use crate::context::Context;
+use crate::device::Device;
+use crate::os::gpu_lock::ProcessLock;
+use crate::os::lock::{Mutex, Rank};
+use crate::scheduler::QueueId;
+pub use collect::Granted;
+
+pub struct Queue {
+    pub id: QueueId,
+    /// The queue that the program holds.
+    pub proxy: QueueRing,
+    /// The queue behind it, which is revealed by its first packet.
+    pub hardware: OnceLock<QueueRing>,
+    pub origins: Origins,
+    /// Falls to 0 when the granted dispatch has been read out.
+    pub done: Signal,
+    admission: Admission,
+    program_signals: &'static ProgramSignals,
+    state: Mutex<State>,
+}
+
+/// A packet of the program's that has not reached the hardware ring.
+#[derive(Clone, Copy)]
+struct Pending {
+    packet: Packet,
+    /// Absent if it passes unchanged.
+    plan: Option<DispatchPlan>,
+    successor: Successor,
+}
+
+#[derive(Default)]
+struct State {
+    backlog: VecDeque<Pending>,
+    in_flight: VecDeque<InFlightDispatch>,
+    spare_signals: Vec<Signal>,
+    writer: Writer,
+    kernels: KernelCache,
+    overlap: Overlap,
+    /// The index in the program's ring behind the last dispatch that was found there.
+    next_index: u64,
+    /// How many dispatches in flight have a signal of the program's for the worker to complete.
+    worker_completions: usize,
+    /// The dispatch behind which nothing more is fed in until its replay is over.
+    held_by: Option<Packet>,
+    /// How many dispatches, in flight or in the backlog, will hold the queue.
+    holders: usize,
+}
+
+impl Pending {
+    fn unchanged(packet: Packet) -> Self {
+        Self { packet, plan: None, successor: Successor::Unknown }
+    }
+}
+
+impl Queue {
+    /// `first_packet` runs before any of the program's.
+    pub fn new(
+        proxy: QueueRing,
+        admission: Admission,
+        program_signals: &'static ProgramSignals,
+        first_packet: Option<Packet>,
+    ) -> hsa_sys::Result<Self> {
+        let state = State { backlog: first_packet.map(Pending::unchanged).into_iter().collect(), ..State::default() };
+        Ok(Self {
+            id: QueueId(admission.context.channel.next_id()),
+            origins: Origins::new(proxy.size()),
+            proxy,
+            hardware: OnceLock::new(),
+            done: Signal::new(&admission.context.hsa, 1)?,
+            admission,
+            program_signals,
+            state: Mutex::new(Rank::Queue, state),
+        })
+    }
+
+    pub fn context(&self) -> &'static Context {
+        self.admission.context
+    }
+
+    pub fn device(&self) -> &'static Device {
+        self.admission.device
+    }
+
+    pub fn counting(&self) -> Option<&'static Counting> {
+        self.admission.counting.ok()
+    }
+
+    pub fn is_idle(&self) -> bool {
+        let state = self.state.lock();
+        state.in_flight.is_empty() && !self.has_backlog(&state)
+    }
+
+    /// What a queue that has never been used must run first is no backlog yet.
+    fn has_backlog(&self, state: &State) -> bool {
+        !state.backlog.is_empty() && self.hardware.get().is_some()
+    }
+
+    /// A collective is announced to other processes from its admission until this.
+    fn end_announcement(&self, plan: &DispatchPlan) {
+        if let (DispatchMode::Ungated, Some(counting)) = (plan.mode, self.counting()) {
+            counting.lock.announced_kernel_ended();
+        }
+    }
+
+    /// Gives back the signals of a queue that has been destroyed. Those of unfinished dispatches are leaked, since the
+    /// program may still ask for their times.
+    pub fn release(self) {
+        let state = std::mem::take(&mut *self.state.lock());
+        let waiting = state.backlog.iter().filter_map(|pending| pending.plan.as_ref());
+        state
+            .in_flight
+            .iter()
+            .map(|dispatch| &dispatch.plan)
+            .chain(waiting)
+            .for_each(|plan| self.end_announcement(plan));
+        let hsa = &self.context().hsa;
+        state.spare_signals.into_iter().chain([self.done]).for_each(|signal| signal.destroy(hsa));
+    }
+}

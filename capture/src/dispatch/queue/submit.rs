@@ -1,0 +1,242 @@
+//! From the program's ring to the hardware's.
+
+use std::sync::atomic::Ordering::Acquire;
+use std::time::{Duration, Instant};
+
+use hsa_sys::abi::SignalHandle;
+use hsa_sys::{Packet, PacketKind, Signal};
+
+use super::{Pending, Queue, State};
+use crate::dispatch::admission::{DispatchMode, DispatchPlan};
+use crate::dispatch::counting::Counting;
+use crate::dispatch::in_flight::{Completer, InFlightDispatch, MAX_PACKETS, Stage, Surround};
+use crate::dispatch::overlap::Successor;
+use crate::os::fault;
+use crate::os::lock::MutexGuard;
+use crate::ranges::Origin;
+
+/// Bounds the signals in use, however far ahead the host runs.
+const MAX_IN_FLIGHT: usize = 2048;
+
+/// How long a launch waits for its replay to begin. Earlier work may be waiting for the very thread.
+const REPLAY_WAIT: Duration = Duration::from_millis(200);
+
+impl Queue {
+    /// Takes packets that the program has submitted, the first of which has `first_index` in its ring.
+    /// `rest` shrinks as they are taken, so that after a panic it holds those that still have to be
+    /// [forwarded](Self::forward).
+    pub fn accept(&self, rest: &mut &[Packet], first_index: u64) {
+        let mut state = self.state.lock();
+        let was_idle = state.in_flight.is_empty();
+        state.next_index = state.next_index.max(first_index);
+        while let [packet, following @ ..] = *rest {
+            let mut pending = Pending::unchanged(*packet);
+            match packet.kind() {
+                PacketKind::Dispatch => self.admit(&mut state, packet, following, &mut pending),
+                PacketKind::Unknown => self.context().control.count_unknown_packet(),
+                PacketKind::Marker | PacketKind::Other => {}
+            }
+            if !state.backlog.is_empty() || !self.place(&mut state, &pending) {
+                state.backlog.push_back(pending);
+            }
+            *rest = following;
+        }
+        self.feed(&mut state);
+        let needs_worker = (was_idle && self.counting().is_some()) || state.worker_completions > 0;
+        if needs_worker || !state.backlog.is_empty() {
+            self.context().wake_worker();
+        }
+        if !state.backlog.is_empty() || state.holders > 0 {
+            self.wait_while_ahead(state);
+        }
+    }
+
+    /// Passes packets on unchanged, behind all that came before them.
+    #[cold]
+    pub fn forward(&self, packets: &[Packet]) {
+        let mut state = self.state.lock();
+        state.backlog.extend(packets.iter().copied().map(Pending::unchanged));
+        self.feed(&mut state);
+        self.context().wake_worker();
+    }
+
+    #[inline]
+    fn admit(&self, state: &mut State, packet: &Packet, following: &[Packet], pending: &mut Pending) {
+        let index = self.find_in_ring(state, packet);
+        pending.plan = self.admission.admit(packet, self.id, self.origin_of(index), &mut state.kernels);
+        if let Some(plan) = &pending.plan {
+            fault::injection_point("admit");
+            state.holders += usize::from(plan.holds_queue);
+            if packet.completion_signal != SignalHandle::NONE {
+                pending.successor = match index {
+                    // Some runtimes hand over one packet at a time, so the ring knows more.
+                    Some(index) => Successor::among(self.written_from(index + 1).map(|(_, packet)| packet)),
+                    None => Successor::among(following.iter().copied()),
+                };
+            }
+        }
+    }
+
+    /// The packets in the program's ring from `first` on, as far as they are written. Those that are being handed to us
+    /// stay there until we return.
+    fn written_from(&self, first: u64) -> impl Iterator<Item = (u64, Packet)> {
+        let end = self.proxy.write_index().min(self.proxy.read_index() + self.proxy.size());
+        let is_written = |&index: &u64| self.proxy.header(index).load(Acquire) & 0xff != Packet::INVALID;
+        // SAFETY: a packet whose header is valid is whole, and only the runtime, which has called us, empties its slot.
+        (first..end).take_while(is_written).map(|index| (index, unsafe { self.proxy.slot(index).read() }))
+    }
+
+    /// A dispatch's index in the program's ring. It has none if another tool added it.
+    #[inline]
+    fn find_in_ring(&self, state: &mut State, packet: &Packet) -> Option<u64> {
+        let offset = (std::ptr::from_ref(packet) as u64).wrapping_sub(self.proxy.slot(0) as u64);
+        let (slot, size) = (offset / size_of::<Packet>() as u64, self.proxy.size());
+        let index = if slot < size {
+            state.next_index + (slot.wrapping_sub(state.next_index) & (size - 1))
+        } else {
+            // We were given a copy: by the runtime where a batch wraps, or by another tool.
+            let is_it = |other: &Packet| {
+                other.kind() == PacketKind::Dispatch
+                    && (other.kernel_object, other.kernarg_address) == (packet.kernel_object, packet.kernarg_address)
+            };
+            self.written_from(state.next_index).find(|(_, other)| is_it(other))?.0
+        };
+        state.next_index = index + 1;
+        Some(index)
+    }
+
+    #[inline]
+    fn origin_of(&self, index: Option<u64>) -> Origin {
+        let ranges = self.context().ranges;
+        match index.filter(|_| self.origins.is_used()) {
+            Some(index) => self.origins.of(index).unwrap_or_else(|| ranges.unknown_origin()),
+            // Whoever keeps the write index to itself is the queue's only producer, and has rung the doorbell.
+            None => ranges.origin(),
+        }
+    }
+
+    #[cold]
+    fn wait_while_ahead<'a>(&'a self, mut state: MutexGuard<'a, State>) {
+        // A thread that ran on during a replay would write to pinned memory and queue copies, which rules one out.
+        let mut last_replay = Instant::now();
+        loop {
+            let ahead = (state.backlog.len() + state.in_flight.len()) as u64;
+            let is_a_ring_ahead = !state.backlog.is_empty() && ahead > self.proxy.size();
+            let awaits_replay =
+                state.holders > 0 && last_replay.elapsed() < REPLAY_WAIT && !self.context().control.has_faulted();
+            if !is_a_ring_ahead && !awaits_replay {
+                return;
+            }
+            if self.counting().is_some_and(Counting::is_replaying) {
+                last_replay = Instant::now();
+            }
+            drop(state);
+            std::thread::sleep(Duration::from_micros(200));
+            state = self.state.lock();
+            self.feed(&mut state);
+        }
+    }
+
+    /// Moves as much of the backlog to the GPU as fits, after whatever has been placed.
+    #[inline]
+    pub(super) fn feed(&self, state: &mut State) {
+        while let Some(&pending) = state.backlog.front()
+            && self.place(state, &pending)
+        {
+            state.backlog.pop_front();
+        }
+        if self.flush(state) {
+            state.spare_signals.last().inspect(|signal| signal.prefetch());
+        }
+    }
+
+    #[inline]
+    pub(super) fn flush(&self, state: &mut State) -> bool {
+        // SAFETY: `place` has checked the room. Only a replay submits without the state's lock, and nothing is placed
+        // while one holds the queue. Our signals are kept until their packets are complete, as the program's are.
+        self.hardware.get().is_some_and(|hardware| unsafe { state.writer.flush(hardware, &self.context().hsa) })
+    }
+
+    /// Turns the next packet into those for the hardware, unless it has to wait.
+    #[inline(always)]
+    fn place(&self, state: &mut State, pending: &Pending) -> bool {
+        let (Some(hardware), packet) = (self.hardware.get(), &pending.packet) else { return false };
+        let is_stopped = self.context().control.is_stopped();
+        let plan = pending.plan.as_ref().filter(|_| !is_stopped);
+        if !state.writer.has_room(hardware, MAX_PACKETS)
+            || (plan.is_some() && state.in_flight.len() >= MAX_IN_FLIGHT)
+            || state.held_by.is_some()
+            // Once recording has stopped packets pass no gate, but the last replay still needs the GPU alone.
+            || (is_stopped && self.counting().is_some_and(Counting::is_replaying))
+        {
+            return false;
+        }
+        if packet.kind() == PacketKind::Marker {
+            self.flush(state);
+            // SAFETY: another tool, in front of us, submitted it.
+            unsafe { hardware.call_marker(packet) };
+        } else if plan.and_then(|plan| self.place_dispatch(state, pending, plan)).is_none() {
+            state.holders -= usize::from(pending.plan.is_some_and(|plan| plan.holds_queue));
+            self.program_signals.reused(packet.completion_signal);
+            state.overlap.passed(packet);
+            state.writer.append(|out| out.push(*packet));
+        }
+        true
+    }
+
+    /// Fails only if the runtime has no signal to give, which ends the recording.
+    #[inline(always)]
+    fn place_dispatch(&self, state: &mut State, pending: &Pending, plan: &DispatchPlan) -> Option<()> {
+        let (packet, is_exclusive) = (&pending.packet, matches!(plan.mode, DispatchMode::Exclusive(_)));
+        let signal = self.take_signal(state)?;
+        let gate = if is_exclusive { Some(self.take_signal(state)?) } else { None };
+        let allows_barrier = if is_exclusive {
+            state.overlap.ran_alone();
+            true
+        } else {
+            let any_is_running = || state.in_flight.iter().rev().any(|dispatch| !dispatch.kernel_has_ended());
+            state.overlap.watched(packet, pending.successor, any_is_running)
+        };
+        let completer = match packet.completion_signal {
+            SignalHandle::NONE => Completer::Nobody,
+            // That waits until the queue is resumed.
+            _ if plan.holds_queue => Completer::Nobody,
+            _ if allows_barrier => Completer::Barrier,
+            _ => Completer::Worker,
+        };
+        let dispatch = InFlightDispatch {
+            plan: *plan,
+            signal,
+            gate,
+            program_signal: packet.completion_signal,
+            completer,
+            is_ordered: packet.has_barrier_bit(),
+            seen: Stage::Queued,
+            seen_since_ns: 0,
+        };
+        let counting = self.counting();
+        let surround = Surround {
+            shared_gate: counting.map_or(SignalHandle::NONE, |counting| counting.shared_gate.handle()),
+            done: self.done.handle(),
+            set: counting.zip(plan.pass()).map(|(counting, pass)| &counting.counters(pass).set),
+        };
+        self.program_signals.replaced(packet.completion_signal, &dispatch.signal);
+        state.writer.append(|out| {
+            dispatch.write_packets(packet, surround, out);
+            fault::injection_point("rewrite");
+        });
+        if plan.holds_queue {
+            state.held_by = Some(*packet);
+        }
+        state.worker_completions += usize::from(completer == Completer::Worker);
+        state.in_flight.push_back(dispatch);
+        Some(())
+    }
+
+    #[inline]
+    fn take_signal(&self, state: &mut State) -> Option<Signal> {
+        let context = self.context();
+        let signal = state.spare_signals.pop().map_or_else(|| Signal::new(&context.hsa, 1), Ok);
+        signal.map_err(|error| context.channel.give_up(error.to_string())).ok()
+    }
+}
