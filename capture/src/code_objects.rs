@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
 use foldhash::HashMap;
-use hsa_sys::abi::Executable;
+use hsa_sys::abi::{Executable, LoadedCodeObject};
 use hsa_sys::{Hsa, Loader, Resources};
-use rcap_protocol::record::{KernelInfo, Message};
+use rcap_protocol::boot_ns;
+use rcap_protocol::record::{CodeObjectInfo, KernelInfo, Message};
 
 use crate::channel::Channel;
 use crate::os::lock::{Mutex, Rank};
@@ -93,10 +94,27 @@ impl CodeObjects {
         Self { channel, selection, state: Mutex::new(Rank::CodeObjects, State::default()), changes: AtomicU64::new(0) }
     }
 
-    /// Notes a code object that is being loaded into `executable`.
-    pub fn loaded(&self, executable: Executable, addresses: Range<u64>, image: &[u8], keep_image: bool) {
-        let (hash, image) = (xxhash_rust::xxh3::xxh3_64(image), keep_image.then(|| image.into()));
-        self.state.lock().executables.entry(executable).or_default().push(CodeObject { addresses, image, hash });
+    /// Notes a code object that is being loaded into `executable`, and returns it.
+    ///
+    /// # Safety
+    /// The executable must exist, and so must the reader that the code came through.
+    pub unsafe fn loaded(
+        &self,
+        loader: &Loader,
+        executable: Executable,
+        code: LoadedCodeObject,
+        node: u32,
+        keep_image: bool,
+    ) -> Option<CodeObject> {
+        // SAFETY: as the caller promises.
+        let (image, addresses, load_delta, uri) =
+            unsafe { (loader.image(code)?, loader.extent(code)?, loader.load_delta(code)?, loader.uri(code)) };
+        let hash = xxhash_rust::xxh3::xxh3_64(image);
+        let info = CodeObjectInfo { hash, node, uri, addresses: addresses.clone(), load_delta, load_ns: boot_ns() };
+        self.channel.message(&Message::CodeLoaded(info));
+        let code = CodeObject { addresses, image: keep_image.then(|| image.into()), hash };
+        self.state.lock().executables.entry(executable).or_default().push(code.clone());
+        Some(code)
     }
 
     /// # Safety
@@ -119,15 +137,21 @@ impl CodeObjects {
         let mut state = self.state.lock();
         state.symbols.retain(|_, symbol| symbol.executable != executable);
         self.changes.fetch_add(1, Ordering::Release);
-        state.executables.remove(&executable).unwrap_or_default()
+        let gone = state.executables.remove(&executable).unwrap_or_default();
+        gone.iter().for_each(|code| self.report_unload(code));
+        gone
     }
 
     /// Forgets all code, as the runtime shuts down.
     pub fn clear(&self) {
         let mut state = self.state.lock();
-        state.executables.clear();
+        state.executables.drain().flat_map(|(_, all)| all).for_each(|code| self.report_unload(&code));
         state.symbols.clear();
         self.changes.fetch_add(1, Ordering::Release);
+    }
+
+    fn report_unload(&self, code: &CodeObject) {
+        self.channel.message(&Message::CodeUnloaded { start: code.addresses.start, time_ns: boot_ns() });
     }
 
     pub fn at(&self, address: u64) -> Option<CodeObject> {
@@ -159,10 +183,10 @@ impl CodeObjects {
         });
         symbol.kernel.get_or_insert_with(|| {
             let resources = symbol.descriptor.map(|descriptor| Resources::from_descriptor(&descriptor, arch));
-            let combined = |all: &Vec<CodeObject>| all.iter().fold(0u64, |hash, code| hash.rotate_left(1) ^ code.hash);
+            let mut candidates = executables.get(&symbol.executable).into_iter().flatten();
             let info = KernelInfo {
                 symbol: symbol.name.clone(),
-                code_object_hash: executables.get(&symbol.executable).map(combined),
+                code_object_hash: candidates.find(|code| code.addresses.contains(&object)).map(|code| code.hash),
                 vgprs: resources.map(|used| used.vgprs),
                 accum_vgprs: resources.and_then(|used| used.accum_vgprs),
                 sgprs: resources.map(|used| used.sgprs),

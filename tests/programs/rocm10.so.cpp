@@ -8,8 +8,6 @@
 #define AMD_INTERNAL_BUILD
 #include <hsa/hsa_api_trace.h>
 
-#include <map>
-#include <mutex>
 #include <sstream>
 #include <string>
 #include <vector>
@@ -25,16 +23,10 @@ AmdExtTable extensions;
 void *long_extensions[kSuccessorBytes / sizeof(void *)];
 void *long_tools[kToolsTableBytes / sizeof(void *)];
 
-struct State {
-    std::mutex lock;
-    std::map<const hsa_queue_t *, hsa_amd_queue_priority_t> priorities;
-    std::vector<void *> tools;
-};
-
 // Never destroyed, as the runtime is called after exit handlers have run.
-State &state() {
-    static auto *only = new State;
-    return *only;
+std::vector<void *> &tools() {
+    static auto *loaded = new std::vector<void *>;
+    return *loaded;
 }
 
 template <class Function>
@@ -47,13 +39,6 @@ hsa_status_t through_table(size_t offset, Arguments... arguments) {
     return reinterpret_cast<hsa_status_t (*)(Arguments...)>(long_extensions[offset / sizeof(void *)])(arguments...);
 }
 
-hsa_status_t set_priority(hsa_queue_t *queue, hsa_amd_queue_priority_t priority) {
-    const hsa_status_t status = extensions.hsa_amd_queue_set_priority_fn(queue, priority);
-    const std::scoped_lock locked(state().lock);
-    if (status == HSA_STATUS_SUCCESS) state().priorities[queue] = priority;
-    return status;
-}
-
 hsa_status_t create_one(hsa_agent_t agent, QueueDescriptor &asked) {
     asked.queue = nullptr;
     bool is_valid = asked.version == 1 && asked.ring_bytes % 64 == 0 && asked.cu_mask_bits % 32 == 0;
@@ -64,7 +49,7 @@ hsa_status_t create_one(hsa_agent_t agent, QueueDescriptor &asked) {
         core.hsa_queue_create_fn(agent, asked.ring_bytes / 64, asked.type, asked.on_error, asked.error_data,
                                  asked.private_segment_size, UINT32_MAX, &asked.queue);
     if (status != HSA_STATUS_SUCCESS) return status;
-    if (asked.priority != HSA_AMD_QUEUE_PRIORITY_NORMAL) OK(set_priority(asked.queue, asked.priority));
+    if (asked.priority != HSA_AMD_QUEUE_PRIORITY_NORMAL) OK(extensions.hsa_amd_queue_set_priority_fn(asked.queue, asked.priority));
     if (asked.cu_mask_bits != 0) {
         OK(extensions.hsa_amd_queue_cu_set_mask_fn(asked.queue, asked.cu_mask_bits, asked.cu_mask));
     }
@@ -166,7 +151,6 @@ bool OnLoad(HsaApiTable *table, uint64_t version, uint64_t failures, const char 
     lengthen(&extensions, long_extensions,
              secure_getenv("ROCM10_SUCCESSOR") != nullptr ? kSuccessorBytes : kTableBytes);
     lengthen(table->tools_, long_tools, kToolsTableBytes);
-    put(offsetof(AmdExtTable, hsa_amd_queue_set_priority_fn), set_priority);
     put(kFileRead, read_file);
     put(kCountedQueueAcquire, acquire_counted_queue);
     put(kBatchCopy, copy_batch);
@@ -180,7 +164,7 @@ bool OnLoad(HsaApiTable *table, uint64_t version, uint64_t failures, const char 
     const char *named = secure_getenv("HSA_TOOLS_LIB");
     std::istringstream names(named != nullptr ? named : "");
     for (std::string name; names >> name;) {
-        void *tool = state().tools.emplace_back(dlopen(name.c_str(), RTLD_LAZY));
+        void *tool = tools().emplace_back(dlopen(name.c_str(), RTLD_LAZY));
         EXPECT(tool != nullptr);
         reinterpret_cast<decltype(&OnLoad)>(real_dlsym()(tool, "OnLoad"))(&root, version, failures, failed);
     }
@@ -193,23 +177,18 @@ bool OnLoad(HsaApiTable *table, uint64_t version, uint64_t failures, const char 
 }
 
 void OnUnload() {
-    for (void *tool : state().tools) {
+    for (void *tool : tools()) {
         if (void *unload = real_dlsym()(tool, "OnUnload")) reinterpret_cast<decltype(&OnUnload)>(unload)();
     }
-    state().tools.clear();
+    tools().clear();
 }
 
 hsa_status_t hsa_amd_queue_create(hsa_agent_t agent, QueueDescriptor *descriptors, uint32_t count) {
     return through_table(kQueueCreate, agent, descriptors, count);
 }
 
-// For the tests: any function of the longer table, what a queue's priority was set to, and the tools' answer.
+// For the tests: any function of the longer table, and the tools' answer.
 void *rocm10_function(size_t offset) { return long_extensions[offset / sizeof(void *)]; }
-
-hsa_amd_queue_priority_t rocm10_priority(const hsa_queue_t *queue) {
-    const std::scoped_lock locked(state().lock);
-    return state().priorities.emplace(queue, HSA_AMD_QUEUE_PRIORITY_NORMAL).first->second;
-}
 
 bool rocm10_tool_completes_signals() {
     HostUpdateQuery query{7, 0};

@@ -51,10 +51,7 @@ void queues() {
     for (const QueueDescriptor &made : asked) {
         if (made.queue == nullptr) continue;
         run_one(made.queue);
-        uint32_t found[2] = {};
-        OK(hsa_amd_queue_cu_get_mask(made.queue, 64, found));
-        SAY("queue type %u mask %08x %08x priority %d", made.queue->type, found[0], found[1],
-            call<int>("rocm10_priority", made.queue));
+        SAY("type %u", made.queue->type);
     }
     for (const QueueDescriptor &made : asked) {
         if (made.queue != nullptr) OK(hsa_queue_destroy(made.queue));

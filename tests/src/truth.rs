@@ -1,6 +1,6 @@
 //! The simulator's log of what really happened.
 
-use rcap_simspec::truth::{Dispatch, Read, Record, Transfer};
+use rcap_simspec::truth::{Dispatch, QueueSetting, Read, Record, Transfer};
 use std::path::Path;
 
 /// Each list is in order of time.
@@ -9,6 +9,7 @@ pub struct Truth {
     pub dispatches: Vec<Dispatch>,
     pub transfers: Vec<Transfer>,
     pub reads: Vec<Read>,
+    pub queue_settings: Vec<QueueSetting>,
 }
 
 impl Truth {
@@ -20,6 +21,7 @@ impl Truth {
             match serde_json::from_str(line).expect("the truth log is JSON") {
                 Record::Dispatch(dispatch) => truth.dispatches.push(dispatch),
                 Record::Transfer(transfer) => truth.transfers.push(transfer),
+                Record::QueueSetting(setting) => truth.queue_settings.push(setting),
                 Record::Read(read) => truth.reads.push(read),
             }
         }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use rcap_collectives::Collectives;
 use rcap_format::ReplayMode;
 use rcap_protocol::Filter;
 
@@ -101,6 +102,12 @@ struct DispatchArgs {
     /// Count only in these ranks, such as 0-7,64
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = parse_numbers)]
     rank: Vec<RangeInclusive<u64>>,
+    /// Treat kernels with this identifier as collectives, which are never held back or counted
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = Collectives::parse_name)]
+    collective: Vec<String>,
+    /// Treat kernels with this identifier as ordinary ones, whatever else they match
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = Collectives::parse_name)]
+    not_collective: Vec<String>,
 }
 
 #[derive(clap::Args)]
@@ -177,6 +184,7 @@ impl Args {
             replay,
             gpus: self.choice.gpu,
             ranks: self.choice.rank,
+            collectives: Collectives::changes(&self.choice.collective, &self.choice.not_collective),
             delay: self.delay.unwrap_or_default(),
             duration: self.duration,
             sensors: !self.sampling.no_sensors,

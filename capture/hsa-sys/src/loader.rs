@@ -133,6 +133,32 @@ impl Loader {
         Some(base..base + ask(abi::VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_SIZE)?)
     }
 
+    /// What the loader added to the virtual addresses of a code object's file.
+    ///
+    /// # Safety
+    /// Its executable must exist.
+    pub unsafe fn load_delta(&self, code: LoadedCodeObject) -> Option<i64> {
+        let (get, attribute) =
+            (self.loaded_code_object_get_info?, abi::VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_DELTA);
+        // SAFETY: as the caller promises; the attribute is an i64.
+        unsafe { info("reading a code object", |out| get(code, attribute, out)) }.ok()
+    }
+
+    /// The file or the memory that a code object came from.
+    ///
+    /// # Safety
+    /// Its executable must exist.
+    pub unsafe fn uri(&self, code: LoadedCodeObject) -> Option<String> {
+        let get = self.loaded_code_object_get_info?;
+        // SAFETY: as the caller promises; the length is a u32, and the text fills exactly that much.
+        unsafe {
+            let ask_length = |out| get(code, abi::VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_URI_LENGTH, out);
+            let mut text = vec![0u8; info::<u32>("reading a code object", ask_length).ok()? as usize];
+            let status = get(code, abi::VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_URI, text.as_mut_ptr().cast());
+            (status == Status::SUCCESS).then(|| String::from_utf8_lossy(&text).into_owned())
+        }
+    }
+
     /// Where the writable segments of a code object lie, from the start of its [`extent`](Self::extent). They hold its
     /// variables, including those that have no symbol.
     pub fn variable_segments(image: &[u8]) -> Option<Vec<Range<u64>>> {

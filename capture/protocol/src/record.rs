@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
@@ -293,6 +294,12 @@ pub enum Message {
     },
     /// The program uses a queue that we did not see made, so its kernels are missing.
     UnknownQueue,
+    CodeLoaded(CodeObjectInfo),
+    /// The code object that began at this address is gone.
+    CodeUnloaded {
+        start: u64,
+        time_ns: u64,
+    },
     Kernel {
         id: u32,
         info: KernelInfo,
@@ -327,6 +334,17 @@ impl fmt::Display for RuntimeInfo {
         write!(f, "HSA runtime {}", self.version.as_deref().unwrap_or("of unknown version"))?;
         self.file.as_ref().map_or(Ok(()), |file| write!(f, " ({file})"))
     }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct CodeObjectInfo {
+    /// XXH3-64 of its ELF file.
+    pub hash: u64,
+    pub node: u32,
+    pub uri: Option<String>,
+    pub addresses: Range<u64>,
+    pub load_delta: i64,
+    pub load_ns: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -10,7 +10,9 @@ use crate::sink::{BATCH_ROWS, Sink};
 
 #[derive(Default)]
 pub struct Annotations {
-    paths: HashMap<RangeKey, RangeId>,
+    /// The ranges that began lately or are still open, and the generation before them. A launch may be reported after its
+    /// range has closed, and a program may name every range differently.
+    paths: [HashMap<RangeKey, RangeId>; 2],
     /// Each thread's pushed ranges, with their depths.
     stacks: HashMap<u32, Vec<(u64, Open)>>,
     /// Start-and-stop ranges by id. They belong to no thread's stack.
@@ -20,6 +22,7 @@ pub struct Annotations {
 
 #[derive(Clone, Copy)]
 struct Open {
+    key: RangeKey,
     range: RangeId,
     start_ns: u64,
     thread: u32,
@@ -27,7 +30,7 @@ struct Open {
 
 impl Annotations {
     pub fn range(&self, key: RangeKey) -> Option<RangeId> {
-        if key == RangeKey::NONE { None } else { self.paths.get(&key).copied() }
+        if key == RangeKey::NONE { None } else { self.paths.iter().find_map(|paths| paths.get(&key)).copied() }
     }
 
     pub fn take(
@@ -79,8 +82,16 @@ impl Annotations {
 
     fn open(&mut self, annotation: Annotation, name: &str, sink: &mut Sink) -> Open {
         let range = sink.range(self.range(annotation.parent), name);
-        self.paths.insert(annotation.range, range);
-        Open { range, start_ns: annotation.time_ns, thread: annotation.thread }
+        if self.paths[0].len() >= 2 * MAX_OPEN_SPANS {
+            let still_open = self.open_ranges().map(|open| (open.key, open.range)).take(MAX_OPEN_SPANS).collect();
+            self.paths[1] = std::mem::replace(&mut self.paths[0], still_open);
+        }
+        self.paths[0].insert(annotation.range, range);
+        Open { key: annotation.range, range, start_ns: annotation.time_ns, thread: annotation.thread }
+    }
+
+    fn open_ranges(&self) -> impl Iterator<Item = &Open> {
+        self.stacks.values().flatten().map(|(_, open)| open).chain(self.spans.values())
     }
 
     pub fn flush(&mut self, process: ProcessId, sink: &mut Sink) {
@@ -91,8 +102,7 @@ impl Annotations {
     }
 
     pub fn close(mut self, process: ProcessId, context: &mut Context) {
-        let pushed = self.stacks.values().flatten().map(|(_, open)| open);
-        let (now_ns, mut remaining) = (boot_ns(), pushed.chain(self.spans.values()).collect::<Vec<_>>());
+        let (now_ns, mut remaining) = (boot_ns(), self.open_ranges().copied().collect::<Vec<_>>());
         remaining.sort_by_key(|open| open.start_ns);
         self.events.extend(remaining.iter().filter_map(|open| open.unfinished(now_ns, context.window_ns)));
         self.flush(process, &mut context.sink);

@@ -6,6 +6,7 @@
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
 mod annotations;
+mod code_objects;
 mod copies;
 mod dispatches;
 mod event;

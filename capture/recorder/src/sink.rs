@@ -176,6 +176,17 @@ impl Sink {
         })
     }
 
+    /// Stores a load of a code object: a new one, or again under its id.
+    pub fn code_object(
+        &mut self,
+        id: Option<rcap_format::CodeObjectId>,
+        code: rcap_format::CodeObject,
+    ) -> rcap_format::CodeObjectId {
+        let id = id.unwrap_or_else(|| rcap_format::CodeObjectId(self.next_name()));
+        self.unwritten.code_objects.insert(id, code);
+        id
+    }
+
     pub fn kernel_count(&self) -> u32 {
         self.symbols.len() as u32
     }
@@ -224,7 +235,7 @@ impl Sink {
             self.ranges.clear();
         }
         // Names can be 4 KB long, and a chunk's head is bounded.
-        if self.unwritten.texts.len() + self.unwritten.ranges.len() >= 4096 {
+        if self.unwritten.texts.len() + self.unwritten.ranges.len() + self.unwritten.code_objects.len() >= 4096 {
             self.write(|_| Ok(()));
         }
         self.names += 1;

@@ -10,6 +10,7 @@ use rcap_protocol::ring::{Consumer, MAX_RECORD_LEN};
 use rustix::process::Pid;
 
 use crate::annotations::Annotations;
+use crate::code_objects::CodeObjects;
 use crate::copies::Copies;
 use crate::dispatches::InFlight;
 use crate::host;
@@ -37,6 +38,7 @@ pub struct Decoder {
     names: Names,
     in_flight: InFlight,
     annotations: Annotations,
+    code_objects: CodeObjects,
     copies: Copies,
     samples: Samples,
     snapshots: Snapshots,
@@ -171,6 +173,7 @@ impl Decoder {
             in_flight,
             annotations,
             copies,
+            code_objects: CodeObjects::default(),
             samples: Samples::default(),
             snapshots: Snapshots::default(),
             rejected: 0,
@@ -213,7 +216,7 @@ impl Decoder {
                 let described = [("hsa_runtime", &runtime.file), ("hsa_runtime_version", &runtime.version)];
                 let known = described.into_iter().filter_map(|(name, text)| Some((name.into(), text.clone()?)));
                 self.process.libraries.extend(known);
-                sink.facts.processes.insert(self.names.process, self.process.clone());
+                sink.unwritten.processes.insert(self.names.process, self.process.clone());
                 context.report.add_runtime(&runtime);
                 self.runtime = runtime;
             }
@@ -239,6 +242,8 @@ impl Decoder {
                 sink.warn(format!("GPU {gpu} has no counter support here, so only timing is recorded: {cause}"));
                 self.names.cannot_count.insert(AgentId(node), cause);
             }
+            Message::CodeLoaded(info) => self.code_objects.load(info, self.names.process, sink)?,
+            Message::CodeUnloaded { start, time_ns } => self.code_objects.unload(start, time_ns, sink)?,
             Message::Kernel { id, info } => _ = self.names.kernels.insert(id, sink.kernel(info)),
             Message::Layout { id, node, pass, words, shapes } => {
                 let buffer = describe_buffer(node, pass, words as usize, shapes, context)?;

@@ -1,6 +1,6 @@
 //! What a GPU needs to count: its passes, its shared gate and its lock.
 
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use foldhash::HashMap;
@@ -21,6 +21,8 @@ pub struct Counting {
     pub lock: &'static GpuLock,
     /// How many counted launches each kernel and shape has had.
     rotation: Mutex<HashMap<LaunchShape, usize>>,
+    /// How many dispatches have been counted under the plan's `multiplex_interval`.
+    multiplexed: AtomicUsize,
     replays: AtomicU32,
     /// The outcome of a chosen dispatch for which there is no pass.
     pub without_pass: Outcome,
@@ -56,7 +58,7 @@ impl Passes {
 
 impl Counting {
     pub fn new(passes: Vec<Pass>, shared_gate: Signal, lock: &'static GpuLock, without_pass: Outcome) -> Self {
-        Self { passes, shared_gate, lock, rotation: Mutex::default(), replays: AtomicU32::new(0), without_pass }
+        Self { passes, shared_gate, lock, rotation: Mutex::default(), multiplexed: AtomicUsize::new(0), replays: AtomicU32::new(0), without_pass }
     }
 
     pub fn counters(&self, pass: PassIndex) -> &PassCounters {
@@ -69,6 +71,9 @@ impl Counting {
         let candidates = (0..self.passes.len()).filter(wanted);
         let is_replayed = context.plan.pass_mode != PassMode::Multiplex;
         let next = match candidates.clone().count() {
+            count @ 2.. if let Some(interval) = context.plan.multiplex_interval => {
+                self.multiplexed.fetch_add(1, Relaxed) / interval.get() as usize % count
+            }
             // A kernel that cannot be replayed still gets through all passes, one for each launch.
             count @ 2.. if !is_replayed || kernel.ran_once.load(Relaxed) => {
                 let shape = LaunchShape { kernel: kernel.id, grid: packet.grid(), workgroup: packet.workgroup_size };

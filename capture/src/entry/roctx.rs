@@ -152,7 +152,7 @@ unsafe extern "C" fn on_traced_call(_domain: u32, operation: u32, data: *mut c_v
 pub fn trace_library(runtime: Option<&Path>) {
     // SAFETY: the library only defines functions, and this is the type that its source gives this one.
     unsafe {
-        if let Ok(library) = hsa_sys::aqlprofile::open_rocm_library(runtime, &["libroctx64.so.4", "libroctx64.so"])
+        if let Ok(library) = hsa_sys::library::open_rocm_library(runtime, &["libroctx64.so.4", "libroctx64.so"])
             && let Ok(register) = library.get::<unsafe extern "C" fn(Tracer)>("roctxRegisterTracerCallback")
         {
             register(on_traced_call);

@@ -84,6 +84,8 @@ fn introduction(script: &mut Script) {
 fn dispatches(script: &mut Script) {
     let range = RangeKey(7);
     script.say(Message::UnknownQueue);
+    script.say(Message::CodeLoaded(CodeObjectInfo { node: GPU, addresses: 8..16, ..CodeObjectInfo::default() }));
+    script.say(Message::CodeUnloaded { start: 8, time_ns: 1 });
     script.say(Message::CannotCount { node: GPU, cause: "no".into() });
     for (id, action) in (1..).zip([Action::Mark, Action::Push, Action::Start, Action::Pop, Action::Stop]) {
         script.send(Annotation { time_ns: id, id: 1, range, parent: range, thread: 1, action: action as u32 }, b"step");

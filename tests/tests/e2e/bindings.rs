@@ -74,7 +74,6 @@ fn runtime_claims(tables: &str) -> Vec<String> {
         ("abi.rs", "HSA_"),
         ("packet.rs", "HSA_PACKET_"),
         ("loader.rs", ""),
-        ("device/enable.rs", "HSA_AMD_"),
         ("device/driver.rs", ""),
     ];
     let mut claims = files.map(|(file, prefix)| constants(file, prefix)).concat();

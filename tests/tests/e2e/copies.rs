@@ -10,7 +10,8 @@ const MIB: u64 = 1 << 20;
 /// In the order of their starts.
 fn copies(bed: &Bed) -> Vec<MemoryCopy> {
     let capture = Capture::open(bed.path("run.rcap")).unwrap();
-    let mut copies: Vec<_> = capture.chunks::<MemoryCopy>().iter().flat_map(|chunk| capture.read(chunk).unwrap()).collect();
+    let mut copies: Vec<_> =
+        capture.chunks::<MemoryCopy>().iter().flat_map(|chunk| capture.read(chunk).unwrap()).collect();
     copies.sort_by_key(|copy| copy.time.start_ns);
     copies
 }

@@ -134,6 +134,17 @@ fn reloaded_code_gets_its_new_name() {
         assert_eq!(table.rows().map(|row| row.text("kernel")).collect::<Vec<_>>(), ["empty", "blank"].repeat(3));
         let addresses: Vec<_> = output.values("address ").collect();
         assert!(addresses.windows(2).any(|pair| pair[0] == pair[1]), "no address was reused: {addresses:?}");
+
+        // The program's first executable is destroyed unused, and the other six take turns.
+        let capture = rcap_format::Capture::open(bed.path("run.rcap")).unwrap();
+        let loads = capture.metadata().code_objects.values();
+        for (row, address) in table.rows().zip(addresses) {
+            let (address, time_ns) = (u64::from_str_radix(address, 16).unwrap(), row.int("start_ns"));
+            let holding: Vec<_> = loads.clone().filter(|load| load.file_address(address, time_ns).is_some()).collect();
+            let source = if row.text("kernel") == "empty" { "hsa_kernels" } else { "other_kernels" };
+            assert!(matches!(holding[..], [load] if load.uri.as_ref().unwrap().contains(source)), "{holding:?}");
+        }
+        assert_eq!(loads.filter(|load| load.unload_ns.is_some()).count(), 7);
     });
 }
 

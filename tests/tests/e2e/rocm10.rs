@@ -2,7 +2,7 @@
 
 use crate::expect::{self, Mode, puppet_is_recorded};
 use crate::replay::TWO_PASSES;
-use rcap_tests::{Bed, Output};
+use rcap_tests::{Bed, Dispatch, Output, ProfilerLock};
 
 const MODES: [Mode; 2] = [Mode::Timing, Mode::Counting];
 const REPLAY: [&str; 4] = ["--replay", "kernel", "-m", TWO_PASSES];
@@ -36,21 +36,31 @@ fn hip_is_recorded_whole() {
 fn queues_of_every_kind_are_recorded_and_keep_their_masks_and_priorities() {
     for mode in MODES {
         let bed = rocm10();
-        let (alone, recorded) = (run_alone(&bed, "queues"), record(&bed, mode.options(), &["queues"]));
+        let recorded = record(&bed, mode.options(), &["queues"]);
         assert_eq!(expect::complete(&bed, "run.rcap", mode).len(), 5);
-        assert!(recorded.values("queue ").eq(alone.values("queue ")), "{alone}\n{recorded}");
+        assert_eq!(recorded.values("type ").collect::<Vec<_>>(), ["0", "2", "2", "0", "0"]);
+        // What the driver was told of the queue on which each kernel ran.
+        let truth = bed.truth();
+        let settings = |kernel: &Dispatch| {
+            let of_queue = || truth.queue_settings.iter().filter(|setting| setting.queue == kernel.queue);
+            let is_urgent = of_queue().any(|setting| setting.priority > Some(7));
+            (of_queue().find_map(|setting| setting.cu_mask.clone()), is_urgent)
+        };
+        let expected = [(None, false), (None, false), (None, false), (Some(vec![0xff0f, 0xf0]), false), (None, true)];
+        assert_eq!(truth.dispatches.iter().map(settings).collect::<Vec<_>>(), expected);
         assert!(!recorded.stderr.contains("rcap: warning"), "{recorded}");
         // Our ring is in system memory, and the descriptor must say so.
-        recorded.prints("mask 0000ff0f 000000f0").prints("priority 2").prints("type 2").prints("flags 0");
+        recorded.prints("flags 0");
     }
 }
 
 #[test]
 fn sampling_counts_the_waves_of_the_new_queues() {
-    let bed = rocm10();
+    // Without the driver's lock, only a packet of ours on each queue makes its waves count.
+    let bed = rocm10().machine(|machine| machine.profiler_lock = ProfilerLock::Absent);
     bed.record(["--sample", "10ms", "-m", "SQ_WAVES"], "puppet", ["run:20", "sync"]);
-    let table = bed.table(["run.rcap", "--by", "all", "-m", "SQ_WAVES", "--agg", "sum"]);
-    assert_eq!(table.rows().next().unwrap().int("SQ_WAVES"), (1..=20).sum::<u64>(), "{table:?}");
+    let table = bed.table(["run.rcap", "--by", "sample", "-m", "SQ_WAVES"]);
+    assert_eq!(table.rows().map(|row| row.int("SQ_WAVES")).sum::<u64>(), (1..=20).sum::<u64>(), "{table:?}");
 }
 
 #[test]
@@ -59,7 +69,7 @@ fn a_queue_made_by_an_unknown_call_is_reported_with_the_runtimes_version() {
     let output = bed.record(Mode::Timing.options(), "puppet", ["run:3", "sync"]);
     assert!(!output.stderr.contains("made no dispatches"), "{output}");
     output.says("a queue that rcap did not see the HSA runtime 1.").says("libhsa-runtime64");
-    bed.ranalyze(["info", "run.rcap"]).says("kernels are missing");
+    bed.ranalyze(["info", "run.rcap"]).prints("kernels are missing");
 }
 
 #[test]
@@ -115,7 +125,7 @@ fn extended_dispatches_are_recorded_and_wait_for_their_dependency_ahead_of_our_g
     record(&bed, ["-m", "SQ_WAVES", "--launches", "2"], &["extended_dispatches"]).says("1 counted");
     let bed = Bed::new();
     record(&bed, REPLAY, &["extended_dispatches"]).says("2 counted");
-    assert_eq!(bed.truth().dispatches.len(), 4);
+    assert_eq!(bed.truth().kernel("spin_for").len(), 4);
 }
 
 #[test]
@@ -131,6 +141,6 @@ fn the_new_ways_of_sharing_memory_rule_replay_out() {
     for table_offset in ["688", "696", "736"] {
         let bed = rocm10();
         record(&bed, REPLAY, &["sharing", table_offset]).says("shares GPU memory with another process");
-        assert_eq!(bed.truth().dispatches.len(), 2 + 1, "only the first kernel is repeated");
+        assert_eq!(bed.truth().kernel("spin_for").len(), 2 + 1, "only the first kernel is repeated");
     }
 }

@@ -176,3 +176,16 @@ fn a_time_out_in_one_process_marks_the_count_of_the_other() {
     holder.wait().success();
     assert_eq!(unmeasured(&bed, &Mode::Counting.table(&bed, "both")), ["spin_for", "spin_for", "wait_for_flag"]);
 }
+
+#[test]
+fn a_collective_is_known_by_whole_identifiers_and_flags_change_the_list() {
+    let bed = Bed::new();
+    let reasons = |flags: &[&str]| {
+        bed.record(["-m", "SQ_WAVES"].iter().chain(flags).copied(), "lookalikes", []);
+        let table = bed.table(["run.rcap", "-m", "SQ_WAVES"]);
+        table.rows().map(|row| row.text("reason").starts_with("a collective")).collect::<Vec<_>>()
+    };
+    assert_eq!(reasons(&[]), [false, false, true]);
+    assert_eq!(reasons(&["--collective", "syncClusters", "--not-collective", "intra_node_comm"]), [true, false, false]);
+    bed.rcap(["run", "--collective", "sync.*", "true"]).says("with no pattern");
+}

@@ -70,6 +70,7 @@ pub fn run(args: &Args) -> Result<u8> {
         replay: None,
         gpus: args.gpu.clone(),
         ranks: Vec::new(),
+        collectives: Vec::new(),
         delay: Duration::ZERO,
         duration: None,
         sensors: !args.no_sensors,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use hsa_sys::kfd::{self, Node};
 use rcap_format::{AgentId, Metadata, Note, ReplayMode, Run};
-use rcap_protocol::{GpuPlan, Plan, Rank, Turns, boot_ns};
+use rcap_protocol::{GpuPlan, PassMode, Plan, Rank, boot_ns};
 use rcap_recorder::RecorderConfig;
 
 use super::request::{Collection, Program, RecordingRequest};
@@ -137,6 +137,7 @@ impl RecordingConfig {
         run.command = command.iter().map(|argument| argument.to_string_lossy().into_owned()).collect();
         run.start_ns = Some(boot_ns());
         run.serialised = request.collection.snapshot_folder().is_some();
+        run.collectives = request.collectives.clone();
         run.requested = planned.requested.clone();
         run.replay = (planned.pass_count() > 1).then_some(self.replay);
         run.sample_period_ns = request.collection.sampling().map(|sampling| nanoseconds(sampling.period));
@@ -163,6 +164,7 @@ impl RecordingConfig {
         let begin_ns = boot_ns().saturating_add(nanoseconds(request.delay));
         let mut plan = Plan {
             ranks: request.ranks.clone(),
+            collectives: request.collectives.clone(),
             window_ns: (begin_ns, begin_ns.saturating_add(request.duration.map_or(u64::MAX, nanoseconds))),
             ..Plan::default()
         };
@@ -176,7 +178,7 @@ impl RecordingConfig {
                 plan.multiplex_interval = planned.multiplex_interval;
                 plan.snapshots = counting.snapshot_folder.is_some() && run == 0;
                 if self.replay == ReplayMode::Kernel && planned.pass_count() > 1 {
-                    plan.turns = Turns::Repeat { restore_host_memory: counting.restore_host_memory };
+                    plan.pass_mode = PassMode::KernelReplay { restore_host_memory: counting.restore_host_memory };
                 }
             }
         }

@@ -22,6 +22,8 @@ pub struct RecordingRequest {
     pub gpus: Vec<RangeInclusive<u64>>,
     /// The ranks to count in; empty for all.
     pub ranks: Vec<RangeInclusive<u64>>,
+    /// The user's changes to the names of collectives.
+    pub collectives: Vec<String>,
     pub delay: Duration,
     pub duration: Option<Duration>,
     /// Whether to read amd-smi.

@@ -154,6 +154,7 @@ fn record(args: &Args, path: &Path, command: Vec<OsString>) -> Result<u8> {
         replay: Some(ReplayMode::Kernel),
         gpus: args.gpu.map(host::only).into_iter().collect(),
         ranks: Vec::new(),
+        collectives: Vec::new(),
         delay: Duration::ZERO,
         duration: None,
         sensors: true,

@@ -32,9 +32,10 @@ unsafe extern "C" fn load(
         if status == Status::SUCCESS {
             with_runtime(|runtime| {
                 fault::injection_point("load-code");
-                let (image, addresses) = (runtime.loader.image(*out)?, runtime.loader.extent(*out)?);
-                runtime.memory.inspect(|memory| memory.code_loaded(agent, addresses.start, image));
-                runtime.context.code.loaded(executable, addresses, image, runtime.context.plan.snapshots);
+                let (context, loader, node) =
+                    (runtime.context, &runtime.loader, runtime.gpu(agent)?.device.node.number);
+                let code = context.code.loaded(loader, executable, *out, node, context.plan.snapshots)?;
+                runtime.memory?.code_loaded(agent, code.addresses.start, loader.image(*out)?);
                 Some(())
             });
         }

@@ -10,6 +10,17 @@ pub enum Record {
     Dispatch(Dispatch),
     Transfer(Transfer),
     Read(Read),
+    QueueSetting(QueueSetting),
+}
+
+/// A change that the driver was asked to make to a queue.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct QueueSetting {
+    pub pid: u32,
+    pub queue: u32,
+    /// On the driver's scale, from 0 to 15.
+    pub priority: Option<u32>,
+    pub cu_mask: Option<Vec<u32>>,
 }
 
 /// A kernel that ran to its end. ROCr's own nameless copy kernels are logged as [`Transfer`]s.

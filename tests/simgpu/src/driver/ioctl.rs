@@ -6,12 +6,14 @@ use crate::device::{self, Ring};
 use crate::{Gpu, clock};
 use libc::{c_int, c_void};
 use rcap_simspec::{FIRST_GPU_ID, ProfilerLock};
+use rcap_simspec::truth::{QueueSetting, Record};
 use std::{slice, time::Duration};
 
 const GET_VERSION: u8 = 0x01;
 const CREATE_QUEUE: u8 = 0x02;
 const DESTROY_QUEUE: u8 = 0x03;
 const GET_CLOCK_COUNTERS: u8 = 0x05;
+const UPDATE_QUEUE: u8 = 0x07;
 const CREATE_EVENT: u8 = 0x08;
 const DESTROY_EVENT: u8 = 0x09;
 const SET_EVENT: u8 = 0x0a;
@@ -23,13 +25,14 @@ const ALLOCATE: u8 = 0x16;
 const FREE: u8 = 0x17;
 const MAP: u8 = 0x18;
 const UNMAP: u8 = 0x19;
+const SET_CU_MASK: u8 = 0x1a;
 const GET_DMABUF_INFO: u8 = 0x1c;
 const IMPORT_DMABUF: u8 = 0x1d;
 const SET_XNACK_MODE: u8 = 0x21;
 const AVAILABLE_MEMORY: u8 = 0x23;
 const EXPORT_DMABUF: u8 = 0x24;
-/// Memory policy, update queue, scratch address, trap handler, acquire VM, CU mask, GWS and runtime enable.
-const WITHOUT_EFFECT: [u8; 8] = [0x04, 0x07, 0x11, 0x13, 0x15, 0x1a, 0x1e, 0x25];
+/// Memory policy, scratch address, trap handler, acquire VM, GWS and runtime enable.
+const WITHOUT_EFFECT: [u8; 6] = [0x04, 0x11, 0x13, 0x15, 0x1e, 0x25];
 
 const QUEUE_RAW_COMPUTE: u32 = 0;
 const QUEUE_AQL: u32 = 2;
@@ -48,6 +51,22 @@ struct CreateQueue {
     percentage: u32,
     priority: u32,
     queue_id: u32,
+}
+
+#[repr(C)]
+struct UpdateQueue {
+    ring: u64,
+    queue_id: u32,
+    ring_bytes: u32,
+    percentage: u32,
+    priority: u32,
+}
+
+#[repr(C)]
+struct SetCuMask {
+    queue_id: u32,
+    bits: u32,
+    mask: *const u32,
 }
 
 #[repr(C)]
@@ -122,6 +141,10 @@ struct Words {
 }
 
 impl Driver {
+    fn log_setting(&self, queue: u32, priority: Option<u32>, cu_mask: Option<Vec<u32>>) {
+        self.host.log(|| Record::QueueSetting(QueueSetting { pid: std::process::id(), queue, priority, cu_mask }));
+    }
+
     pub(super) fn gpu(&self, gpu_id: u32) -> Result<Gpu, Errno> {
         self.host.gpus().find(|gpu| FIRST_GPU_ID + gpu.0 == gpu_id).ok_or(Errno::INVALID)
     }
@@ -142,6 +165,16 @@ impl Driver {
             }
             CREATE_QUEUE => self.create_queue(argument!(CreateQueue))?,
             DESTROY_QUEUE => self.device().remove_queue(*argument!(u32))?,
+            UPDATE_QUEUE => {
+                let call = argument!(UpdateQueue);
+                self.log_setting(call.queue_id, Some(call.priority), None);
+            }
+            SET_CU_MASK => {
+                let call = argument!(SetCuMask);
+                // SAFETY: the caller's duty.
+                let mask = unsafe { slice::from_raw_parts(call.mask, call.bits as usize / 32) };
+                self.log_setting(call.queue_id, None, Some(mask.to_vec()));
+            }
             GET_CLOCK_COUNTERS => {
                 let (counters, now) = (argument!(ClockCounters), clock::now_ns());
                 counters.gpu = self.gpu(counters.gpu_id).map_or(0, |gpu| clock::gpu_ticks(gpu, now));

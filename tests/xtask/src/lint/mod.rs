@@ -65,15 +65,7 @@ fn faults(check: Check, root: &Path) -> Result<Vec<String>> {
 
 fn run_linters() -> Result<()> {
     workspace::run(cargo().args(["fmt", "--all", "--check"]))?;
-    workspace::run(cargo().args([
-        "clippy",
-        "--workspace",
-        "--all-targets",
-        "--features=rcap-fuzz/libfuzzer,rcap-tests/large-applications",
-        "--",
-        "-D",
-        "warnings",
-    ]))?;
+    workspace::run(cargo().args(["clippy", "--workspace", "--all-targets", "--all-features", "--", "-D", "warnings"]))?;
     web_tools::lint();
     on_files("shellcheck", &[], &[".ci/run", "*.sh"], &[])?;
     let style = format!("--style=file:{}", programs::folder().join(".clang-format").display());
