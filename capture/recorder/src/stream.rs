@@ -216,7 +216,7 @@ impl Decoder {
                 let described = [("hsa_runtime", &runtime.file), ("hsa_runtime_version", &runtime.version)];
                 let known = described.into_iter().filter_map(|(name, text)| Some((name.into(), text.clone()?)));
                 self.process.libraries.extend(known);
-                sink.unwritten.processes.insert(self.names.process, self.process.clone());
+                sink.update_process(self.names.process, self.process.clone());
                 context.report.add_runtime(&runtime);
                 self.runtime = runtime;
             }

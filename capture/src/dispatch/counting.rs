@@ -1,7 +1,7 @@
 //! What a GPU needs to count: its passes, its shared gate and its lock.
 
-use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicUsize};
 
 use foldhash::HashMap;
 use hsa_sys::{Packet, Signal};
@@ -58,7 +58,15 @@ impl Passes {
 
 impl Counting {
     pub fn new(passes: Vec<Pass>, shared_gate: Signal, lock: &'static GpuLock, without_pass: Outcome) -> Self {
-        Self { passes, shared_gate, lock, rotation: Mutex::default(), multiplexed: AtomicUsize::new(0), replays: AtomicU32::new(0), without_pass }
+        Self {
+            passes,
+            shared_gate,
+            lock,
+            rotation: Mutex::default(),
+            multiplexed: AtomicUsize::new(0),
+            replays: AtomicU32::new(0),
+            without_pass,
+        }
     }
 
     pub fn counters(&self, pass: PassIndex) -> &PassCounters {

@@ -70,12 +70,7 @@ fn constants(file: &str, prefix: &str) -> Vec<String> {
 }
 
 fn runtime_claims(tables: &str) -> Vec<String> {
-    let files = [
-        ("abi.rs", "HSA_"),
-        ("packet.rs", "HSA_PACKET_"),
-        ("loader.rs", ""),
-        ("device/driver.rs", ""),
-    ];
+    let files = [("abi.rs", "HSA_"), ("packet.rs", "HSA_PACKET_"), ("loader.rs", ""), ("device/driver.rs", "")];
     let mut claims = files.map(|(file, prefix)| constants(file, prefix)).concat();
     // An older runtime lacks the last entries of a table, which the library then does not touch.
     for (name, table, offset, arguments) in

@@ -5,8 +5,8 @@ use super::{Driver, Errno, dma_buf::DmaBuf, events::Wait, memory, memory::Handle
 use crate::device::{self, Ring};
 use crate::{Gpu, clock};
 use libc::{c_int, c_void};
-use rcap_simspec::{FIRST_GPU_ID, ProfilerLock};
 use rcap_simspec::truth::{QueueSetting, Record};
+use rcap_simspec::{FIRST_GPU_ID, ProfilerLock};
 use std::{slice, time::Duration};
 
 const GET_VERSION: u8 = 0x01;
