@@ -48,7 +48,7 @@ const SPELLINGS: &[(&str, &str)] = &[
 ];
 
 /// No header that ROCm installs has these. `docs/hardware.md` names their sources.
-const IN_NO_HEADER: &str = "FORMAT_EXT_KERNEL_DISPATCH FORMAT_PM4 RSRC3_WORD DWORDS_AFTER_JUMP PROFILER_LOCK PROFILER_VERSION NOT_REPORTED MAX_HANDLES";
+const IN_NO_HEADER: &str = "FORMAT_EXT_KERNEL_DISPATCH FORMAT_PM4 RSRC3_WORD DWORDS_AFTER_JUMP PROFILER_LIMITER PROFILER_LOCK PROFILER_VERSION NOT_REPORTED MAX_HANDLES";
 
 /// Each integer `const NAME` at the top level of a source file, as a claim about `PREFIX_NAME`.
 fn constants(file: &str, prefix: &str) -> Vec<String> {
