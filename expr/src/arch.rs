@@ -20,13 +20,3 @@ pub(crate) fn matches(pattern: &str, arch: &str) -> bool {
         _ => pattern.strip_suffix('*').map_or(pattern == arch, |prefix| arch.starts_with(prefix)),
     }
 }
-
-/// Whether GPUs of this architecture may have several compute dies.
-pub(crate) fn has_dies(arch: &str) -> bool {
-    arch.starts_with("gfx94") || arch.starts_with("gfx95")
-}
-
-/// Whether every GPU of this architecture has one compute die.
-pub(crate) fn has_one_die(arch: &str) -> bool {
-    arch.starts_with("gfx90") || matches("rdna", arch)
-}

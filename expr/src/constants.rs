@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::error::excerpt;
-use crate::{Error, ErrorKind, arch, parse};
+use crate::{Architecture, Error, ErrorKind, Xcds, arch, parse};
 
 /// One GPU's numeric properties. A name that was not set is derived from the others where that is possible.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -63,10 +63,6 @@ impl Constants {
         names.filter_map(|name| Some((name, self.get(name)?))).collect()
     }
 
-    pub(crate) fn arch(&self) -> &str {
-        &self.arch
-    }
-
     pub(crate) fn supplied(&self, name: &str) -> Option<f64> {
         self.supplied.get(name).copied()
     }
@@ -78,12 +74,8 @@ impl Constants {
 
     /// Rules that are each other's inverse read `usable`, so that they cannot loop.
     fn derive(&self, name: &str) -> Option<f64> {
-        let arch = self.arch.as_str();
-        let by_family = |cdna, rdna| match arch {
-            _ if arch.starts_with("gfx9") => Some(cdna),
-            _ => arch::matches("rdna", arch).then_some(rdna),
-        };
-        let hbm2 = matches!(arch, "gfx908" | "gfx90a");
+        let architecture = Architecture::of(&self.arch);
+        let only_xcd = (architecture.xcds == Some(Xcds::One)).then_some(1.0);
         match name {
             "cu_per_gpu" => Some(self.usable("simd_count")? / self.get("simd_per_cu")?),
             "simd_count" => Some(self.usable("cu_per_gpu")? * self.get("simd_per_cu")?),
@@ -91,24 +83,25 @@ impl Constants {
             "array_count" => Some(self.usable("se_per_gpu")? * self.get("simd_arrays_per_engine")?),
             "max_waves_per_cu" => Some(self.usable("max_waves_per_simd")? * self.get("simd_per_cu")?),
             "max_waves_per_simd" => Some(self.usable("max_waves_per_cu")? / self.get("simd_per_cu")?),
-            "num_xcd" => self.usable("num_xcc").or(arch::has_one_die(arch).then_some(1.0)),
-            "num_xcc" => self.usable("num_xcd").or(arch::has_one_die(arch).then_some(1.0)),
-            "wave_size" => self.usable("wave_front_size").or(by_family(64.0, 32.0)),
-            "wave_front_size" => self.usable("wave_size").or(by_family(64.0, 32.0)),
+            "num_xcd" => self.usable("num_xcc").or(only_xcd),
+            "num_xcc" => self.usable("num_xcd").or(only_xcd),
+            "wave_size" => self.usable("wave_front_size").or(architecture.wave_size),
+            "wave_front_size" => self.usable("wave_size").or(architecture.wave_size),
             "max_sclk" => self.usable("max_engine_clk_fcompute"),
             "max_engine_clk_fcompute" => self.usable("max_sclk"),
-            "simd_per_cu" => by_family(4.0, 2.0),
-            "simd_arrays_per_engine" => by_family(1.0, 2.0),
-            "lds_banks_per_cu" => Some(32.0),
-            "total_l2_chan" if hbm2 => Some(32.0),
-            "total_l2_chan" if arch::has_dies(arch) => Some(16.0 * self.get("num_xcd")?),
-            // A channel is 32 bytes per memory clock: 128 bits of HBM2, or 64 of HBM3, which moves twice as much.
-            "num_hbm_channels" if hbm2 => Some(self.usable("mem_width").map_or(32.0, |bits| bits / 128.0)),
-            "num_hbm_channels" if arch::has_dies(arch) => {
-                self.usable("mem_width").map(|bits| bits / 64.0).or_else(|| {
+            "simd_per_cu" => architecture.simd_per_cu,
+            "simd_arrays_per_engine" => architecture.shader_arrays_per_engine,
+            "lds_banks_per_cu" => Some(architecture.lds_banks_per_cu),
+            "total_l2_chan" => Some(architecture.l2_channels_per_xcd? * only_xcd.or_else(|| self.get("num_xcd"))?),
+            "num_hbm_channels" => {
+                let channel_bits = architecture.hbm_channel_bits?;
+                // A channel moves 32 bytes per memory clock.
+                let from_bandwidth = || {
                     Some((self.usable("hbm_bw")? * 1000.0 / (32.0 * self.usable("max_mclk")?)).round())
                         .filter(|&channels| channels > 0.0)
-                })
+                };
+                let from_width = self.usable("mem_width").map(|bits| bits / channel_bits);
+                from_width.or(architecture.default_hbm_channels).or_else(from_bandwidth)
             }
             _ => None,
         }

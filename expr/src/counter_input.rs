@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::command_line::{parse_range, split_names};
 use crate::error::{excerpt, suggestion};
 use crate::load::{file_error, from_yaml, read_text};
 use crate::{Accumulate, Error, ErrorKind, Reading};
@@ -73,14 +74,9 @@ impl Request {
     /// Older files ask for `SQ_ACCUM_PREV_HIRES` or `SQ_ACCUM_PREV` right after a level counter, to add that one up.
     /// These become `accumulate(…)` of it.
     pub fn parse_list(text: &str) -> Result<Vec<Self>, Error> {
-        let mut in_parentheses = false;
-        let words = text.split(|c: char| {
-            in_parentheses = c == '(' || (in_parentheses && c != ')');
-            !in_parentheses && (c == ',' || c.is_whitespace())
-        });
         let mut requests: Vec<Self> = Vec::new();
-        for word in words.filter(|word| !word.is_empty()) {
-            let mut request: Self = word.replace(char::is_whitespace, "").parse()?;
+        for word in split_names(text) {
+            let mut request: Self = word.parse()?;
             let mode = match request.name.as_str() {
                 "SQ_ACCUM_PREV" => Some(Accumulate::LowRes),
                 "SQ_ACCUM_PREV_HIRES" => Some(Accumulate::HighRes),
@@ -132,7 +128,7 @@ fn parse_lines(text: &str, label: &str) -> Result<CounterInput, Error> {
                 let gpus = words.map(str::parse).collect::<Result<Vec<u32>, _>>();
                 filters.gpus.extend(gpus.map_err(|_| fail("GPU numbers"))?);
             }
-            "kernel" => kernels.extend(words.map(escape_regex)),
+            "kernel" => kernels.extend(words.map(regex_lite::escape)),
             "range" if value.trim().is_empty() => {}
             "range" => input.warnings.push(format!(
                 "{label}:{number}: `range` is ignored, as in rocprofv3; --launches chooses launches of each kernel"
@@ -148,10 +144,6 @@ fn parse_lines(text: &str, label: &str) -> Result<CounterInput, Error> {
     Ok(input)
 }
 
-fn escape_regex(text: &str) -> String {
-    text.chars().flat_map(|c| r"\.+*?()|[]{}^$".contains(c).then_some('\\').into_iter().chain([c])).collect()
-}
-
 #[derive(Deserialize)]
 struct Jobs {
     jobs: Vec<IndexMap<String, Value>>,
@@ -159,8 +151,7 @@ struct Jobs {
 
 fn parse_jobs(text: &str, label: &str) -> Result<CounterInput, Error> {
     let file: Jobs = if text.trim_start().starts_with('{') {
-        serde_json::from_str(text)
-            .or_else(|error| from_yaml(text, label).map_err(|_| file_error(label, error.line(), error)))?
+        serde_json::from_str(text).map_err(|error| file_error(label, error.line(), error))?
     } else {
         from_yaml(text, label)?
     };
@@ -223,11 +214,6 @@ fn flatten(value: &Value) -> Result<String, String> {
 
 /// `[1, 3, [8-12]]`. The brackets mean nothing.
 fn launches(text: &str) -> Result<Vec<RangeInclusive<u64>>, String> {
-    let range = |part: &str| {
-        let (first, last) = part.split_once('-').unwrap_or((part, part));
-        let range = first.trim().parse().ok()?..=last.trim().parse().ok()?;
-        (!range.is_empty()).then_some(range)
-    };
     let parts = text.split([',', '[', ']']).map(str::trim).filter(|part| !part.is_empty());
-    parts.map(|part| range(part).ok_or_else(|| format!("expected N or N-M, found `{}`", excerpt(part)))).collect()
+    parts.map(|part| parse_range(part).ok_or_else(|| format!("expected N or N-M, found `{}`", excerpt(part)))).collect()
 }

@@ -56,6 +56,15 @@ pub struct Definition {
     unit: String,
     description: String,
     origin: Origin,
+    attributes: Attributes,
+}
+
+/// How a metric is shown, as the `label:`, `peak:` and `share_of_peak:` lines of a definition file give it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Attributes {
+    pub label: Option<String>,
+    pub peak: Option<String>,
+    pub share_of_peak: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -89,7 +98,14 @@ impl Definition {
     }
 
     fn new(name: String, body: Body) -> Self {
-        Self { name, body, unit: String::new(), description: String::new(), origin: Origin::CommandLine }
+        Self {
+            name,
+            body,
+            unit: String::new(),
+            description: String::new(),
+            origin: Origin::CommandLine,
+            attributes: Attributes::default(),
+        }
     }
 
     /// Sets the unit.
@@ -105,6 +121,22 @@ impl Definition {
     /// Sets the origin, which is the command line otherwise.
     pub fn with_origin(self, origin: Origin) -> Self {
         Self { origin, ..self }
+    }
+
+    pub(crate) fn with_attributes(self, attributes: Attributes) -> Self {
+        Self { attributes, ..self }
+    }
+
+    /// A corrected formula is still shown as the one that it replaces was, unless it says otherwise.
+    pub(crate) fn inheriting_attributes(self, replaced: &Self) -> Self {
+        let Attributes { label, peak, share_of_peak } = self.attributes;
+        let old = &replaced.attributes;
+        let attributes = Attributes {
+            label: label.or_else(|| old.label.clone()),
+            peak: peak.or_else(|| old.peak.clone()),
+            share_of_peak: share_of_peak.or_else(|| old.share_of_peak.clone()),
+        };
+        Self { attributes, ..self }
     }
 
     /// The name.
@@ -135,6 +167,21 @@ impl Definition {
     /// The description; empty when none is given.
     pub fn description(&self) -> &str {
         &self.description
+    }
+
+    /// A few words for charts, such as `Matrix FP16`.
+    pub fn label(&self) -> Option<&str> {
+        self.attributes.label.as_deref()
+    }
+
+    /// For a rate, the metric that gives its peak.
+    pub fn peak(&self) -> Option<&str> {
+        self.attributes.peak.as_deref()
+    }
+
+    /// For a rate, the metric that gives it as a percentage of its peak.
+    pub fn share_of_peak(&self) -> Option<&str> {
+        self.attributes.share_of_peak.as_deref()
     }
 
     /// Where it was defined.

@@ -8,7 +8,10 @@ use indexmap::IndexMap;
 use crate::ast::{Accumulate, Reading, Reduction};
 use crate::error::{excerpt, suggestion};
 use crate::load::{builtin_architectures_of, builtin_definitions, rocm_files};
-use crate::{Constants, Definition, DefinitionFile, Error, ErrorKind, Origin, arch, find_rocm_definitions, parse};
+use crate::{
+    Architecture, Constants, Definition, DefinitionFile, Error, ErrorKind, Origin, Xcds, arch, find_rocm_definitions,
+    parse,
+};
 
 /// The name of a dispatch's duration in formulas.
 pub const DURATION: &str = "duration_ns";
@@ -59,9 +62,9 @@ impl Definitions {
             // A capture's copy of our catalogue is older than the catalogue itself.
             Some(old) if *old.origin() == Origin::Builtin && *definition.origin() == Origin::Builtin => return,
             Some(old) if *old.origin() == Origin::Builtin && !definition.origin().is_users() => {
-                definition.with_unit(old.unit()).with_description(old.description())
+                definition.with_unit(old.unit()).with_description(old.description()).inheriting_attributes(old)
             }
-            Some(_) => definition,
+            Some(old) => definition.inheriting_attributes(old),
         };
         self.by_name.insert(kept.name().to_owned(), kept);
     }
@@ -75,16 +78,6 @@ impl Definitions {
         definition.expr()?;
         self.add(definition);
         Ok(())
-    }
-
-    /// Adds a metric from `NAME=FORMULA`, as `-e` takes it, and returns the name.
-    pub fn define_assignment<'a>(&mut self, text: &'a str) -> Result<&'a str, Error> {
-        let parts = text.split_once('=').filter(|(name, _)| !name.trim().is_empty() && !name.contains("[DIM"));
-        let Some((name, formula)) = parts else {
-            return Err(Error::new(ErrorKind::Syntax, format!("expected NAME=FORMULA, found `{}`", excerpt(text))));
-        };
-        self.define(name.trim(), formula.trim())?;
-        Ok(name.trim())
     }
 
     /// Adds what a file defines for this architecture, and returns how many definitions that is.
@@ -122,17 +115,22 @@ impl Definitions {
     }
 
     fn implied(&self, name: &str) -> Option<Definition> {
-        self.has_catalogue.then_some(())?;
+        if !self.has_catalogue {
+            return None;
+        }
         let counter =
             |stem: &str| self.by_name.get(stem).filter(|found| found.block().is_some() && parse::is_name(stem));
         let (counter, formula, description) = if let Some(indexed) = name.strip_suffix(']') {
             let (stem, index) = indexed.split_once('[')?;
             let (counter, index) = (counter(stem)?, index.parse::<u32>().ok()?);
-            // rocprof-compute numbers the L2 channels of all dies in one sequence.
-            let picks = if counter.block() == Some("TCC") && arch::has_dies(&self.arch) {
-                format!("DIMENSION_XCC=[{}],DIMENSION_INSTANCE=[{}]", index / 16, index % 16)
-            } else {
-                format!("DIMENSION_INSTANCE=[{index}]")
+            // rocprof-compute numbers the L2 channels of all XCDs in one sequence.
+            let architecture = Architecture::of(&self.arch);
+            let picks = match (counter.block(), architecture.xcds, architecture.l2_channels_per_xcd) {
+                (Some("TCC"), Some(Xcds::Several), Some(channels)) => {
+                    let channels = channels as u32;
+                    format!("DIMENSION_XCC=[{}],DIMENSION_INSTANCE=[{}]", index / channels, index % channels)
+                }
+                _ => format!("DIMENSION_INSTANCE=[{index}]"),
             };
             (counter, format!("reduce(select({stem},[{picks}]),sum)"), format!("Instance {index} of {stem}."))
         } else {
@@ -187,12 +185,12 @@ impl Definitions {
 
 /// The metrics being expanded, outermost first, and how deep the expansion is.
 #[derive(Default)]
-pub(crate) struct Trail {
+pub(crate) struct ExpansionStack {
     names: Vec<String>,
     pub depth: usize,
 }
 
-impl Trail {
+impl ExpansionStack {
     pub fn enter(&mut self, name: &str) -> Result<(), Error> {
         if let Some(start) = self.names.iter().position(|outer| outer == name) {
             let cycle = self.names[start..].join(" -> ");

@@ -45,6 +45,7 @@ impl Definitions {
     }
 
     /// Everything that can be collected on this GPU: hardware counters first, then metrics, each sorted by name.
+    #[doc(hidden)]
     pub fn list(&self, gpu: &Gpu) -> Vec<Listed> {
         let blocks = gpu.blocks();
         let mut readings = BTreeSet::new();
@@ -89,7 +90,8 @@ impl Expansion<'_> {
     }
 
     fn name(&mut self, name: &str, as_operand: bool, depth: usize) -> Option<()> {
-        let definition = self.definitions.get(name).filter(|_| self.expandable.iter().any(|known| known == name));
+        let definition =
+            if self.expandable.iter().any(|known| known == name) { self.definitions.get(name) } else { None };
         let Some((Ok(Some(expr)), Some(formula))) = definition.as_ref().map(|found| (found.expr(), found.formula()))
         else {
             return self.push(name);

@@ -13,7 +13,7 @@ pub struct Gpu {
     pub arch: String,
     /// The product's name for a [`typical`](Self::typical) GPU, and empty otherwise.
     pub product: String,
-    /// Compute dies.
+    /// Compute dies (XCDs).
     pub xcc: u32,
     /// Shader engines, over all dies.
     pub se: u32,
@@ -45,13 +45,6 @@ impl Gpu {
         Self { arch: arch::normalise(arch), product: String::new(), xcc, se, cu, sa_per_se }
     }
 
-    /// The GPU that these properties describe, if they suffice.
-    pub fn from_constants(constants: &Constants) -> Option<Self> {
-        let get = |name| constants.get(name).map(|value| value as u32);
-        let (xcc, se, cu) = (get("num_xcd")?, get("se_per_gpu")?, get("cu_per_gpu")?);
-        Some(Self::new(constants.arch(), xcc, se, cu, get("simd_arrays_per_engine")?))
-    }
-
     /// One well-known GPU of each architecture that the catalogue can count on.
     pub fn all_typical() -> impl Iterator<Item = Self> {
         rows(GPUS).filter_map(|row| {
@@ -68,9 +61,13 @@ impl Gpu {
     }
 
     /// Every block that gives right values under right coordinates.
+    #[doc(hidden)]
     pub fn blocks(&self) -> Vec<Block> {
         let mut blocks: Vec<Block> = Vec::new();
-        for row in rows(BLOCKS).filter(|_| GPUS.contains(&format!("\n{} ", self.arch))) {
+        if !GPUS.contains(&format!("\n{} ", self.arch)) {
+            return blocks;
+        }
+        for row in rows(BLOCKS) {
             let [name, architectures, capacity, max_event, bits, dimensions @ ..] = &row[..] else { continue };
             if architectures.split(',').any(|pattern| arch::matches(pattern, &self.arch))
                 && blocks.iter().all(|block| block.name != *name)
@@ -84,6 +81,7 @@ impl Gpu {
     }
 
     /// One of [`blocks`](Self::blocks).
+    #[doc(hidden)]
     pub fn block(&self, name: &str) -> Option<Block> {
         self.blocks().into_iter().find(|block| block.name == name)
     }

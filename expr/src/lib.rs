@@ -2,8 +2,10 @@
 //!
 //! - [`Definitions`] holds what each name means on one architecture. It answers what a metric needs, explains it,
 //!   and plans the passes that collect it.
-//! - [`Constants`] holds one GPU's properties.
+//! - [`Constants`] holds one GPU's properties, and [`Sections`] the lists of metrics that viewers show.
 //! - [`Program`] is a set of metrics compiled for the inputs at hand, and runs over batches of dispatches.
+//!
+//! The items that this documentation hides serve `rcap` and `ranalyze`, and may change in any release.
 //!
 //! ```
 //! use rcap_expr::{Column, Constants, Definitions, Dimension, Offer, Options, Program, Shape};
@@ -32,7 +34,10 @@
 #![deny(missing_docs)]
 
 mod arch;
+mod architecture;
 mod ast;
+#[doc(hidden)]
+pub mod command_line;
 mod constants;
 mod counter_input;
 mod definition;
@@ -46,20 +51,31 @@ mod parse;
 mod plan;
 mod program;
 mod requirements;
+mod sections;
 mod sets;
 mod shape;
 
 pub use ast::{Accumulate, Reading};
 pub use constants::Constants;
-pub use counter_input::{CounterInput, Job, Request};
 pub use definition::{Definition, Origin};
 pub use definitions::{DURATION, Definitions};
 pub use error::{Error, ErrorKind};
-pub use explain::{Explanation, Listed};
-pub use hardware::{Block, Gpu};
-pub use load::{DefinitionFile, find_rocm_definitions};
+pub use explain::Explanation;
+pub use hardware::Gpu;
+pub use load::DefinitionFile;
 pub use plan::{Pass, Placement, Plan, PlannedCounter};
-pub use program::{Column, DivZero, Input, Metric, Offer, Options, Program, Term};
+pub use program::{Column, DivZero, Input, Metric, Offer, Options, Program};
 pub use requirements::Requirements;
+pub use sections::{Section, SectionEntry, Sections};
 pub use sets::NamedSet;
 pub use shape::{Axis, Dimension, Shape};
+
+#[doc(hidden)]
+pub use {
+    architecture::{Architecture, Xcds},
+    counter_input::{CounterInput, Job, Request},
+    explain::Listed,
+    hardware::Block,
+    load::find_rocm_definitions,
+    program::Term,
+};

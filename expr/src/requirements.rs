@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use foldhash::HashSet;
 
 use crate::ast::{Accumulate, Expr, Form, Reading};
-use crate::definitions::Trail;
+use crate::definitions::ExpansionStack;
 use crate::{Constants, DURATION, Definition, Definitions, Error};
 
 /// The leaves of a metric, once every metric that it names is expanded.
@@ -33,7 +33,7 @@ impl Definitions {
         let mut walk = Walk {
             definitions: self,
             constants,
-            trail: Trail::default(),
+            stack: ExpansionStack::default(),
             done: HashSet::default(),
             found: Requirements::default(),
         };
@@ -55,7 +55,7 @@ impl Definitions {
 struct Walk<'a> {
     definitions: &'a Definitions,
     constants: &'a Constants,
-    trail: Trail,
+    stack: ExpansionStack,
     done: HashSet<String>,
     found: Requirements,
 }
@@ -66,17 +66,18 @@ impl Walk<'_> {
             return Ok(());
         }
         let supplied = self.constants.supplied(name).is_some();
-        match self.definitions.get(name).filter(|_| !supplied) {
+        let definition = if supplied { None } else { self.definitions.get(name) };
+        match definition {
             None if name == DURATION => self.found.duration = true,
             None if supplied || Constants::is_known(name) => drop(self.found.constants.insert(name.to_owned())),
             None => return Err(self.definitions.unknown(name, [])),
             Some(definition) => match definition.expr()? {
                 None => self.counter(Reading::new(name, Accumulate::None)),
                 Some(expr) => {
-                    self.trail.enter(name)?;
+                    self.stack.enter(name)?;
                     self.found.names.push(name.to_owned());
                     self.expr(expr).map_err(|error| error.within(&definition))?;
-                    self.trail.leave();
+                    self.stack.leave();
                 }
             },
         }
@@ -101,7 +102,7 @@ impl Walk<'_> {
     }
 
     fn expr(&mut self, expr: &Expr) -> Result<(), Error> {
-        self.trail.descend().map_err(|error| error.at(&expr.span))?;
+        self.stack.descend().map_err(|error| error.at(&expr.span))?;
         let result = match &expr.form {
             Form::Number(_) => Ok(()),
             Form::Name(name) => self.name(name),
@@ -114,7 +115,7 @@ impl Walk<'_> {
                 self.expr(if *collect_preferred { preferred } else { fallback })
             }
         };
-        self.trail.depth -= 1;
+        self.stack.depth -= 1;
         result.map_err(|error| error.at(&expr.span))
     }
 }

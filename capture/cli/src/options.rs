@@ -65,14 +65,7 @@ pub fn parse_duration(text: &str) -> Result<Duration> {
 }
 
 pub fn parse_numbers(text: &str) -> Result<RangeInclusive<u64>> {
-    let number = |text: &str| text.trim().parse::<u64>().context("expected a number or a range, such as 7, 2-3 or 10-");
-    let range = match text.split_once('-') {
-        Some((first, last)) if last.trim().is_empty() => number(first)?..=u64::MAX,
-        Some((first, last)) => number(first)?..=number(last)?,
-        None => number(text)?..=number(text)?,
-    };
-    ensure!(!range.is_empty(), "the range ends before it begins");
-    Ok(range)
+    rcap_expr::command_line::parse_range(text).context("expected a number or an ascending range, such as 7, 2-3 or 10-")
 }
 
 pub fn parse_period(text: &str) -> Result<Duration> {

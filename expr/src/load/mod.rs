@@ -12,7 +12,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use foldhash::HashSet;
 
 use crate::error::excerpt;
-use crate::{Definition, Error, ErrorKind, Gpu, Origin, arch, limits};
+use crate::{Definition, Error, ErrorKind, Gpu, Origin, Section, arch, limits};
 pub(crate) use yaml::from_yaml;
 
 const CATALOGUE: [&str; 4] = [
@@ -22,12 +22,15 @@ const CATALOGUE: [&str; 4] = [
     include_str!("../../catalogue/amd-names.defs"),
 ];
 
+const SECTIONS: &str = include_str!("../../catalogue/sections.defs");
+
 /// A parsed definition file, with all its architectures. The layout is recognised by content.
 #[derive(Clone, Debug)]
 pub struct DefinitionFile {
     label: String,
     of_rocm: bool,
     entries: Vec<Entry>,
+    sections: Vec<Section>,
 }
 
 #[derive(Clone, Debug)]
@@ -50,14 +53,14 @@ impl DefinitionFile {
         let first = text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'));
         let first = first.unwrap_or_default();
         let before_value = first.split(['=', ' ', '\t']).next().unwrap_or_default();
-        let entries = if first.starts_with('<') {
-            xml::parse(text, label)?
+        let (entries, sections) = if first.starts_with('<') {
+            (xml::parse(text, label)?, Vec::new())
         } else if first.starts_with(['{', '-', '%', '"', '\'']) || before_value.contains(':') || first.ends_with(':') {
-            yaml::parse(text, label)?
+            (yaml::parse(text, label)?, Vec::new())
         } else {
             native::parse(text, label, None)?
         };
-        Ok(Self { label: label.to_owned(), of_rocm: false, entries })
+        Ok(Self { label: label.to_owned(), of_rocm: false, entries, sections })
     }
 
     /// The architectures that it names, sorted.
@@ -77,6 +80,11 @@ impl DefinitionFile {
             .filter(|entry| seen.insert(entry.definition.name()))
             .map(|entry| entry.definition.clone().with_origin(origin(format!("{}:{}", self.label, entry.line))))
             .collect()
+    }
+
+    /// Its sections, which only our own layout has.
+    pub fn sections(&self) -> &[Section] {
+        &self.sections
     }
 
     pub(crate) fn of_rocm(self) -> Self {
@@ -102,10 +110,14 @@ pub(crate) fn rocm_files(folder: &Path) -> Vec<PathBuf> {
 }
 
 pub(crate) fn builtin_definitions(arch: &str, add: impl FnMut(Definition)) {
-    let entries = CATALOGUE
-        .iter()
-        .flat_map(|text| native::parse(text, "catalogue", Some(arch)).expect("the embedded catalogue is well formed"));
+    let entries = CATALOGUE.iter().flat_map(|text| {
+        native::parse(text, "catalogue", Some(arch)).expect("the embedded catalogue is well formed").0
+    });
     entries.map(|entry| entry.definition.with_origin(Origin::Builtin)).for_each(add);
+}
+
+pub(crate) fn builtin_sections() -> Vec<Section> {
+    native::parse(SECTIONS, "catalogue", None).expect("the embedded catalogue is well formed").1
 }
 
 /// The architectures on which the catalogue defines a name.
@@ -113,7 +125,9 @@ pub(crate) fn builtin_architectures_of(name: &str) -> Vec<String> {
     let heading = format!("\n{name} ");
     let entries = CATALOGUE.iter().filter_map(|text| {
         let from_heading = &text[text.find(&heading)?..];
-        native::parse(from_heading.split("\n\n").find(|part| !part.is_empty())?, "catalogue", None).ok()
+        native::parse(from_heading.split("\n\n").find(|part| !part.is_empty())?, "catalogue", None)
+            .ok()
+            .map(|(entries, _)| entries)
     });
     let own = entries.flatten().filter(|entry| entry.definition.name() == name);
     let patterns: Vec<String> = own.flat_map(|entry| entry.architectures).collect();
@@ -147,7 +161,15 @@ fn bounded(entries: impl Iterator<Item = Entry>, label: &str) -> Result<Vec<Entr
     let mut bytes = 0;
     let checked = entries.map(|entry| {
         let found = &entry.definition;
-        let texts = [found.name(), found.unit(), found.description(), found.formula().or(found.block()).unwrap_or("")];
+        let texts = [
+            found.name(),
+            found.unit(),
+            found.description(),
+            found.label().unwrap_or(""),
+            found.peak().unwrap_or(""),
+            found.share_of_peak().unwrap_or(""),
+            found.formula().or(found.block()).unwrap_or(""),
+        ];
         bytes += size_of::<Entry>() + texts.map(str::len).iter().sum::<usize>();
         bytes += entry.architectures.iter().map(String::len).sum::<usize>();
         if bytes <= limits::DEFINITION_BYTES { Ok(entry) } else { Err(too_many(label)) }

@@ -22,7 +22,7 @@ impl<'a> Tag<'a> {
 pub(super) fn parse(text: &str, label: &str) -> Result<Vec<Entry>, Error> {
     let mut scanner = Scanner { rest: text, line: 1, label };
     let mut metrics: Vec<Entry> = Vec::new();
-    // For each section, its own metrics and then its inherited ones, as places in `metrics`.
+    // For each section, its own metrics and then its inherited ones, as indices into `metrics`.
     let mut sections: IndexMap<&str, [Vec<usize>; 2]> = IndexMap::new();
     let (mut open, mut inherited) = (None, 0);
     while let Some(tag) = scanner.tag()? {

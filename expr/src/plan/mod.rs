@@ -4,7 +4,7 @@ mod pack;
 
 use std::collections::BTreeSet;
 
-use crate::{Accumulate, Definitions, Error, ErrorKind, Gpu, Reading};
+use crate::{Accumulate, Architecture, Definitions, Error, ErrorKind, Gpu, Reading};
 use pack::{Packer, Slot};
 
 /// The passes that collect a set of metrics on one architecture. The same request always gives the same plan.
@@ -122,7 +122,7 @@ impl Definitions {
         if id > found.max_event {
             return refuse(format!("its event is {id}, and those of block {block} end at {}", found.max_event));
         }
-        if reading.accumulate != Accumulate::None && arch.starts_with("gfx12") {
+        if reading.accumulate != Accumulate::None && !Architecture::of(arch).has_accumulators {
             return refuse(format!("{arch} has no accumulators"));
         }
         if name.starts_with("SQ_ACCUM_PREV") {

@@ -4,7 +4,7 @@
 
 use std::cmp::Reverse;
 
-/// Sorted places in [`Packer::slots`].
+/// Sorted indices into [`Packer::slots`].
 type Set = Vec<usize>;
 
 /// Bounds the search to a few milliseconds: the number of orders tried is this over the number of items squared.

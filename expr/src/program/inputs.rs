@@ -31,11 +31,6 @@ impl Offer {
         Self { name: name.into(), shape: None, has_cells: false, has_total: true }
     }
 
-    /// The sum over the cells of a known shape, which also gives their mean.
-    pub fn total_of(name: impl Into<String>, shape: Shape) -> Self {
-        Self { shape: Some(shape), ..Self::total(name) }
-    }
-
     /// The name that it was recorded under.
     pub fn name(&self) -> &str {
         &self.name
@@ -48,7 +43,7 @@ impl Offer {
 pub struct Input {
     /// The offer's name, or `duration_ns`.
     pub name: String,
-    /// The offer's place among those given; `usize::MAX` for the duration.
+    /// The offer's index among those given; `usize::MAX` for the duration.
     pub offer: usize,
     /// Whether this is the dispatch's duration in nanoseconds.
     pub is_duration: bool,
@@ -64,7 +59,7 @@ impl Input {
             return Self { name: DURATION.into(), offer: usize::MAX, is_duration: true, needs_cells: false, cells: 1 };
         };
         let needs_cells = matches!(source, Source::Cells(_));
-        let cells = offers[offer].shape.as_ref().filter(|_| needs_cells).map_or(1, Shape::cells);
+        let cells = if needs_cells { offers[offer].shape.as_ref().map_or(1, Shape::cells) } else { 1 };
         Self { name: offers[offer].name.clone(), offer, is_duration: false, needs_cells, cells }
     }
 }

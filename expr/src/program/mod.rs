@@ -5,8 +5,8 @@ mod inputs;
 mod kernels;
 mod lower;
 mod options;
-mod place;
 mod run;
+mod scope;
 mod value;
 
 use foldhash::HashMap;
@@ -20,12 +20,13 @@ use lower::Lowering;
 
 /// A set of metrics, compiled once for given inputs, constants and options.
 ///
-/// Evaluation has two stages. The first turns a dispatch's raw counters into [`Term`]s: counters summed over the
-/// dimensions that are not kept, `reduce` results and the duration. The second applies a formula to its terms. Between
-/// them a caller can average terms over a group of dispatches, or gather them from several passes.
-/// [`evaluate`](Self::evaluate) runs both.
+/// [`evaluate`](Self::evaluate) computes them all for a batch of dispatches. What they have in common is computed once.
 ///
 /// All columns are dispatch-major: `rows` times the cells of their shape. NaN is null, and no result is infinite.
+// Evaluation has two stages. The first turns a dispatch's raw counters into terms: counters summed over the dimensions
+// that are not kept, `reduce` results and the duration. The second applies a formula to its terms. Between them the
+// analysis averages terms over a group, or gathers them from several passes. The hidden items serve that, and are
+// not stable.
 #[derive(Clone, Debug)]
 pub struct Program {
     graph: Graph,
@@ -33,7 +34,7 @@ pub struct Program {
     inputs: Vec<Input>,
     terms: Vec<Term>,
     metrics: Vec<Result<Metric, Error>>,
-    /// From the graph's sources, some of which only failed metrics use, to places in `inputs` and `terms`.
+    /// From the graph's sources, some of which only failed metrics use, to indices into `inputs` and `terms`.
     column_of: HashMap<Source, usize>,
 }
 
@@ -43,7 +44,7 @@ pub struct Program {
 pub struct Term {
     /// The cells it has per dispatch.
     pub shape: Shape,
-    /// What it is computed from, as places in [`Program::inputs`].
+    /// What it is computed from, as indices into [`Program::inputs`].
     pub inputs: Vec<usize>,
     /// Whether it is `duration_ns` itself.
     pub is_duration: bool,
@@ -59,9 +60,10 @@ pub struct Metric {
     /// The cells it has per dispatch. Where it lacks a kept dimension, the value is for that whole dimension and must
     /// not be shown as one cell's.
     pub shape: Shape,
-    /// Its terms, as places in [`Program::terms`].
+    /// Its terms, as indices into [`Program::terms`].
+    #[doc(hidden)]
     pub terms: Vec<usize>,
-    /// The inputs of those terms, as places in [`Program::inputs`].
+    /// What it reads, as indices into [`Program::inputs`].
     pub inputs: Vec<usize>,
     /// Whether it combines counters with `duration_ns`.
     pub is_rate: bool,
@@ -101,6 +103,7 @@ impl Program {
     }
 
     /// The terms, shared between metrics.
+    #[doc(hidden)]
     pub fn terms(&self) -> &[Term] {
         &self.terms
     }
@@ -110,7 +113,7 @@ impl Program {
         &self.metrics
     }
 
-    /// Both stages: one column per metric from one per input. A metric that cannot be computed gets one null per row.
+    /// One column per metric from one per input. A metric that cannot be computed gets one null per row.
     pub fn evaluate(&self, inputs: &[Column], rows: usize) -> Result<Vec<Vec<f64>>, Error> {
         let terms = self.evaluate_terms(&(0..self.terms.len()).collect::<Vec<_>>(), inputs, rows)?;
         let terms: Vec<Column> = terms.iter().map(|term| Column::Values(term)).collect();
@@ -122,21 +125,34 @@ impl Program {
 
     /// Stage 1: one column for each of the terms listed in `which`. `inputs` has one column per [`Input`]; those that
     /// these terms do not use may be [`Column::Absent`].
+    #[doc(hidden)]
     pub fn evaluate_terms(&self, which: &[usize], inputs: &[Column], rows: usize) -> Result<Vec<Vec<f64>>, Error> {
         let node = |&term: &usize| self.terms.get(term).map(|term| term.node).ok_or_else(|| misuse("no such term"));
         self.run(&which.iter().map(node).collect::<Result<Vec<_>, _>>()?, inputs, rows)
     }
 
     /// Stage 2: the column of metric number `metric`, from one column for each of its [`Metric::terms`], in that order.
+    #[doc(hidden)]
     pub fn apply(&self, metric: usize, terms: &[&[f64]], rows: usize) -> Result<Vec<f64>, Error> {
-        let metric =
-            self.metrics.get(metric).ok_or_else(|| misuse("no such metric"))?.as_ref().map_err(Error::clone)?;
+        let metric = self.compiled(metric)?;
         if terms.len() != metric.terms.len() {
             return Err(misuse("a metric takes one column for each of its terms"));
         }
         let mut columns = vec![Column::Absent; self.terms.len()];
         metric.terms.iter().zip(terms).for_each(|(&term, values)| columns[term] = Column::Values(values));
         Ok(self.run(&[metric.node], &columns, rows)?.pop().unwrap_or_default())
+    }
+
+    /// Stage 2 for several metrics together. `terms` has one column for each of the program's terms; those that these
+    /// metrics do not use are not looked at.
+    #[doc(hidden)]
+    pub fn apply_all(&self, metrics: &[usize], terms: &[Column], rows: usize) -> Result<Vec<Vec<f64>>, Error> {
+        let roots = metrics.iter().map(|&metric| Ok(self.compiled(metric)?.node));
+        self.run(&roots.collect::<Result<Vec<_>, Error>>()?, terms, rows)
+    }
+
+    fn compiled(&self, metric: usize) -> Result<&Metric, Error> {
+        self.metrics.get(metric).ok_or_else(|| misuse("no such metric"))?.as_ref().map_err(Error::clone)
     }
 
     fn register(&mut self, name: &str, node: NodeId, shape: Shape, offers: &[Offer]) -> Metric {
@@ -149,7 +165,7 @@ impl Program {
         Metric { name: name.to_owned(), shape, terms, inputs, is_rate, node }
     }
 
-    /// The place of an input or term, which is listed on first use.
+    /// The index of an input or term, which is listed on first use.
     fn column(&mut self, source: Source, offers: &[Offer]) -> usize {
         if let Some(&column) = self.column_of.get(&source) {
             return column;

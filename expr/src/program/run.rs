@@ -13,7 +13,7 @@ struct Step<'a> {
     id: NodeId,
     /// The caller's column, for a load.
     column: Option<Column<'a>>,
-    /// Places of the operands among the steps.
+    /// Indices of the operands among the steps.
     operands: [usize; 2],
     /// False for a load that only folds and gathers read: they take raw counts as they are.
     stored: bool,

@@ -1,7 +1,7 @@
 //! A part of a formula once it is in the graph, and the shape rules of arithmetic and `select`.
 
 use super::graph::{Graph, NodeId, Op};
-use super::place::Place;
+use super::scope::CellScope;
 use crate::ast::{Operator, Pick};
 use crate::{Axis, Error, ErrorKind, Shape};
 
@@ -10,27 +10,27 @@ pub(super) struct Value {
     pub node: NodeId,
     pub shape: Shape,
     /// The cells of its bare counters, under table semantics.
-    pub place: Option<Place>,
+    pub scope: Option<CellScope>,
     /// Whether it has a counted part that ignores the kept dimensions: a `reduce`, a `select` or a recorded metric.
     pub device_wide: bool,
 }
 
 impl Value {
     pub fn of(node: NodeId, graph: &Graph) -> Self {
-        Self { node, shape: graph[node].shape.clone(), place: None, device_wide: false }
+        Self { node, shape: graph[node].shape.clone(), scope: None, device_wide: false }
     }
 
     pub fn is_counted(&self) -> bool {
-        self.place.is_some() || self.device_wide
+        self.scope.is_some() || self.device_wide
     }
 
     pub fn combine(self, operator: Operator, right: Self, graph: &mut Graph) -> Result<Self, Error> {
-        let place = match (&self.place, &right.place) {
+        let scope = match (&self.scope, &right.scope) {
             (Some(left), Some(right)) => Some(left.join(right)?),
             (left, right) => left.as_ref().or(right.as_ref()).cloned(),
         };
         let fits = |part: &Self, whole: &Self| {
-            let spreads = part.shape.is_scalar() || part.place.as_ref().is_some_and(Place::is_clock);
+            let spreads = part.shape.is_scalar() || part.scope.as_ref().is_some_and(CellScope::is_clock);
             whole.shape.contains(&part.shape) && (spreads || part.shape.cells() == whole.shape.cells())
         };
         let shape = if fits(&right, &self) {
@@ -49,7 +49,7 @@ impl Value {
         Ok(Self {
             node: graph.add(op, shape.clone()),
             shape,
-            place,
+            scope,
             device_wide: self.device_wide || right.device_wide,
         })
     }

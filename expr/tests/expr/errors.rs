@@ -1,5 +1,6 @@
 //! Messages, explanations and limits.
 
+use rcap_expr::command_line::split_assignment;
 use rcap_expr::{Constants, Definition, Definitions, ErrorKind, limits};
 
 use crate::support::Dispatch;
@@ -27,11 +28,11 @@ fn syntax_errors_say_what_was_expected() {
     ] {
         assert_eq!(Definitions::empty("").define("M", formula).unwrap_err().message(), message);
     }
-    let mut definitions = Definitions::empty("");
-    assert_eq!(definitions.define_assignment(" x = select(A,[DIMENSION_XCC=[0]])"), Ok("x"));
-    for text in ["select(A,[DIMENSION_XCC=[0]])", "A+B", "=1", "duration_ns=1"] {
-        assert!(definitions.define_assignment(text).is_err(), "{text}");
+    assert_eq!(split_assignment(" x = select(A,[DIMENSION_XCC=[0]])"), Some(("x", "select(A,[DIMENSION_XCC=[0]])")));
+    for text in ["select(A,[DIMENSION_XCC=[0]])", "A+B", "=1"] {
+        assert_eq!(split_assignment(text), None, "{text}");
     }
+    assert!(Definitions::empty("").define("duration_ns", "1").is_err());
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The crate's tests, through its public interface.
 
+mod architectures;
 #[path = "../../examples/support/cases.rs"]
 mod cases;
 mod catalogue;
@@ -10,6 +11,7 @@ mod goldens;
 mod planner;
 mod properties;
 mod reference;
+mod sections;
 mod support;
 mod tables;
 mod vectors;

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use indexmap::IndexMap;
-use rcap_expr::{Definition, Definitions, Gpu, NamedSet};
+use rcap_expr::{Definition, Definitions, Gpu, NamedSet, Sections};
 
 /// One architecture of each family, and the family's name.
 const FAMILIES: [(&str, &str); 8] = [
@@ -19,7 +19,7 @@ const FAMILIES: [(&str, &str); 8] = [
 
 const INTRODUCTION: &str = "# Metric reference
 
-Every built-in set, metric and hardware counter. [Writing metrics](metrics.md) explains the formulas, and `rcap list`
+Every built-in set, section, metric and hardware counter. [Writing metrics](metrics.md) explains the formulas, and `rcap list`
 shows what one GPU has, with the names that its ROCm installation adds. CDNA means gfx908, gfx90a, gfx94x and gfx950;
 RDNA means gfx103x, gfx110x, gfx115x and gfx120x.
 
@@ -47,6 +47,15 @@ fn sets(page: &mut String, catalogues: &[Definitions]) -> std::fmt::Result {
     for set in NamedSet::all() {
         let metrics: Vec<_> = set.metrics.iter().map(|name| format!("`{name}`")).collect();
         writeln!(page, "| `{}` | {} | {} |", set.name, set.description, metrics.join(" "))?;
+    }
+    Ok(())
+}
+
+fn sections(page: &mut String) -> std::fmt::Result {
+    writeln!(page, "\n## Sections\n\n| Section | Purpose | Metrics, where the architecture has them |\n|---|---|---|")?;
+    for section in Sections::builtin().iter() {
+        let metrics: Vec<_> = section.entries.iter().map(|entry| format!("`{}`", entry.metric)).collect();
+        writeln!(page, "| `{}` | {} | {} |", section.name, section.description, metrics.join(" "))?;
     }
     Ok(())
 }
@@ -109,6 +118,7 @@ fn the_metric_reference_is_up_to_date() -> std::fmt::Result {
     let catalogues = FAMILIES.map(|(arch, _)| Definitions::builtin(arch));
     let mut page = INTRODUCTION.to_owned();
     sets(&mut page, &catalogues)?;
+    sections(&mut page)?;
     table(&mut page, &catalogues, "Metrics", |found| !has_capitals(found) && !found.name().contains("peak"))?;
     table(&mut page, &catalogues, "Peak rates", |found| found.name().contains("peak"))?;
     table(&mut page, &catalogues, "AMD's names", |found| has_capitals(found) && found.formula().is_some())?;

@@ -10,7 +10,10 @@ pub fn run(input: &[u8]) -> bool {
     for (event, (name, block)) in (0..).zip([("A", "SQ"), ("B", "TCC"), ("T", "GRBM")]) {
         definitions.add(Definition::counter(name, block, event));
     }
-    let mut define = |line| definitions.define_assignment(line).map_err(|error| error.to_string()).ok();
+    let mut define = |line| {
+        let (name, formula) = rcap_expr::command_line::split_assignment(line)?;
+        definitions.define(name, formula).map_err(|error| error.to_string()).ok().map(|()| name)
+    };
     let names: Vec<&str> = text.lines().filter_map(&mut define).collect();
     !names.is_empty() && names.len() == text.lines().count() && exercise(&definitions, &names)
 }

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use anyhow::Result;
+use rcap_expr::command_line::guard_csv_cell;
 use serde_json::{Map, Value};
 
 use crate::messages;
@@ -36,15 +37,14 @@ pub fn print_json(records: &[Record]) -> Result<()> {
 }
 
 pub fn print_csv(columns: &[&str], records: &[Record]) -> Result<()> {
-    // A spreadsheet would take such a cell for a formula of its own.
-    let inert = |cell: String| {
-        let is_live = cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@']);
-        if is_live { format!("'{cell}") } else { cell }
-    };
     let mut writer = csv::Writer::from_writer(Vec::new());
     writer.write_record(columns)?;
     for record in records {
-        writer.write_record(columns.iter().map(|&column| inert(record.get(column).map(text).unwrap_or_default())))?;
+        writer.write_record(
+            columns
+                .iter()
+                .map(|&column| guard_csv_cell(&record.get(column).map(text).unwrap_or_default()).into_owned()),
+        )?;
     }
     messages::print(writer.into_inner()?)
 }

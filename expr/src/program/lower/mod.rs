@@ -5,11 +5,11 @@ mod recorded;
 use foldhash::HashMap;
 
 use super::graph::{Graph, Op, Source};
-use super::place::Place;
+use super::scope::CellScope;
 use super::value::Value;
 use super::{Offer, Options};
 use crate::ast::{Accumulate, Expr, Form, Operator, Reading, Reduction};
-use crate::definitions::Trail;
+use crate::definitions::ExpansionStack;
 use crate::{Constants, DURATION, Definition, Definitions, Dimension, Error, ErrorKind, Origin, Shape, limits};
 
 /// What a counter outside any further `reduce` or `select` stands for.
@@ -29,7 +29,7 @@ struct Context {
     /// Inside a `reduce`, everything is stage 1.
     in_term: bool,
     /// The cells that unit counts are shared out over.
-    place: Option<Place>,
+    scope: Option<CellScope>,
 }
 
 pub(super) struct Lowering<'a> {
@@ -39,7 +39,7 @@ pub(super) struct Lowering<'a> {
     offer_named: HashMap<&'a str, usize>,
     constants: &'a Constants,
     options: &'a Options,
-    trail: Trail,
+    stack: ExpansionStack,
     /// Failures are remembered too, or a chain of metrics that each name the next twice would take exponential time.
     expanded: HashMap<(String, Context), Result<Value, Error>>,
     size_before: (usize, usize),
@@ -61,7 +61,7 @@ impl<'a> Lowering<'a> {
             offer_named: offers.iter().enumerate().rev().map(|(at, offer)| (offer.name(), at)).collect(),
             constants,
             options,
-            trail: Trail::default(),
+            stack: ExpansionStack::default(),
             expanded: HashMap::default(),
             size_before: (0, 0),
             in_builtin: false,
@@ -71,7 +71,7 @@ impl<'a> Lowering<'a> {
     pub fn metric(&mut self, name: &str) -> Result<Value, Error> {
         self.size_before = self.graph.size();
         let bare = if self.options.keep.is_some() { Bare::Summed } else { Bare::Grid };
-        let value = self.reading(&Reading::from_key(name), &Context { bare, in_term: false, place: None });
+        let value = self.reading(&Reading::from_key(name), &Context { bare, in_term: false, scope: None });
         if value.as_ref().is_err_and(|error| matches!(error.kind(), ErrorKind::Limit | ErrorKind::Cycle)) {
             // These depend on the way by which a metric was reached.
             self.expanded.retain(|_, known| known.is_ok());
@@ -80,7 +80,7 @@ impl<'a> Lowering<'a> {
     }
 
     fn expr(&mut self, expr: &Expr, context: &Context) -> Result<Value, Error> {
-        self.trail.descend().map_err(|error| error.at(&expr.span))?;
+        self.stack.descend().map_err(|error| error.at(&expr.span))?;
         let value = match &expr.form {
             Form::Number(number) => Ok(self.number(*number)),
             Form::Name(name) => self.name(name, context),
@@ -88,13 +88,13 @@ impl<'a> Lowering<'a> {
             Form::Chain(first, rest) => self.chain(first, rest, context),
             Form::Reduce(operand, reduction, over) => self.reduce(operand, *reduction, over.as_deref(), context),
             Form::Select(operand, picks) => self
-                .expr(operand, &Context { bare: Bare::Grid, in_term: context.in_term, place: None })
+                .expr(operand, &Context { bare: Bare::Grid, in_term: context.in_term, scope: None })
                 .and_then(|operand| operand.select(picks, &mut self.graph)),
             Form::Choice { preferred, fallback, collect_preferred } => {
                 self.choice(preferred, fallback, *collect_preferred, context)
             }
         };
-        self.trail.depth -= 1;
+        self.stack.depth -= 1;
         value.map_err(|error| error.at(&expr.span))
     }
 
@@ -155,7 +155,7 @@ impl<'a> Lowering<'a> {
         let node = match self.reduce_from_total(operand, reduction, over) {
             Some(node) => node,
             None => {
-                let operand = self.expr(operand, &Context { bare: Bare::Grid, in_term: true, place: None })?;
+                let operand = self.expr(operand, &Context { bare: Bare::Grid, in_term: true, scope: None })?;
                 if !operand.is_counted() && self.graph.sources(operand.node).is_empty() {
                     return Ok(operand);
                 }
@@ -223,11 +223,11 @@ impl<'a> Lowering<'a> {
     }
 
     fn constant(&mut self, name: &str, context: &Context) -> Result<Value, Error> {
-        let exact = self.constants.supplied(name).filter(|_| self.options.keep.is_none());
+        let exact = if self.options.keep.is_none() { self.constants.supplied(name) } else { None };
         let Some(mut value) = exact.or_else(|| self.constants.get(name)) else {
             return Err(Error::lacking(ErrorKind::MissingConstant, vec![name.to_owned()]));
         };
-        if let Some(place) = &context.place {
+        if let Some(scope) = &context.scope {
             // A `--const CU_NUM=…` stands where the catalogue's alias would.
             let property = match name {
                 "CU_NUM" => "cu_per_gpu",
@@ -235,7 +235,7 @@ impl<'a> Lowering<'a> {
                 "SIMD_NUM" => "simd_count",
                 _ => name,
             };
-            value = place.share(property, value, self.constants)?;
+            value = scope.share(property, value, self.constants)?;
         }
         Ok(self.number(value))
     }
@@ -246,17 +246,17 @@ impl<'a> Lowering<'a> {
         let Some(expr) = expr else { return Err(self.definitions.unknown(definition.name(), [])) };
         let per_cell = self.options.keep.is_some() && is_written_per_cell(definition);
         let bare = if per_cell && context.bare == Bare::Grid { Bare::EachCell } else { context.bare };
-        let mut inner = Context { bare, in_term: context.in_term, place: None };
+        let mut inner = Context { bare, in_term: context.in_term, scope: None };
         let whole = self.expand(definition, expr, &inner)?;
-        let place = if whole.is_counted() { &whole.place } else { &context.place };
-        inner.place = place.clone().filter(|place| !place.kept.is_scalar());
-        let mut value = if inner.place.is_some() { self.expand(definition, expr, &inner)? } else { whole };
-        if inner.place.is_some() && value.device_wide && !definition.origin().is_users() {
+        let scope = if whole.is_counted() { &whole.scope } else { &context.scope };
+        inner.scope = scope.clone().filter(|scope| !scope.kept.is_scalar());
+        let mut value = if inner.scope.is_some() { self.expand(definition, expr, &inner)? } else { whole };
+        if inner.scope.is_some() && value.device_wide && !definition.origin().is_users() {
             let message = format!("`{}` mixes single cells with values of the whole GPU", definition.name());
             return Err(Error::new(ErrorKind::NotPerCell, message));
         }
         if bare != context.bare {
-            value = Value { device_wide: value.is_counted(), place: None, ..value };
+            value = Value { device_wide: value.is_counted(), scope: None, ..value };
         }
         Ok(value)
     }
@@ -266,11 +266,11 @@ impl<'a> Lowering<'a> {
         if let Some(known) = self.expanded.get(&key) {
             return known.clone();
         }
-        self.trail.enter(definition.name())?;
+        self.stack.enter(definition.name())?;
         let outer = std::mem::replace(&mut self.in_builtin, *definition.origin() == Origin::Builtin);
         let value = self.expr(expr, context).map_err(|error| error.within(definition));
         self.in_builtin = outer;
-        self.trail.leave();
+        self.stack.leave();
         self.expanded.insert(key, value.clone());
         value
     }

@@ -3,9 +3,9 @@
 use super::{Bare, Context, Lowering};
 use crate::ast::{Accumulate, Expr, Form, Operator, Reading, Reduction};
 use crate::program::graph::{NodeId, Op, Source};
-use crate::program::place::Place;
+use crate::program::scope::CellScope;
 use crate::program::value::Value;
-use crate::{Dimension, Error, ErrorKind, Origin, Shape, arch};
+use crate::{Architecture, Dimension, Error, ErrorKind, Origin, Shape, Xcds};
 
 /// What the offers hold of one counter.
 struct Recorded {
@@ -25,7 +25,7 @@ impl Lowering<'_> {
         let own = named(key).or_else(|| named(alias.as_ref()?));
         let sum =
             || named(&format!("{key}_sum")).filter(|&at| self.offers[at].shape.as_ref().is_none_or(Shape::is_scalar));
-        let once_per_gpu = arch::has_one_die(self.definitions.arch())
+        let once_per_gpu = Architecture::of(self.definitions.arch()).xcds == Some(Xcds::One)
             && self.definitions.get(key).is_some_and(|found| matches!(found.block(), Some("GRBM" | "CPC" | "CPF")));
         Recorded {
             cells: own.filter(|&at| self.offers[at].has_cells),
@@ -64,7 +64,7 @@ impl Lowering<'_> {
         let value = self.staged(node, context);
         Ok(match context.bare {
             Bare::Grid => Value { device_wide: true, ..value },
-            Bare::Summed | Bare::EachCell => Value { place: Some(Place::new(block, &whole, kept)), ..value },
+            Bare::Summed | Bare::EachCell => Value { scope: Some(CellScope::new(block, &whole, kept)), ..value },
         })
     }
 

@@ -14,7 +14,7 @@ enum Unit {
 
 /// The cells of a counter that was summed down to the kept dimensions.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Place {
+pub(super) struct CellScope {
     block: String,
     unit: Unit,
     pub kept: Shape,
@@ -22,7 +22,7 @@ pub(super) struct Place {
     parts: usize,
 }
 
-impl Place {
+impl CellScope {
     pub fn new(block: &str, whole: &Shape, kept: Shape) -> Self {
         let unit = match block {
             "GRBM" | "CPC" | "CPF" => Unit::Clock,
@@ -39,7 +39,7 @@ impl Place {
         self.unit == Unit::Clock
     }
 
-    /// The place of a result computed from both, if they speak of the same cells.
+    /// The scope of a result computed from both, if they speak of the same cells.
     pub fn join(&self, other: &Self) -> Result<Self, Error> {
         let same_instances = self.kept.extent(Dimension::Instance) == 1 || self.unit == other.unit;
         if other.is_clock() && self.kept.contains(&other.kept) {
@@ -50,7 +50,10 @@ impl Place {
             Ok(if self.parts >= other.parts { self } else { other }.clone())
         } else {
             let (left, right) = (self.describe(), other.describe());
-            Err(Error::new(ErrorKind::NotPerCell, format!("it combines {left} with {right}, which are unlike cells")))
+            Err(Error::new(
+                ErrorKind::NotPerCell,
+                format!("it combines {left} with {right}, which are counted in different hardware units"),
+            ))
         }
     }
 
