@@ -6,80 +6,82 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::{Dataset, Dims, Error, Format, OutputFile, Relation, Table, TableWriter};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use rcap_analyze_core::column::Table;
+use rcap_analyze_core::error::Error;
+use rcap_analyze_core::health;
+use rcap_analyze_core::metrics::{Dims, Metrics};
+use rcap_analyze_core::store::Relation;
+use rcap_analyze_core::table::{self, CounterChoice};
+use rcap_analyze_core::view::{Scan, View};
+
+use crate::file::{OutputFile, Overwrite};
+use crate::writer::{Format, TableWriter};
+
+/// Escaped as Hive does it, which also keeps any text from leaving its folder.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 /// These are in the folders' names, and readers refuse a column that is also in the files.
 const PARTITIONS: [&str; 2] = ["run_id", "host"];
 
-impl Dataset {
-    /// Adds every capture to the data set in `folder`, and returns the files written. Each keeps its own host's
-    /// clock, which `agents.epoch_offset_ns` ties to real time.
-    ///
-    /// `metrics` become columns of `dispatches` and `samples`, and narrow the tables of counters to their inputs.
-    pub fn export(&self, folder: &Path, metrics: Option<&[String]>) -> Result<Vec<PathBuf>, Error> {
-        let mut written = Vec::new();
-        for input in self.inputs.iter().filter(|input| self.keeps_input(input)) {
-            let alone = self.alone(input)?;
-            let known = alone.messages().len();
-            alone.export_alone(folder, metrics, &mut written)?;
-            alone.messages().into_iter().skip(known).for_each(|message| self.log.add(message));
-        }
-        Ok(written)
+/// Writes the files, and returns their paths. [`Dataset::export`](crate::Dataset::export) says what `names` do.
+pub fn run(scan: &Scan, folder: &Path, names: Option<&[String]>) -> Result<Vec<PathBuf>, Error> {
+    let mut written = Vec::new();
+    for input in scan.chosen_inputs() {
+        let alone = View::new(scan.of_input(input)?.into(), scan.filter().clone())?;
+        let answer = alone
+            .query_with_progress(scan.progress().clone(), |alone| export_input(alone, folder, names, &mut written));
+        scan.log().extend(answer.messages);
+        answer.value?;
     }
-
-    fn export_alone(&self, folder: &Path, names: Option<&[String]>, written: &mut Vec<PathBuf>) -> Result<(), Error> {
-        let metrics = self.metrics(names.unwrap_or_default(), &Dims::Device)?;
-        self.spot_check(&metrics);
-        let (run, hosts) = (&self.runs()[0].facts, self.hosts());
-        for &relation in Relation::ALL {
-            for host in &hosts {
-                let partition =
-                    folder.join(relation.name()).join(segment("run_id", &run.id)).join(segment("host", host));
-                let path = partition.join(self.part_name());
-                let only_host = (hosts.len() > 1).then_some(host.as_str());
-                fs::create_dir_all(&partition).map_err(|error| Error::output(&partition, error))?;
-                let mut file = OutputFile::create(&path, &[] as &[&Path])?;
-                let mut writer = TableWriter::new(&mut file, Format::Parquet);
-                self.relation(relation, &metrics, names.is_some(), &mut |piece| {
-                    writer.write(&stored_part(piece, only_host))
-                })?;
-                writer.finish()?;
-                file.commit()?;
-                written.push(path);
-            }
-        }
-        Ok(())
-    }
-
-    fn hosts(&self) -> indexmap::IndexSet<String> {
-        let of_gpus = self.chosen_gpus().map(|(_, gpu)| &gpu.agent.host);
-        let mut hosts: indexmap::IndexSet<String> =
-            of_gpus.chain(self.processes().map(|(_, p)| &p.facts.host)).cloned().collect();
-        if hosts.is_empty() {
-            hosts.insert(self.runs()[0].facts.host.clone());
-        }
-        hosts
-    }
-
-    /// Tells apart the captures of one run and host, wherever their files lie and whatever they are called.
-    fn part_name(&self) -> String {
-        let first = self.processes().next().map(|(_, process)| &process.facts);
-        let number =
-            |label: &str, number: Option<u64>| number.map_or(String::new(), |number| format!("-{label}{number}"));
-        let rank = number("rank", first.and_then(|process| process.rank).map(u64::from));
-        let pid = number("pid", first.and_then(|process| process.pid).map(u64::from));
-        format!("part{rank}{pid}{}.parquet", number("t", self.runs()[0].start_ns))
-    }
+    Ok(written)
 }
 
-/// Escaped as Hive does it, which also keeps any text from leaving its folder.
+fn export_input(scan: &Scan, folder: &Path, names: Option<&[String]>, written: &mut Vec<PathBuf>) -> Result<(), Error> {
+    let metrics = Metrics::new(scan, names.unwrap_or_default(), &Dims::Device)?;
+    health::spot_check(&metrics);
+    let choice = if names.is_some() { CounterChoice::InputsOfMetrics } else { CounterChoice::All };
+    let (run, hosts) = (&scan.runs()[0].metadata, hosts(scan));
+    for &relation in Relation::ALL {
+        for host in &hosts {
+            let partition = folder.join(relation.name()).join(segment("run_id", &run.id)).join(segment("host", host));
+            let path = partition.join(part_name(scan));
+            let only_host = (hosts.len() > 1).then_some(host.as_str());
+            fs::create_dir_all(&partition).map_err(|error| Error::output(&partition, error))?;
+            let mut file = OutputFile::create(&path, &[], Overwrite::UnlessRecording)?;
+            let mut writer = TableWriter::new(&mut file, Format::Parquet);
+            table::stream_relation(&metrics, relation, choice, &mut |piece| {
+                writer.write(&stored_part(piece, only_host))
+            })?;
+            writer.finish()?;
+            file.commit()?;
+            written.push(path);
+        }
+    }
+    Ok(())
+}
+
+fn hosts(scan: &Scan) -> indexmap::IndexSet<String> {
+    let of_gpus = scan.chosen_gpus().map(|(_, gpu)| &gpu.agent.host);
+    let mut hosts: indexmap::IndexSet<String> =
+        of_gpus.chain(scan.processes().map(|(_, p)| &p.metadata.host)).cloned().collect();
+    if hosts.is_empty() {
+        hosts.insert(scan.runs()[0].metadata.host.clone());
+    }
+    hosts
+}
+
+/// Tells apart the captures of one run and host, wherever their files lie and whatever they are called.
+fn part_name(scan: &Scan) -> String {
+    let first = scan.processes().next().map(|(_, process)| &process.metadata);
+    let number = |label: &str, number: Option<u64>| number.map_or(String::new(), |number| format!("-{label}{number}"));
+    let rank = number("rank", first.and_then(|process| process.rank).map(u64::from));
+    let pid = number("pid", first.and_then(|process| process.pid).map(u64::from));
+    format!("part{rank}{pid}{}.parquet", number("t", scan.runs()[0].start_ns))
+}
+
 fn segment(key: &str, value: &str) -> String {
-    let escape = |byte: u8| match byte {
-        b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' | b'-' | b'_' | b'.' => char::from(byte).to_string(),
-        _ => format!("%{byte:02X}"),
-    };
-    let value: String = value.bytes().map(escape).collect();
-    format!("{key}={}", if value.is_empty() { "unknown" } else { &value })
+    format!("{key}={}", utf8_percent_encode(if value.is_empty() { "unknown" } else { value }, ESCAPED))
 }
 
 fn stored_part(mut piece: Table, only_host: Option<&str>) -> Table {

@@ -1,56 +1,51 @@
 //! Analysis of AMD GPU profiles: `.rcap` captures and the output files of AMD's own profilers.
 //!
-//! A [`Dataset`] opens inputs, puts them on one time axis, joins their passes and applies a [`Filter`]. It then gives
-//! polars tables ([`Dataset::table`]), rows one at a time ([`Dataset::for_each_dispatch`]) or pooled groups
-//! ([`Dataset::groups`]). Nothing is printed: what is missing or doubtful is null, and [`Dataset::messages`] says why.
+//! A [`Dataset`] opens inputs, puts them on one time axis and joins their passes. It gives tables as polars data
+//! frames, answers SQL, ranks kernels and compares runs. Nothing is printed: what is missing or doubtful is null, and
+//! a [`Message`] says why.
 //!
 //! ```no_run
-//! use rcap_analyze::{By, Dataset, Key, Options, Query};
+//! use rcap_analyze::{By, Dataset, Filter, Key, Options, Query};
 //!
 //! let dataset = Dataset::open(&["run.rcap"], &Options::default())?;
-//! let frame = dataset.table(&Query::new(["l2_hit_pct", "hbm_read_gbps"], By::Keys(vec![Key::Kernel])))?;
-//! assert_eq!(frame.get_column_names()[0], "kernel");
+//! let query = Query::new(["l2_hit_pct", "hbm_read_gbps"], By::Keys(vec![Key::Kernel]));
+//! assert_eq!(dataset.table(&query)?.get_column_names()[0], "kernel");
+//!
+//! // Another filter opens no file again, and an answer carries the messages of its own query.
+//! let mut filter = Filter::default();
+//! filter.ranks = Some("0-3".parse()?);
+//! let answer = dataset.with_filter(filter)?.query(&query)?;
+//! answer.messages.iter().for_each(|message| eprintln!("{:?}: {}", message.code, message.text));
 //! # Ok::<(), rcap_analyze::Error>(())
 //! ```
+//!
+//! This is the only crate that uses polars, and it follows polars' versions. The analysis itself is
+//! `rcap-analyze-core`. The items that this documentation hides serve `ranalyze`, and may change in any release.
 
 #![forbid(unsafe_code)]
 #![deny(missing_docs)]
 
 mod dataset;
-mod diff;
-mod error;
-mod explain;
-mod export;
-mod group;
-mod health;
-mod info;
-mod message;
-mod metrics;
-mod options;
-mod output;
-mod sql;
-mod stream;
-mod summary;
-mod table;
-pub mod text;
-mod verdict;
+#[doc(hidden)]
+pub mod export;
+#[doc(hidden)]
+pub mod file;
+mod frame;
+#[doc(hidden)]
+pub mod sql;
+mod writer;
 
-pub use dataset::{
-    Dataset, Dispatch, EventName, Gpu, GpuKey, HostEvent, Input, Kernel, KernelKey, Process, ProcessKey, Progress,
-    Range, RangeKey, Run, RunKey, Sample, SensorReading, TextKey, Transfer,
-};
-pub use diff::{Condition, Diff, DiffRow, Trip};
-pub use error::Error;
-pub use explain::{Explanation, InputValue, Observed, explain};
-pub use group::{Aggregate, Durations, Group, Key, Pooled, Shape};
-pub use info::{AgentInfo, CounterInfo, Info, PassInfo};
-pub use message::Message;
-pub use metrics::{Cell, DIMENSIONS, Dims, Metric, Metrics};
-pub use options::{Filter, Numbers, Options, TimeWindow};
-pub use output::{Format, OutputFile, TableWriter};
+pub use dataset::Dataset;
+pub use frame::Table;
 /// The polars that [`Dataset::table`] returns frames of.
 pub use polars;
-pub use stream::Values;
-pub use summary::{GpuTime, KernelSummary, SampledGpu, Summary, Variant};
-pub use table::{By, Column, Data, Query, Relation, Role, Table};
-pub use verdict::{Bound, Finding, Verdict};
+pub use rcap_analyze_core::error::Error;
+pub use rcap_analyze_core::group::{Aggregate, Key};
+pub use rcap_analyze_core::message::{Answer, Code, Message};
+pub use rcap_analyze_core::metrics::Dims;
+pub use rcap_analyze_core::store::{Options, Relation};
+pub use rcap_analyze_core::summary::{KernelSummary, Summary, Variant};
+pub use rcap_analyze_core::table::{By, Query};
+pub use rcap_analyze_core::verdict::{Bound, Finding, Verdict};
+pub use rcap_analyze_core::view::{Filter, Numbers, TimeWindow};
+pub use writer::{Format, TableWriter};

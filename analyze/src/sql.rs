@@ -1,100 +1,126 @@
-//! SQL over the documented tables, by polars. Only the tables that a query names are built.
+//! SQL over the relations, by polars. Only the tables and metrics that a query names are built.
 
 use indexmap::IndexSet;
-use polars::prelude::{DataFrame, IntoLazy};
-use polars::sql::SQLContext;
+use polars::prelude::{DataFrame, IntoLazy, PolarsError};
+use polars::sql::{SQLContext, extract_table_identifiers};
+use rcap_analyze_core::error::Error;
+use rcap_analyze_core::health;
+use rcap_analyze_core::metrics::{Dims, Metrics, default_metrics};
+use rcap_analyze_core::store::Relation;
+use rcap_analyze_core::table::{self, CounterChoice};
+use rcap_analyze_core::text::count;
+use rcap_analyze_core::view::Scan;
+use sqlparser::dialect::GenericDialect;
+use sqlparser::keywords::Keyword;
+use sqlparser::tokenizer::{Token, Tokenizer};
 
-use crate::metrics::counter_key;
-use crate::output::polars_error;
-use crate::text::count;
-use crate::{Dataset, Dims, Error, Relation, table};
+use crate::frame;
 
 /// The tables are held in memory, at up to 150 bytes for a row of `counters`.
-const MOST_ROWS: usize = 20_000_000;
+const MOST_ROWS: u64 = 20_000_000;
 
-impl Dataset {
-    /// Runs a query over the tables of [`Relation`].
-    ///
-    /// `dispatches` and `samples` have a column for each of `metrics`, or else of the default metrics, and for each
-    /// other metric that the query names. Given `metrics`, the tables of counters hold only their inputs.
-    pub fn sql(&self, query: &str, metrics: Option<&[String]>) -> Result<DataFrame, Error> {
-        let words: IndexSet<&str> = query.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
-        let is_named = |relation: &&Relation| words.iter().any(|word| word.eq_ignore_ascii_case(relation.name()));
-        let relations: Vec<Relation> = Relation::ALL.iter().filter(is_named).copied().collect();
+/// What a query can refer to.
+struct Mentions {
+    /// Its identifiers, quoted or not. Strings and comments have none.
+    names: IndexSet<String>,
+    /// Whether it may select columns without naming them. This errs towards yes.
+    has_wildcard: bool,
+}
 
-        let mut names = metrics.map_or_else(|| self.default_metrics(), <[_]>::to_vec);
-        if relations.iter().any(|relation| matches!(relation, Relation::Dispatches | Relation::Samples)) {
-            let mentioned: Vec<&str> = words.iter().copied().filter(|word| self.is_metric(word)).collect();
-            // What the query cannot select need not be computed.
-            if metrics.is_none() && !selects_all_columns(query) {
-                names.retain(|name| query.contains(name.as_str()));
-            }
-            names.extend(mentioned.into_iter().map(str::to_owned));
-        } else if metrics.is_none() {
-            names.clear();
-        }
-        let prepared = self.metrics(&names, &Dims::Device)?;
-        self.spot_check(&prepared);
-
-        let mut context = SQLContext::new();
-        // For `show tables`.
-        Relation::ALL.iter().for_each(|relation| context.register(relation.name(), DataFrame::empty().lazy()));
-        for relation in relations {
-            if relation == Relation::Counters && self.counter_rows(metrics.map(|_| &prepared)) > MOST_ROWS {
-                return Err(too_long(relation));
-            }
-            // These tables are long, so they keep only the columns that the query can select.
-            let is_pruned =
-                matches!(relation, Relation::Counters | Relation::SampleCounters) && !selects_all_columns(query);
-            let mut rows = 0;
-            let frame = table::collect(|sink| {
-                self.relation(relation, &prepared, metrics.is_some(), &mut |mut piece| {
-                    piece
-                        .columns
-                        .retain(|column| !is_pruned || column.name == "value" || words.contains(column.name.as_str()));
-                    rows += piece.height();
-                    if rows > MOST_ROWS { Err(too_long(relation)) } else { sink(piece) }
-                })
-            })?;
-            for spelling in words.iter().filter(|word| word.eq_ignore_ascii_case(relation.name())) {
-                context.register(spelling, frame.clone().lazy());
-            }
-        }
-        context.execute(query).and_then(|plan| plan.collect()).map_err(|error| {
-            // polars follows the cause with its whole plan.
-            let cause = polars_error(error).to_string().split("\n\n").next().unwrap_or_default().to_owned();
-            let tables: Vec<_> = Relation::ALL.iter().map(|relation| relation.name()).collect();
-            let hint = if cause.contains("relation") {
-                format!("; the tables are {}", tables.join(", "))
-            } else {
-                String::new()
-            };
-            Error::Request(format!("in the query: {cause}{hint}"))
+impl Mentions {
+    fn of(query: &str) -> Result<Self, Error> {
+        let mut tokens =
+            Tokenizer::new(&GenericDialect, query).tokenize().map_err(|error| Error::Sql(error.to_string()))?;
+        tokens.retain(|token| !matches!(token, Token::Whitespace(_)));
+        let words = || tokens.iter().filter_map(|token| if let Token::Word(word) = token { Some(word) } else { None });
+        // Any `*` but that of `count(*)` may be a wildcard, and polars takes a name like `"^a.*$"` for a pattern.
+        let stars = tokens.iter().filter(|&token| *token == Token::Mul).count();
+        let counts =
+            tokens.windows(3).filter(|three| matches!(three, [Token::LParen, Token::Mul, Token::RParen])).count();
+        let has_pattern = words()
+            .any(|word| matches!(word.keyword, Keyword::COLUMNS | Keyword::NATURAL) || word.value.starts_with('^'));
+        Ok(Self {
+            names: words().map(|word| word.value.clone()).collect(),
+            has_wildcard: stars > counts || has_pattern,
         })
     }
 
-    fn is_metric(&self, word: &str) -> bool {
-        let is_defined = self.classify(&[]).0.iter().any(|(gpu, _)| self.definitions(*gpu).get(word).is_some());
-        is_defined
-            || self
-                .layouts
-                .iter()
-                .flat_map(|layout| &layout.counters)
-                .any(|counter| counter.name == word || counter_key(counter) == word)
+    /// The ways in which the query spells a table's name.
+    fn spellings(&self, relation: Relation) -> impl Iterator<Item = &String> {
+        self.names.iter().filter(move |name| name.eq_ignore_ascii_case(relation.name()))
+    }
+
+    fn may_select(&self, column: &str) -> bool {
+        self.has_wildcard || self.names.contains(column)
     }
 }
 
-/// Errs towards yes: any `*` but that of `count(*)` may be a wildcard.
-fn selects_all_columns(query: &str) -> bool {
-    query.replace("(*)", "").contains('*')
-        || ["columns", "natural"].iter().any(|word| query.to_lowercase().contains(word))
+/// Runs a query. [`Dataset::sql`](crate::Dataset::sql) says what `given` does.
+pub fn run(scan: &Scan, query: &str, given: Option<&[String]>) -> Result<DataFrame, Error> {
+    let mentions = Mentions::of(query)?;
+    let relations = Relation::ALL.iter().copied().filter(|&relation| mentions.spellings(relation).next().is_some());
+    let mut names = given.unwrap_or_default().to_vec();
+    if relations.clone().any(|relation| matches!(relation, Relation::Dispatches | Relation::Samples)) {
+        if given.is_none() {
+            names.extend(default_metrics(scan).into_iter().filter(|name| mentions.may_select(name)));
+        }
+        names.extend(mentions.names.iter().filter(|name| scan.is_metric(name)).cloned());
+    }
+    let metrics = Metrics::new(scan, &names, &Dims::Device)?;
+    health::spot_check(&metrics);
+
+    let choice = if given.is_some() { CounterChoice::InputsOfMetrics } else { CounterChoice::All };
+    let mut context = SQLContext::new();
+    // For `show tables`.
+    Relation::ALL.iter().for_each(|relation| context.register(relation.name(), DataFrame::empty().lazy()));
+    for relation in relations {
+        let frame = build(&metrics, relation, choice, &mentions)?;
+        mentions.spellings(relation).for_each(|spelling| context.register(spelling, frame.clone().lazy()));
+    }
+    context.execute(query).and_then(|plan| plan.collect()).map_err(|error| describe_failure(query, &error))
+}
+
+fn build(
+    metrics: &Metrics,
+    relation: Relation,
+    choice: CounterChoice,
+    mentions: &Mentions,
+) -> Result<DataFrame, Error> {
+    // These tables are long, so they are measured first, and keep only the columns that the query can select.
+    let is_long = matches!(relation, Relation::Counters | Relation::SampleCounters);
+    if is_long && table::count_rows(metrics, relation, choice) > MOST_ROWS {
+        return Err(too_long(relation));
+    }
+    let mut rows = 0;
+    frame::collect(|sink| {
+        table::stream_relation(metrics, relation, choice, &mut |mut piece| {
+            piece.columns.retain(|column| !is_long || column.name == "value" || mentions.may_select(&column.name));
+            rows += piece.height() as u64;
+            if rows > MOST_ROWS { Err(too_long(relation)) } else { sink(piece) }
+        })
+    })
+}
+
+fn describe_failure(query: &str, error: &PolarsError) -> Error {
+    // polars follows the cause with its whole plan.
+    let cause = error.to_string().split("\n\n").next().unwrap_or_default().to_owned();
+    let tables: Vec<&str> = Relation::ALL.iter().map(|relation| relation.name()).collect();
+    let is_unknown = |name: &String| tables.iter().all(|table| !table.eq_ignore_ascii_case(name));
+    let names_unknown_table =
+        || extract_table_identifiers(query, false, true).is_ok_and(|names| names.iter().any(is_unknown));
+    match error {
+        PolarsError::SQLInterface(_) if names_unknown_table() => {
+            Error::Sql(format!("{cause}; the tables are {}", tables.join(", ")))
+        }
+        _ => Error::Sql(cause),
+    }
 }
 
 fn too_long(relation: Relation) -> Error {
-    Error::Request(format!(
+    Error::TooLarge(format!(
         "the table `{}` would have over {} rows, too many to hold in memory; narrow it with -m or a filter, or query \
          the files of `ranalyze export`",
         relation.name(),
-        count(MOST_ROWS as u64),
+        count(MOST_ROWS),
     ))
 }

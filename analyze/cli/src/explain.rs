@@ -1,5 +1,6 @@
 use std::path::PathBuf;
 
+use rcap_analyze_core::explain;
 use rcap_viewers::terminal;
 
 use crate::flags::{Common, MetricFlags, formula};
@@ -34,12 +35,12 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let (formulas, width) = (MetricFlags::of_formulas(args.formulas), terminal::width());
     if args.inputs.is_empty() {
-        let explanation = rcap_analyze::explain(&args.metric, args.arch.as_deref(), &args.common.options(&formulas))?;
+        let explanation = explain::without_input(&args.metric, args.arch.as_deref(), &args.common.options(&formulas))?;
         return Ok(print(&terminal::explanation(&explanation, width))?);
     }
-    let dataset = Opened::new(&args.inputs, &args.common, &formulas)?;
-    let explanations = dataset.explain(&args.metric)?;
-    dataset.end_progress();
+    let opened = Opened::new(&args.inputs, &args.common, &formulas)?;
+    let explanations = opened.query(|scan| explain::with_values(scan, &args.metric))?;
+    opened.end_progress();
     let texts: Vec<String> = explanations.iter().map(|explanation| terminal::explanation(explanation, width)).collect();
     Ok(print(&texts.join("\n"))?)
 }

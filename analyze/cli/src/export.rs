@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
-use rcap_analyze::text::counted;
+use rcap_analyze_core::text::counted;
 
-use crate::flags::{Common, MetricFlags};
+use crate::flags::{Common, MetricFlags, list_tables};
 use crate::opened::Opened;
 
 const EXAMPLES: &str = "\
@@ -15,7 +15,7 @@ Examples:
 
 /// Add the inputs to a Hive-partitioned Parquet data set, for polars, DuckDB or Spark
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES, mut_arg("names", |arg| arg.help("Add these as columns, and keep only their counters")))]
+#[command(after_help = format!("{}\n{EXAMPLES}", list_tables()), mut_arg("names", |arg| arg.help("Add these as columns, and keep only their counters")))]
 pub struct Args {
     /// Captures, AMD's output files, or folders of either
     #[arg(required = true, value_name = "INPUT")]
@@ -30,9 +30,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let dataset = Opened::new(&args.inputs, &args.common, &args.metrics)?;
-    let files = dataset.export(&args.output, args.metrics.names().as_deref())?;
-    dataset.end_progress();
+    let opened = Opened::new(&args.inputs, &args.common, &args.metrics)?;
+    let files = opened.query(|scan| rcap_analyze::export::run(scan, &args.output, args.metrics.names().as_deref()))?;
+    opened.end_progress();
     anstream::eprintln!("wrote {} to {}", counted(files.len() as u64, "file"), args.output.display());
     Ok(())
 }

@@ -2,10 +2,13 @@
 
 use std::path::PathBuf;
 
-use rcap_analyze::{Numbers, Options, TimeWindow};
+use rcap_analyze_core::store::{Options, Relation};
+use rcap_analyze_core::view::{Filter, Numbers, TimeWindow};
+use rcap_collectives::Collectives;
+use rcap_expr::command_line::{split_assignment, split_names};
 use regex::Regex;
 
-/// What every command takes: the filters, and how formulas are read.
+/// What every command that analyses takes: the filters, and how formulas are read.
 #[derive(clap::Args, Default)]
 pub struct Common {
     /// Keep only kernels whose name this matches; may be repeated
@@ -26,7 +29,7 @@ pub struct Common {
     /// Keep only these ranks, such as 0-7,64
     #[arg(long, value_name = "LIST", help_heading = "Filters")]
     rank: Option<Numbers>,
-    /// Keep only what overlaps this stretch from the run's start, such as 1.5s..2s
+    /// Keep only what overlaps this time window, counted from the run's start, such as 1.5s..2s
     #[arg(long, value_name = "FROM..TO", help_heading = "Filters")]
     time: Option<TimeWindow>,
     /// Read more definitions, in any of AMD's layouts or ours; may be repeated
@@ -39,6 +42,12 @@ pub struct Common {
     /// What dividing by zero gives; AMD's tools give zero
     #[arg(long, value_enum, default_value_t, value_name = "RESULT", help_heading = "Formulas")]
     div_zero: DivZero,
+    /// Treat kernels with this identifier as collectives, whose verdict is `communication`
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = Collectives::parse_name, help_heading = "Verdicts")]
+    collective: Vec<String>,
+    /// Treat kernels with this identifier as ordinary ones, whatever else they match
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = Collectives::parse_name, help_heading = "Verdicts")]
+    not_collective: Vec<String>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
@@ -60,9 +69,7 @@ pub struct MetricFlags {
 }
 
 pub fn formula(text: &str) -> Result<(String, String), &'static str> {
-    // In a bare formula, the first `=` is that of a `select`.
-    let parts = text.split_once('=').filter(|(name, _)| !name.trim().is_empty() && !name.contains('('));
-    parts.map(|(name, formula)| (name.trim().to_owned(), formula.trim().to_owned())).ok_or("expected NAME=FORMULA")
+    split_assignment(text).map(|(name, formula)| (name.to_owned(), formula.to_owned())).ok_or("expected NAME=FORMULA")
 }
 
 impl MetricFlags {
@@ -73,35 +80,38 @@ impl MetricFlags {
     /// The names of `-m`, then those of `-e`; `None` if neither was given.
     pub fn names(&self) -> Option<Vec<String>> {
         let listed = self.names.iter().flat_map(|list| split_names(list));
-        let names = listed.chain(self.formulas.iter().map(|(name, _)| name.as_str())).map(str::to_owned);
+        let names = listed.chain(self.formulas.iter().map(|(name, _)| name.clone()));
         (!self.names.is_empty() || !self.formulas.is_empty()).then(|| names.collect())
     }
 }
 
-/// Splits at commas and blanks, but not within `accumulate(X,HIGH_RES)`.
-fn split_names(list: &str) -> impl Iterator<Item = &str> {
-    let mut depth = 0;
-    let separates = move |c: char| {
-        depth += i32::from(c == '(') - i32::from(c == ')');
-        depth == 0 && (c == ',' || c.is_whitespace())
-    };
-    list.split(separates).filter(|name| !name.is_empty())
-}
-
 impl Common {
+    pub fn filter(&self) -> Filter {
+        let mut filter = Filter::default();
+        filter.kernels = self.kernel.clone();
+        filter.excluded_kernels = self.exclude_kernel.clone();
+        filter.launches = self.launches.clone();
+        filter.ranges = self.range.clone();
+        filter.gpus = self.gpu.clone();
+        filter.ranks = self.rank.clone();
+        filter.time = self.time;
+        filter
+    }
+
     pub fn options(&self, metrics: &MetricFlags) -> Options {
         let mut options = Options::default();
-        options.filter.kernels = self.kernel.clone();
-        options.filter.excluded_kernels = self.exclude_kernel.clone();
-        options.filter.launches = self.launches.clone();
-        options.filter.ranges = self.range.clone();
-        options.filter.gpus = self.gpu.clone();
-        options.filter.ranks = self.rank.clone();
-        options.filter.time = self.time;
         options.definition_files = self.defs.clone();
         options.formulas = metrics.formulas.clone();
         options.constants = self.constants.clone();
+        options.collectives = self.collective.clone();
+        options.not_collectives = self.not_collective.clone();
         options.zero_on_division_by_zero = self.div_zero == DivZero::Zero;
         options
     }
+}
+
+/// The tables of `sql` and `export`, for their help.
+pub fn list_tables() -> String {
+    let line = |relation: &Relation| format!("  {:17}one row for each {}\n", relation.name(), relation.row_noun());
+    format!("Tables:\n{}", Relation::ALL.iter().map(line).collect::<String>())
 }

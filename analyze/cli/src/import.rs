@@ -1,8 +1,13 @@
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use rcap_analyze::{Dataset, Options, OutputFile};
+use rcap_analyze_core::error::Error;
+use rcap_analyze_core::store::{Options, Store};
+use rcap_analyze_core::text::counted;
+use rcap_analyze_core::view::{Filter, View};
 use rcap_viewers::terminal;
+
+use crate::output::Force;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -20,22 +25,26 @@ pub struct Args {
     /// The capture to write
     #[arg(short, long, value_name = "FILE.rcap")]
     output: PathBuf,
+    #[command(flatten)]
+    force: Force,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let mut out = OutputFile::create(&args.output, &args.inputs)?;
+    let mut out = args.force.create(&args.output, &args.inputs)?;
     let runs = rcap_import::read(&args.inputs)?;
     let dispatches: usize = runs.iter().map(rcap_import::Run::dispatches).sum();
     rcap_import::write(runs, &mut out)?;
     out.commit()?;
 
     // Reading it back shows the warnings that it now carries. What went into a pipe cannot be read.
-    let stored = args.output.is_file().then(|| Dataset::open(&[&args.output], &Options::default())).transpose()?;
-    let mut text: String =
-        stored.iter().flat_map(Dataset::messages).map(|message| terminal::message(&message)).collect();
-    let plural = if dispatches == 1 { "" } else { "es" };
-    text += &format!("wrote {dispatches} dispatch{plural} to {}\n", args.output.display());
+    let stored = args.output.is_file().then(|| open(&args.output)).transpose()?;
+    let mut text: String = stored.iter().flat_map(View::messages).map(terminal::message).collect();
+    text += &format!("wrote {} to {}\n", counted(dispatches as u64, "dispatch"), args.output.display());
     // The capture is safe, and there is nowhere left to report a failure of standard error.
     let _ = anstream::stderr().write_all(text.as_bytes());
     Ok(())
+}
+
+fn open(capture: &Path) -> Result<View, Error> {
+    View::new(Store::open(&[capture], &Options::default())?.into(), Filter::default())
 }

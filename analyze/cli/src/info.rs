@@ -1,6 +1,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 
+use rcap_analyze_core::info;
 use rcap_viewers::terminal;
 
 use crate::flags::{Common, MetricFlags};
@@ -27,12 +28,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let mut dataset = Opened::new(&args.inputs, &args.common, &MetricFlags::default())?;
-    let info = dataset.info();
-    dataset.end_progress();
+    let mut opened = Opened::new(&args.inputs, &args.common, &MetricFlags::default())?;
+    let info = opened.query(info::describe);
+    opened.end_progress();
     if args.format == TextOrJson::Json {
         return Ok(writeln!(std::io::stdout(), "{}", serde_json::to_string_pretty(&info)?)?);
     }
-    dataset.mark_shown(&dataset.messages());
+    opened.mark_shown(&opened.messages());
     Ok(print(&terminal::info(&info, terminal::width()))?)
 }

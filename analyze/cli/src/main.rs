@@ -17,10 +17,10 @@ mod sql;
 mod summary;
 mod table;
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use rcap_viewers::terminal;
 
 const BAD_INPUT: u8 = 2;
@@ -33,11 +33,11 @@ Examples:
   ranalyze diff before.rcap after.rcap
   ranalyze perfetto run.rcap -o run.pftrace
 
-Exit status: 0, or 1 when a --fail-if is tripped, or 2 for bad input.";
+Exit status: 0, or 1 when a --fail-if condition holds, or 2 for bad input.";
 
 /// Analyses AMD GPU profiles: rcap's captures, and the files of rocprofv3, rocprof and rocprof-compute.
 ///
-/// With no command, prints a summary: the top kernels, what bounds each, and what is doubtful in the data.
+/// With no command, prints a summary: the top kernels, what bounds each, and any problems with the data.
 #[derive(Parser)]
 #[command(name = "ranalyze", version, after_help = EXAMPLES, max_term_width = 120)]
 #[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true, arg_required_else_help = true)]
@@ -75,27 +75,16 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Some(Command::Explain(args)) => explain::run(args)?,
         Some(Command::Import(args)) => import::run(args)?,
         Some(Command::Info(args)) => info::run(args)?,
-        Some(Command::Completions(args)) => manual::completions(args)?,
-        Some(Command::Manual(args)) => manual::manual(args)?,
+        Some(Command::Completions(args)) => manual::completions(args, Cli::command())?,
+        Some(Command::Manual(args)) => manual::manual(args, Cli::command())?,
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// Whether the reader of our output has had enough, as `head` does.
-fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    error.chain().any(|cause| {
-        let io = match cause.downcast_ref() {
-            Some(rcap_analyze::Error::Io(io)) => Some(io),
-            _ => cause.downcast_ref::<io::Error>(),
-        };
-        io.is_some_and(|io| io.kind() == io::ErrorKind::BrokenPipe)
-    })
 }
 
 fn main() -> ExitCode {
     match run(Cli::parse()) {
         Ok(status) => status,
-        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             // There is nowhere left to report a failure of standard error.
             let _ = anstream::stderr().write_all(terminal::error(&format!("{error:#}")).as_bytes());

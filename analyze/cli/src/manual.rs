@@ -4,9 +4,6 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Context;
-use clap::CommandFactory;
-
-use crate::Cli;
 
 /// Print the script that completes ranalyze's arguments in a shell
 #[derive(clap::Args)]
@@ -25,15 +22,15 @@ pub struct Manual {
     output: Option<PathBuf>,
 }
 
-pub fn completions(args: Completions) -> io::Result<()> {
+pub fn completions(args: Completions, mut command: clap::Command) -> io::Result<()> {
     // Through a buffer, because the generator panics on a closed pipe.
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "ranalyze", &mut script);
+    clap_complete::generate(args.shell, &mut command, "ranalyze", &mut script);
     io::stdout().write_all(&script)
 }
 
-pub fn manual(args: Manual) -> anyhow::Result<()> {
-    let Some(folder) = args.output else { return Ok(clap_mangen::Man::new(Cli::command()).render(&mut io::stdout())?) };
-    let written = std::fs::create_dir_all(&folder).and_then(|()| clap_mangen::generate_to(Cli::command(), &folder));
+pub fn manual(args: Manual, command: clap::Command) -> anyhow::Result<()> {
+    let Some(folder) = args.output else { return Ok(clap_mangen::Man::new(command).render(&mut io::stdout())?) };
+    let written = std::fs::create_dir_all(&folder).and_then(|()| clap_mangen::generate_to(command, &folder));
     written.with_context(|| format!("cannot write into {}", folder.display()))
 }

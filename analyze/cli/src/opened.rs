@@ -1,24 +1,29 @@
-//! A data set that shows its progress while it is in use, and its messages afterwards.
+//! A view of the inputs that shows its progress while it is in use, and its messages afterwards.
 
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use rcap_analyze::{Dataset, Input, Message, Progress};
+use rcap_analyze_core::message::{Log, Message};
+use rcap_analyze_core::store::{Input, Store};
+use rcap_analyze_core::view::{Progress, Scan, View};
 use rcap_viewers::terminal;
 
 use crate::flags::{Common, MetricFlags};
 
 /// Work that is over sooner shows no progress.
-const PATIENCE: Duration = Duration::from_millis(700);
+const PROGRESS_DELAY: Duration = Duration::from_millis(700);
 
 /// A badly damaged file has a warning for each batch.
 const MOST_MESSAGES: usize = 40;
 
 pub struct Opened {
-    dataset: Dataset,
+    view: View,
+    progress: Arc<Progress>,
+    /// The view's messages, and those of its queries.
+    log: Log,
     meter: Meter,
     /// The messages that the command's own output has already given.
     shown: Vec<Message>,
@@ -30,21 +35,39 @@ struct Meter(ProgressBar);
 impl Opened {
     pub fn new(inputs: &[PathBuf], common: &Common, metrics: &MetricFlags) -> anyhow::Result<Self> {
         allow_many_files();
-        let progress = Arc::new(OnceLock::new());
+        let progress = Arc::new(Progress::default());
         let meter = Meter::start(progress.clone());
-        let dataset = Dataset::open(inputs, &common.options(metrics))?;
-        progress.get_or_init(|| dataset.progress());
-        Ok(Self { dataset, meter, shown: Vec::new(), label: None })
+        let view = View::new(Store::open(inputs, &common.options(metrics))?.into(), common.filter())?;
+        let log = Log::default();
+        log.extend(view.messages().iter().cloned());
+        Ok(Self { view, progress, log, meter, shown: Vec::new(), label: None })
+    }
+
+    /// Runs a query. Its messages are printed when the command is done with these inputs.
+    pub fn query<T>(&self, query: impl FnOnce(&Scan) -> T) -> T {
+        let answer = self.view.query_with_progress(self.progress.clone(), query);
+        self.log.extend(answer.messages);
+        answer.value
+    }
+
+    pub fn view(&self) -> &View {
+        &self.view
+    }
+
+    /// The messages so far.
+    pub fn messages(&self) -> Vec<Message> {
+        self.log.all()
     }
 
     /// Refuses inputs that have AMD's statistics and nothing more.
-    pub fn beyond_statistics(self) -> anyhow::Result<Self> {
+    pub fn requiring_dispatches(self) -> anyhow::Result<Self> {
         let is_bare = |input: &Input| {
             let capture = input.capture();
             capture.dispatch_chunks().is_empty() && !capture.metadata().statistics.is_empty()
         };
-        match self.inputs() {
-            [first, ..] if self.inputs().iter().all(is_bare) => anyhow::bail!(
+        let inputs = self.view.inputs();
+        match inputs {
+            [first, ..] if inputs.iter().all(is_bare) => anyhow::bail!(
                 "{}: expected dispatches, found only totals per name; give the trace that they were made from",
                 first.path().display()
             ),
@@ -52,7 +75,7 @@ impl Opened {
         }
     }
 
-    /// Says in each message which of several data sets it is about.
+    /// Says in each message which of several runs it is about.
     pub fn labelled(mut self, label: &'static str) -> Self {
         self.label = Some(label);
         self
@@ -69,18 +92,10 @@ impl Opened {
     }
 }
 
-impl std::ops::Deref for Opened {
-    type Target = Dataset;
-
-    fn deref(&self) -> &Dataset {
-        &self.dataset
-    }
-}
-
 impl Drop for Opened {
     fn drop(&mut self) {
         self.end_progress();
-        let mut messages = self.dataset.messages();
+        let mut messages = self.messages();
         messages.retain(|message| !self.shown.contains(message));
         if let Some(label) = self.label {
             messages.iter_mut().for_each(|message| message.text = format!("{label}: {}", message.text));
@@ -95,17 +110,17 @@ impl Drop for Opened {
 }
 
 impl Meter {
-    fn start(progress: Arc<OnceLock<Arc<Progress>>>) -> Self {
+    fn start(progress: Arc<Progress>) -> Self {
         let bar = ProgressBar::hidden();
         if std::io::stderr().is_terminal() {
             let bar = bar.clone();
             std::thread::spawn(move || {
-                std::thread::sleep(PATIENCE);
+                std::thread::sleep(PROGRESS_DELAY);
                 bar.set_style(ProgressStyle::default_spinner());
                 bar.set_draw_target(ProgressDrawTarget::stderr());
                 while !bar.is_finished() {
-                    bar.set_message(match progress.get().map(|progress| progress.rows()) {
-                        Some((done, total @ 1..)) => format!("reading dispatches: {}%", 100 * done.min(total) / total),
+                    bar.set_message(match progress.rows() {
+                        (done, total @ 1..) => format!("reading dispatches: {}%", 100 * done.min(total) / total),
                         _ => "reading the inputs".to_owned(),
                     });
                     bar.tick();

@@ -1,11 +1,14 @@
 //! Where a table goes, and in what form.
 
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::bail;
 use clap::ValueEnum;
-use rcap_analyze::{Error, OutputFile, Table, TableWriter};
+use rcap_analyze::TableWriter;
+use rcap_analyze::file::{OutputFile, Overwrite};
+use rcap_analyze_core::column::Sink;
+use rcap_analyze_core::error::Error;
 use rcap_viewers::terminal;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -26,14 +29,31 @@ pub enum TextOrJson {
     Json,
 }
 
+/// `--force`, which every command has that writes a file.
+#[derive(clap::Args)]
+pub struct Force {
+    /// Overwrite the output even if it is a capture or a snapshot
+    #[arg(long)]
+    force: bool,
+}
+
+impl Force {
+    /// Starts the output file, which is never one of `inputs`.
+    pub fn create(&self, path: &Path, inputs: &[PathBuf]) -> Result<OutputFile, Error> {
+        OutputFile::create(path, inputs, if self.force { Overwrite::Force } else { Overwrite::UnlessRecording })
+    }
+}
+
 #[derive(clap::Args)]
 pub struct OutputFlags {
     /// The form of the output [default: by the extension of -o, else table]
     #[arg(long, value_enum)]
     format: Option<Format>,
-    /// Write to this file, which appears whole or not at all
+    /// Write to this file, which is replaced only once it is complete
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
+    #[command(flatten)]
+    force: Force,
 }
 
 /// An output that has been checked and opened before the work begins.
@@ -58,7 +78,7 @@ impl OutputFlags {
             Format::Parquet => Some(rcap_analyze::Format::Parquet),
             Format::Arrow => Some(rcap_analyze::Format::Arrow),
         };
-        Ok(Output { format, file: path.map(|path| OutputFile::create(path, inputs)).transpose()? })
+        Ok(Output { format, file: path.map(|path| self.force.create(path, inputs)).transpose()? })
     }
 }
 
@@ -72,10 +92,7 @@ impl Output {
     }
 
     /// Writes the table whose pieces `produce` hands over.
-    pub fn table(
-        self,
-        produce: impl FnOnce(&mut dyn FnMut(Table) -> Result<(), Error>) -> Result<(), Error>,
-    ) -> anyhow::Result<()> {
+    pub fn table(self, produce: impl FnOnce(Sink) -> Result<(), Error>) -> anyhow::Result<()> {
         if self.is_for_reading() {
             let width = terminal::width();
             return self
@@ -101,6 +118,17 @@ impl Output {
         produce(&mut anstream::StripStream::new(&mut file as &mut dyn Write))?;
         Ok(file.commit()?)
     }
+}
+
+/// Whether the reader of our output has had enough, as `head` does.
+pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.chain().any(|cause| {
+        let io = match cause.downcast_ref() {
+            Some(Error::Io(io)) => Some(io),
+            _ => cause.downcast_ref::<io::Error>(),
+        };
+        io.is_some_and(|io| io.kind() == io::ErrorKind::BrokenPipe)
+    })
 }
 
 /// Writes styled text to standard output.

@@ -1,12 +1,13 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use rcap_analyze::text::counted;
-use rcap_analyze::{Dims, OutputFile};
-use rcap_viewers::perfetto;
+use rcap_analyze_core::metrics::Dims;
+use rcap_analyze_core::text::counted;
+use rcap_viewers::{perfetto, terminal};
 
 use crate::flags::{Common, MetricFlags};
 use crate::opened::Opened;
+use crate::output::Force;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -25,6 +26,8 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
     #[command(flatten)]
+    force: Force,
+    #[command(flatten)]
     metrics: MetricFlags,
     /// Add a counter track per hardware unit: all, or any of xcc, aid, se, sa, wgp, instance
     #[arg(long, value_name = "DIM,...")]
@@ -34,16 +37,16 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let mut file = OutputFile::create(&args.output, &args.inputs)?;
-    let dataset = Opened::new(&args.inputs, &args.common, &args.metrics)?;
+    let mut file = args.force.create(&args.output, &args.inputs)?;
+    let opened = Opened::new(&args.inputs, &args.common, &args.metrics)?;
     let mut options = perfetto::Options::default();
     options.metrics = args.metrics.names().unwrap_or_default();
     options.dims = args.dims.unwrap_or_default();
-    let written = perfetto::write(&dataset, &options, &mut file)?;
+    let written = opened.query(|scan| perfetto::write(scan, &options, &mut file))?;
     file.commit()?;
-    drop(dataset);
+    drop(opened);
 
-    let mut messages: String = written.warnings.iter().map(|text| format!("warning: {text}\n")).collect();
+    let mut messages: String = written.warnings.iter().map(terminal::message).collect();
     let (path, dispatches) = (args.output.display(), counted(written.dispatches, "dispatch"));
     messages += &format!("wrote {path} with {dispatches}; open it at https://ui.perfetto.dev\n");
     Ok(anstream::stderr().write_all(messages.as_bytes())?)

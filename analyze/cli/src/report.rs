@@ -1,11 +1,11 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use rcap_analyze::OutputFile;
 use rcap_viewers::report;
 
 use crate::flags::{Common, MetricFlags};
 use crate::opened::Opened;
+use crate::output::Force;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -24,6 +24,8 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
     #[command(flatten)]
+    force: Force,
+    #[command(flatten)]
     metrics: MetricFlags,
     #[command(flatten)]
     common: Common,
@@ -40,10 +42,10 @@ pub fn options(metrics: &MetricFlags) -> report::Options {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let mut file = OutputFile::create(&args.output, &args.inputs)?;
-    let dataset = Opened::new(&args.inputs, &args.common, &args.metrics)?.beyond_statistics()?;
-    report::write(&dataset, &options(&args.metrics), &mut file)?;
+    let mut file = args.force.create(&args.output, &args.inputs)?;
+    let opened = Opened::new(&args.inputs, &args.common, &args.metrics)?.requiring_dispatches()?;
+    opened.query(|scan| report::write(scan, &options(&args.metrics), &mut file))?;
     file.commit()?;
-    drop(dataset);
+    drop(opened);
     Ok(writeln!(anstream::stderr(), "wrote {}", args.output.display())?)
 }

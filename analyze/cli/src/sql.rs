@@ -1,13 +1,10 @@
 use std::path::PathBuf;
 
-use rcap_analyze::Table;
-
-use crate::flags::{Common, MetricFlags};
+use crate::flags::{Common, MetricFlags, list_tables};
 use crate::opened::Opened;
 use crate::output::OutputFlags;
 
 const EXAMPLES: &str = "\
-Tables: dispatches, counters, samples, sample_counters, ranges, copies, readings, agents, allocations, statistics.
 Any metric is a column of dispatches and samples.
 
 Examples:
@@ -15,9 +12,9 @@ Examples:
   ranalyze sql \"select xcc, sum(value) from counters where counter = 'SQ_WAVES' group by xcc\" run.rcap
   ranalyze sql 'select * from copies limit 5' run.rcap";
 
-/// Query dispatches, counters, samples, ranges, copies and agents in SQL
+/// Query dispatches, counters and the other tables in SQL
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = format!("{}\n{EXAMPLES}", list_tables()))]
 pub struct Args {
     /// The query
     query: String,
@@ -34,11 +31,11 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let output = args.output.open(&args.inputs)?;
-    let dataset = Opened::new(&args.inputs, &args.common, &args.metrics)?;
-    let frame = dataset.sql(&args.query, args.metrics.names().as_deref())?;
-    dataset.end_progress();
+    let opened = Opened::new(&args.inputs, &args.common, &args.metrics)?;
+    let frame = opened.query(|scan| rcap_analyze::sql::run(scan, &args.query, args.metrics.names().as_deref()))?;
+    opened.end_progress();
     if output.is_for_reading() {
-        output.table(|sink| sink(Table::from_frame(&frame)?))
+        output.table(|sink| sink(rcap_analyze::Table::from_frame(&frame)?.into()))
     } else {
         output.data(|writer| writer.write_frame(&frame))
     }

@@ -1,7 +1,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use rcap_analyze::{Dataset, KernelSummary, Summary, Variant};
+use rcap_analyze_core::summary::{self, KernelSummary, Summary, Variant};
 use rcap_viewers::terminal;
 use serde_json::{Value, json};
 
@@ -15,7 +15,7 @@ pub struct Args {
     /// Captures, AMD's output files, or folders of either
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
-    /// How many kernels to show and judge
+    /// How many kernels to show, each with its verdict
     #[arg(long, value_name = "N", default_value_t = 8)]
     top: usize,
     /// The form of the output
@@ -26,17 +26,17 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let dataset = Opened::new(&args.inputs, &args.common, &MetricFlags::default())?;
-    let summary = dataset.summary(args.top);
-    dataset.end_progress();
+    let opened = Opened::new(&args.inputs, &args.common, &MetricFlags::default())?;
+    let summary = opened.query(|scan| summary::summarise(scan, args.top));
+    opened.end_progress();
     match args.format {
-        TextOrJson::Table => print(&terminal::summary(&dataset, &summary, terminal::width()))?,
-        TextOrJson::Json => writeln!(std::io::stdout(), "{:#}", to_json(&dataset, &summary))?,
+        TextOrJson::Table => print(&terminal::summary(opened.view(), &summary, terminal::width()))?,
+        TextOrJson::Json => writeln!(std::io::stdout(), "{:#}", to_json(&opened, &summary))?,
     }
     Ok(())
 }
 
-fn to_json(dataset: &Dataset, summary: &Summary) -> Value {
+fn to_json(opened: &Opened, summary: &Summary) -> Value {
     let kernel = |kernel: &KernelSummary| {
         let findings = (kernel.findings.iter()).map(
             |finding| json!({"finding": finding.label, "evidence": finding.evidence, "next_step": finding.next_step}),
@@ -49,7 +49,7 @@ fn to_json(dataset: &Dataset, summary: &Summary) -> Value {
         json!({
             "kernel": kernel.name,
             "shape": shape,
-            "gpu_model": dataset[kernel.group.first.gpu].model(),
+            "gpu_model": opened.view()[kernel.group.first.gpu].model(),
             "dispatches": kernel.group.dispatches,
             "total_duration_ns": kernel.group.durations.total(),
             "median_duration_ns": kernel.group.durations.median(),
@@ -61,7 +61,7 @@ fn to_json(dataset: &Dataset, summary: &Summary) -> Value {
         })
     };
     let gpus = summary.gpus.iter().map(|time| {
-        let (agent, idle_ns) = (&dataset[time.gpu].agent, (!summary.serialised).then(|| time.idle_ns()));
+        let (agent, idle_ns) = (&opened.view()[time.gpu].agent, (!summary.serialised).then(|| time.idle_ns()));
         json!({"host": agent.host, "gpu": agent.gpu, "span_ns": time.span_ns, "busy_ns": time.busy_ns, "idle_ns": idle_ns})
     });
     let totals = (summary.totals.iter())
@@ -74,6 +74,6 @@ fn to_json(dataset: &Dataset, summary: &Summary) -> Value {
         "totals": totals.collect::<Value>(),
         "other_kernels": summary.other_kernels,
         "gpus": gpus.collect::<Value>(),
-        "messages": ([dataset.messages(), summary.warnings.clone()].concat()),
+        "messages": ([opened.messages(), summary.warnings.clone()].concat()),
     })
 }

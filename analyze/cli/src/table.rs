@@ -1,6 +1,8 @@
 use std::path::PathBuf;
 
-use rcap_analyze::{Aggregate, By, Dims, Query};
+use rcap_analyze_core::group::Aggregate;
+use rcap_analyze_core::metrics::Dims;
+use rcap_analyze_core::table::{self, By, Query};
 
 use crate::flags::{Common, MetricFlags};
 use crate::opened::Opened;
@@ -28,7 +30,7 @@ pub struct Args {
     /// One row per hardware unit: all, or any of xcc, aid, se, sa, wgp, instance
     #[arg(long, value_name = "DIM,...")]
     dims: Option<Dims>,
-    /// Whether a group's counts are per dispatch or totals; ratios are pooled either way
+    /// Whether a group's counts are per dispatch or totals; ratios are total over total either way
     #[arg(long, value_enum, default_value = "mean")]
     agg: Agg,
     #[command(flatten)]
@@ -45,7 +47,7 @@ enum Agg {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let output = args.output.open(&args.inputs)?;
-    let dataset = Opened::new(&args.inputs, &args.common, &args.metrics)?;
+    let opened = Opened::new(&args.inputs, &args.common, &args.metrics)?;
     let mut query = Query::default();
     query.metrics = args.metrics.names();
     query.by = args.by;
@@ -53,11 +55,13 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     query.aggregate = if args.agg == Agg::Sum { Aggregate::Sum } else { Aggregate::Mean };
     let shares_terminal = output.is_terminal();
     output.table(|sink| {
-        dataset.stream_table(&query, &mut |piece| {
-            if shares_terminal {
-                dataset.end_progress();
-            }
-            sink(piece)
+        opened.query(|scan| {
+            table::stream(scan, &query, &mut |piece| {
+                if shares_terminal {
+                    opened.end_progress();
+                }
+                sink(piece)
+            })
         })
     })
 }

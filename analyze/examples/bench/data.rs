@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::Path;
 
-use rcap_analyze::{Dataset, Options};
+use rcap_analyze_core::store::{Options, Store};
 use rcap_expr::Definitions;
 use rcap_format::*;
 
@@ -116,7 +116,7 @@ impl Recipe<'_> {
 /// What a cell of a recording's counters costs in a capture, for comparison with the made-up ones.
 pub fn bits_per_cell(input: &Path) -> anyhow::Result<Option<f64>> {
     let (mut bytes, mut cells) = (0, 0);
-    for input in Dataset::open(&[input], &Options::default())?.inputs() {
+    for input in Store::open(&[input], &Options::default())?.inputs() {
         let capture = input.capture();
         for chunk in capture.dispatch_chunks() {
             let (mut reader, mut batch) = (capture.counters(chunk), capture.dispatches(chunk)?);

@@ -69,7 +69,7 @@ pub fn run(job: &str, input: &Path, argument: &str) -> anyhow::Result<()> {
             open()?.stream_table(&query(By::Dispatch), &mut |piece| writer.write(&piece))?;
             writer.finish()?;
         }
-        "summary" => ensure!(!open()?.summary(8).kernels.is_empty(), "no kernels"),
+        "summary" => ensure!(!open()?.summary(8).value.kernels.is_empty(), "no kernels"),
         "export" => drop(open()?.export(tempfile::tempdir()?.path(), None)?),
         "read" => {
             for entry in walkdir::WalkDir::new(input).into_iter().flatten().filter(|entry| entry.path().is_file()) {

@@ -51,7 +51,7 @@ fn runs_that_launch_other_kernels_in_other_orders_are_joined_by_identity() {
         assert!((row.float("second_ns") - row.float("duration_ns")).abs() < 200.0, "{row:?}");
     }
     assert!(unmatched[0].int("SQ_WAVES") == 100 && unmatched[0].is_null("SPI_CSN_WAVE"));
-    bed.ranalyze(["table", "run.rcap"]).success().says("partner");
+    bed.ranalyze(["table", "run.rcap"]).success().says("had no match");
 }
 
 #[test]

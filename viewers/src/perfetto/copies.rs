@@ -2,22 +2,19 @@
 
 use std::io;
 
-use rcap_analyze::{Dataset, Transfer};
+use rcap_analyze_core::records::{self, MemoryCopy};
+use rcap_analyze_core::store::GpuKey;
+use rcap_analyze_core::view::Scan;
 use rcap_format::{CopyDirection, Status};
 
 use super::host::{Host, Origin};
 use super::lanes::Lanes;
-use super::outline::{Outline, Section};
+use super::outline::{Outline, TrackSection};
 use super::writer::TraceWriter;
 
-pub(super) fn write(
-    dataset: &Dataset,
-    trace: &mut TraceWriter,
-    outline: &mut Outline,
-    host: &mut Host,
-) -> io::Result<()> {
+pub(super) fn write(scan: &Scan, trace: &mut TraceWriter, outline: &mut Outline, host: &mut Host) -> io::Result<()> {
     let mut copies = Vec::new();
-    for copy in dataset.copies().filter(|copy| super::is_drawable(copy.time)) {
+    for copy in records::copies::rows(scan).filter(|copy| super::is_drawable(copy.time)) {
         let group = match copy.from.or(copy.to) {
             Some(gpu) => outline.group(trace, gpu, copy.process)?,
             None => outline.process(trace, copy.process)?.0,
@@ -28,14 +25,13 @@ pub(super) fn write(
 
     for copies in copies.chunk_by(|a, b| a.0 == b.0) {
         let ((group, direction), first) = copies[0];
-        let mut lanes = Lanes::new(format!("Copies{}", route(&first)), Section::Copies.place(group, direction));
+        let mut lanes = Lanes::new(format!("Copies{}", route(&first)), TrackSection::Copies.position(group, direction));
         for (_, copy) in copies {
             let mut fields = match copy.status {
                 Status::Ok => trace.title("copy", &format!("copy{}", route(copy)))?,
                 status => trace.title("copy", &format!("{}: copy{}", status.name(), route(copy)))?,
             };
-            let number =
-                |gpu: Option<_>| gpu.and_then(|gpu: rcap_analyze::GpuKey| dataset[gpu].agent.gpu).map(u64::from);
+            let number = |gpu: Option<_>| gpu.and_then(|gpu: GpuKey| scan[gpu].agent.gpu).map(u64::from);
             for (key, value) in [("bytes", copy.bytes), ("from_gpu", number(copy.from)), ("to_gpu", number(copy.to))] {
                 if let Some(value) = value {
                     fields.integer(trace.key(key)?, value);
@@ -45,9 +41,9 @@ pub(super) fn write(
                 fields.real(trace.key("gbps")?, bytes as f64 / ns as f64);
             }
             if let Some(range) = copy.range {
-                fields.text(trace.key("range")?, trace.text(&dataset.range_path(range))?);
+                fields.text(trace.key("range")?, trace.text(&scan.range_path(range))?);
             }
-            let Transfer { process, thread, correlation, .. } = *copy;
+            let MemoryCopy { process, thread, correlation, .. } = *copy;
             let origin = Origin { process, thread, correlation, submit_ns: None };
             if let Some(flow) = host.arrow(trace, outline, &origin, copy.time.start_ns)? {
                 fields.arrow_to(flow);
@@ -58,7 +54,7 @@ pub(super) fn write(
     Ok(())
 }
 
-fn route(copy: &Transfer) -> &'static str {
+fn route(copy: &MemoryCopy) -> &'static str {
     match copy.direction {
         CopyDirection::HostToDevice => " host to device",
         CopyDirection::DeviceToHost => " device to host",

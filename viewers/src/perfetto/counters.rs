@@ -3,50 +3,53 @@
 use std::io;
 
 use foldhash::HashMap;
-use rcap_analyze::{Cell, Dataset, GpuKey, Metrics, Values};
+use rcap_analyze_core::metrics::{Cell, Metrics, Values};
+use rcap_analyze_core::records;
+use rcap_analyze_core::store::GpuKey;
+use rcap_analyze_core::view::Scan;
 
 use super::cache::cached;
-use super::outline::{Outline, Section};
-use super::seating::Seat;
-use super::tracks::{self, Place, TrackId};
+use super::lane_assignment::KernelSlice;
+use super::outline::{Outline, TrackSection};
+use super::tracks::{self, TrackId, TrackPosition};
 use super::writer::TraceWriter;
 
 /// The tracks of one list of metrics. Each is declared with its first value, so none is empty.
 pub(super) struct Counters<'a> {
-    metrics: &'a Metrics,
-    /// The places in `metrics` of those that get tracks.
+    metrics: &'a Metrics<'a>,
+    /// The indices in `metrics` of those that get tracks.
     drawn: Vec<usize>,
-    section: Section,
-    /// By group, metric and the cell's place.
+    section: TrackSection,
+    /// By group, metric and the cell's index.
     tracks: HashMap<(TrackId, usize, usize), TrackId>,
     /// What holds the tracks of a metric's cells, by group and metric.
     headings: HashMap<(TrackId, usize), TrackId>,
 }
 
 impl<'a> Counters<'a> {
-    pub fn new(metrics: &'a Metrics, drawn: &[String], section: Section) -> Self {
+    pub fn new(metrics: &'a Metrics, drawn: &[String], section: TrackSection) -> Self {
         let drawn = drawn.iter().filter_map(|name| metrics.position(name)).collect();
         Self { metrics, drawn, section, tracks: HashMap::default(), headings: HashMap::default() }
     }
 
     /// Raises the tracks while a kernel runs.
-    pub fn dispatch(&mut self, trace: &mut TraceWriter, seat: &Seat, values: Values) -> io::Result<()> {
-        self.each(trace, seat.group, values, |trace, track, value| {
-            if value.is_some() || seat.takes_over {
-                trace.counter(track, seat.time.start_ns, value.unwrap_or(0.0))?;
+    pub fn dispatch(&mut self, trace: &mut TraceWriter, slice: &KernelSlice, values: Values) -> io::Result<()> {
+        self.each(trace, slice.group, values, |trace, track, value| {
+            if value.is_some() || slice.takes_over {
+                trace.counter(track, slice.time.start_ns, value.unwrap_or(0.0))?;
             }
-            if value.is_some() && !seat.hands_over {
-                trace.counter(track, seat.time.end_ns, 0.0)?;
+            if value.is_some() && !slice.hands_over {
+                trace.counter(track, slice.time.end_ns, 0.0)?;
             }
             Ok(())
         })
     }
 
     /// Draws all samples. Where passes rotate, a value holds until its pass comes round again.
-    pub fn samples(&mut self, dataset: &Dataset, trace: &mut TraceWriter, outline: &mut Outline) -> io::Result<()> {
+    pub fn samples(&mut self, trace: &mut TraceWriter, outline: &mut Outline) -> io::Result<()> {
         let mut groups: HashMap<GpuKey, TrackId> = HashMap::default();
         let mut ends: HashMap<TrackId, u64> = HashMap::default();
-        dataset.for_each_sample(self.metrics, |sample, values| {
+        self.metrics.for_each_sample(|sample, values| {
             if !super::is_drawable(sample.time) {
                 return Ok(());
             }
@@ -89,20 +92,20 @@ impl<'a> Counters<'a> {
     fn declare(&mut self, trace: &mut TraceWriter, key: (TrackId, usize, usize), cell: Cell) -> io::Result<TrackId> {
         let (group, index, position) = key;
         let metric = &self.metrics.list()[index];
-        let suffix = if matches!(self.section, Section::SampleCounters) { " (device-wide)" } else { "" };
+        let suffix = if matches!(self.section, TrackSection::SampleCounters) { " (device-wide)" } else { "" };
         // The UI puts a prefix of its own before a unit, as in "3K GB/s". Such metrics have the unit in their names.
         let unit = if metric.unit.starts_with(['G', 'M', 'K']) { "" } else { &metric.unit };
         let descriptor = if cell == Cell::default() {
             let name = format!("{}{suffix}", metric.name);
-            tracks::counter(&name, self.section.place(group, 2 * index), unit, &name)
+            tracks::counter(&name, self.section.position(group, 2 * index), unit, &name)
         } else {
             let parent = *cached(&mut self.headings, (group, index), || {
                 let dimensions: Vec<&str> = cell.indices().map(|(dimension, _)| dimension.name()).collect();
                 let name = format!("{} by {}{suffix}", metric.name, dimensions.join(", "));
-                trace.track(tracks::group(&name, Some(self.section.place(group, 2 * index + 1))))
+                trace.track(tracks::group(&name, Some(self.section.position(group, 2 * index + 1))))
             })?;
-            let place = Place { parent, rank: position as i32 };
-            tracks::counter(&format!("{} {cell}{suffix}", metric.name), place, unit, &metric.name)
+            let track_position = TrackPosition { parent, rank: position as i32 };
+            tracks::counter(&format!("{} {cell}{suffix}", metric.name), track_position, unit, &metric.name)
         };
         let track = trace.track(descriptor)?;
         self.tracks.insert(key, track);
@@ -111,15 +114,15 @@ impl<'a> Counters<'a> {
 }
 
 /// Draws clock, power and temperature.
-pub(super) fn readings(dataset: &Dataset, trace: &mut TraceWriter, outline: &mut Outline) -> io::Result<()> {
+pub(super) fn readings(scan: &Scan, trace: &mut TraceWriter, outline: &mut Outline) -> io::Result<()> {
     let mut known = HashMap::default();
-    for reading in dataset.readings().filter(|reading| i64::try_from(reading.time_ns).is_ok()) {
+    for reading in records::readings::rows(scan).filter(|reading| i64::try_from(reading.time_ns).is_ok()) {
         let (key, name) = ((reading.gpu, reading.sensor), &reading.sensor.name);
         let (scale, unit) = if reading.sensor.unit == "MHz" { (1e6, "Hz") } else { (1.0, &*reading.sensor.unit) };
         let position = known.len();
         let track = *cached(&mut known, key, || {
-            let place = Section::Sensors.place(outline.device_group(trace, reading.gpu)?, position);
-            trace.track(tracks::counter(name, place, unit, name))
+            let track_position = TrackSection::Sensors.position(outline.device_group(trace, reading.gpu)?, position);
+            trace.track(tracks::counter(name, track_position, unit, name))
         })?;
         trace.counter(track, reading.time_ns, scale * reading.value)?;
     }

@@ -4,7 +4,9 @@ use std::cmp::Reverse;
 use std::io;
 
 use foldhash::HashMap;
-use rcap_analyze::{Dataset, EventName, HostEvent, ProcessKey};
+use rcap_analyze_core::records::{self, CallJoin, EventName, HostEvent};
+use rcap_analyze_core::store::ProcessKey;
+use rcap_analyze_core::view::Scan;
 use rcap_format::{Interval, ThreadId};
 
 use super::cache::cached;
@@ -33,15 +35,17 @@ pub(super) struct Host {
 }
 
 impl Host {
-    pub fn new(dataset: &Dataset, trace: &mut TraceWriter) -> io::Result<Self> {
-        let mut events: Vec<HostEvent> = dataset.events().filter(|event| super::is_drawable(event.time)).collect();
+    pub fn new(scan: &Scan, trace: &mut TraceWriter) -> io::Result<Self> {
+        let mut events: Vec<HostEvent> =
+            records::events::rows(scan).filter(|event| super::is_drawable(event.time)).collect();
         events.sort_by_key(|event| {
             let outer_first = (Reverse(event.time.end_ns), !matches!(event.name, EventName::Range(_)));
             (event.process, event.thread, event.time.start_ns, outer_first)
         });
+        let join = CallJoin::new(|| events.iter().copied());
         let mut calls = HashMap::default();
         for (position, event) in events.iter().enumerate() {
-            if let (EventName::Call(_), Some(correlation)) = (event.name, event.correlation) {
+            if let Some(correlation) = join.launched_by(event) {
                 calls.entry((event.process, correlation)).or_insert(position);
             }
         }
@@ -75,7 +79,7 @@ impl Host {
     }
 
     /// Writes the events, once all arrows are known.
-    pub fn write(mut self, dataset: &Dataset, trace: &mut TraceWriter, outline: &mut Outline) -> io::Result<()> {
+    pub fn write(mut self, scan: &Scan, trace: &mut TraceWriter, outline: &mut Outline) -> io::Result<()> {
         self.arrows.sort_unstable();
         let mut arrows = self.arrows.into_iter().peekable();
         let mut titles = HashMap::default();
@@ -83,7 +87,7 @@ impl Host {
         for events in self.events.chunk_by(|a, b| (a.process, a.thread) == (b.process, b.thread)) {
             let mut stack = Stack::new(outline.thread(trace, events[0].process, events[0].thread)?);
             for (event, position) in events.iter().zip(&mut positions) {
-                let title = cached(&mut titles, (event.name, event.unfinished), || title(dataset, trace, event))?;
+                let title = cached(&mut titles, (event.name, event.unfinished), || title(scan, trace, event))?;
                 let fields = self.scratch.reset(title);
                 while let Some((_, flow)) = arrows.next_if(|&(call, _)| call == position) {
                     fields.arrow_from(flow);
@@ -102,12 +106,11 @@ impl Host {
     }
 }
 
-fn title(dataset: &Dataset, trace: &mut TraceWriter, event: &HostEvent) -> io::Result<Fields> {
+fn title(scan: &Scan, trace: &mut TraceWriter, event: &HostEvent) -> io::Result<Fields> {
     let (category, name) = match event.name {
-        EventName::Range(range) => ("range", dataset[dataset[range].name].as_str()),
-        EventName::Mark(text) => ("mark", dataset[text].as_str()),
-        EventName::Call(text) => ("call", dataset[text].as_str()),
-        _ => ("event", ""),
+        EventName::Range(range) => ("range", scan[scan[range].name].as_str()),
+        EventName::Mark(text) => ("mark", scan[text].as_str()),
+        EventName::Call(text) => ("call", scan[text].as_str()),
     };
     if event.unfinished { trace.title(category, &format!("unfinished: {name}")) } else { trace.title(category, name) }
 }

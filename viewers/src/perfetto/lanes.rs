@@ -8,20 +8,20 @@ use std::io;
 use rcap_format::Interval;
 
 use super::event::Fields;
-use super::tracks::{self, Place, TrackId};
+use super::tracks::{self, TrackId, TrackPosition};
 use super::writer::TraceWriter;
 
 /// A track on which no slice lies inside another: a kernel that runs during another is not its child.
 pub(super) struct Lanes {
     name: String,
-    place: Place,
+    track_position: TrackPosition,
     busy_until: BinaryHeap<Reverse<(u64, TrackId)>>,
     free: BinaryHeap<Reverse<TrackId>>,
 }
 
 impl Lanes {
-    pub fn new(name: String, place: Place) -> Self {
-        Self { name, place, busy_until: BinaryHeap::new(), free: BinaryHeap::new() }
+    pub fn new(name: String, track_position: TrackPosition) -> Self {
+        Self { name, track_position, busy_until: BinaryHeap::new(), free: BinaryHeap::new() }
     }
 
     /// Reserves the first lane that is free during `time`. Calls must come in order of the start.
@@ -32,7 +32,7 @@ impl Lanes {
         }
         let lane = match self.free.pop() {
             Some(Reverse(lane)) => lane,
-            None => trace.track(tracks::lane(&self.name, self.place))?,
+            None => trace.track(tracks::lane(&self.name, self.track_position))?,
         };
         self.busy_until.push(Reverse((time.end_ns, lane)));
         Ok(lane)
@@ -58,7 +58,7 @@ impl Stack {
     const MAX_DEPTH: usize = 200;
 
     pub fn new(track: TrackId) -> Self {
-        let crossing = Lanes::new("Overlapping ranges".into(), Place { parent: track, rank: 0 });
+        let crossing = Lanes::new("Overlapping ranges".into(), TrackPosition { parent: track, rank: 0 });
         Self { track, open_ends: Vec::new(), crossing }
     }
 

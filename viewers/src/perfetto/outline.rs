@@ -4,15 +4,16 @@
 use std::io;
 
 use foldhash::{HashMap, HashSet};
-use rcap_analyze::{Dataset, GpuKey, ProcessKey};
+use rcap_analyze_core::store::{GpuKey, ProcessKey};
+use rcap_analyze_core::view::Scan;
 use rcap_format::ThreadId;
 
-use super::tracks::{self, Place, TrackId};
+use super::tracks::{self, TrackId, TrackPosition};
 use super::writer::TraceWriter;
 
 /// The parts of a GPU's group, from top to bottom.
 #[derive(Clone, Copy)]
-pub(super) enum Section {
+pub(super) enum TrackSection {
     Queues,
     Copies,
     DispatchCounters,
@@ -20,14 +21,14 @@ pub(super) enum Section {
     Sensors,
 }
 
-impl Section {
-    pub fn place(self, parent: TrackId, position: usize) -> Place {
-        Place { parent, rank: (self as i32) << 24 | position as i32 }
+impl TrackSection {
+    pub fn position(self, parent: TrackId, position: usize) -> TrackPosition {
+        TrackPosition { parent, rank: (self as i32) << 24 | position as i32 }
     }
 }
 
 pub(super) struct Outline<'a> {
-    dataset: &'a Dataset,
+    scan: &'a Scan,
     groups: HashMap<(GpuKey, Option<u32>), TrackId>,
     processes: HashMap<ProcessKey, (TrackId, i32)>,
     threads: HashMap<(ProcessKey, ThreadId), TrackId>,
@@ -35,14 +36,14 @@ pub(super) struct Outline<'a> {
 }
 
 impl<'a> Outline<'a> {
-    pub fn new(dataset: &'a Dataset) -> Self {
+    pub fn new(scan: &'a Scan) -> Self {
         let (groups, processes, threads, pids) = Default::default();
-        Self { dataset, groups, processes, threads, pids }
+        Self { scan, groups, processes, threads, pids }
     }
 
     /// The group of what `process` does on `gpu`.
     pub fn group(&mut self, trace: &mut TraceWriter, gpu: GpuKey, process: ProcessKey) -> io::Result<TrackId> {
-        self.ranked_group(trace, gpu, self.dataset[process].facts.rank)
+        self.ranked_group(trace, gpu, self.scan[process].metadata.rank)
     }
 
     /// The group of what is true of the whole GPU: that of its one rank, or a group of its own if ranks share it.
@@ -58,15 +59,15 @@ impl<'a> Outline<'a> {
         if let Some(&known) = self.processes.get(&key) {
             return Ok(known);
         }
-        let facts = &self.dataset[key].facts;
-        let mut name = if facts.name.is_empty() { "Host".to_owned() } else { facts.name.clone() };
-        if let Some(rank) = facts.rank {
+        let metadata = &self.scan[key].metadata;
+        let mut name = if metadata.name.is_empty() { "Host".to_owned() } else { metadata.name.clone() };
+        if let Some(rank) = metadata.rank {
             name = format!("Rank {rank} · {name}");
         }
         // Perfetto merges processes with one id, which those of different hosts and runs can have.
-        let own = facts.pid.and_then(|pid| i32::try_from(pid).ok()).filter(|&pid| pid > 0 && self.pids.insert(pid));
-        if let (None, Some(pid)) = (own, facts.pid) {
-            name = format!("{name} (pid {pid} on {})", facts.host);
+        let own = metadata.pid.and_then(|pid| i32::try_from(pid).ok()).filter(|&pid| pid > 0 && self.pids.insert(pid));
+        if let (None, Some(pid)) = (own, metadata.pid) {
+            name = format!("{name} (pid {pid} on {})", metadata.host);
         }
         let pid = own.unwrap_or(STAND_IN_IDS + key.index() as i32);
         let process = (trace.track(tracks::process(pid, name))?, pid);
@@ -90,15 +91,15 @@ impl<'a> Outline<'a> {
         if let Some(&known) = self.groups.get(&(gpu, rank)) {
             return Ok(known);
         }
-        let (dataset, device) = (self.dataset, &self.dataset[gpu]);
-        let run = &dataset[device.run].facts;
-        let several_hosts = dataset.chosen_gpus().any(|(_, other)| other.agent.host != device.agent.host);
+        let (scan, device) = (self.scan, &self.scan[gpu]);
+        let run = &scan[device.run].metadata;
+        let several_hosts = scan.chosen_gpus().any(|(_, other)| other.agent.host != device.agent.host);
         let parts = [
             rank.map(|rank| format!("Rank {rank}")),
             Some(device.agent.gpu.map_or("GPU".to_owned(), |number| format!("GPU {number}"))),
             run.serialised.then(|| "serialised".to_owned()),
             several_hosts.then(|| device.agent.host.clone()),
-            (dataset.runs().len() > 1).then(|| format!("run {}", device.run.index() + 1)),
+            (scan.runs().len() > 1).then(|| format!("run {}", device.run.index() + 1)),
             (!device.agent.arch.is_empty() || !device.agent.product.is_empty()).then(|| device.model()),
         ];
         let group = trace.track(tracks::group(&parts.into_iter().flatten().collect::<Vec<_>>().join(" · "), None))?;

@@ -19,32 +19,32 @@ pub(super) struct TrackId(pub u32);
 
 /// Where a track goes: under `parent`, after the siblings of lower `rank`.
 #[derive(Clone, Copy)]
-pub(super) struct Place {
+pub(super) struct TrackPosition {
     pub parent: TrackId,
     pub rank: i32,
 }
 
 /// A heading that keeps its children in order.
-pub(super) fn group(name: &str, place: Option<Place>) -> TrackDescriptor {
-    let mut track = named(name, place);
+pub(super) fn group(name: &str, track_position: Option<TrackPosition>) -> TrackDescriptor {
+    let mut track = named(name, track_position);
     track.set_child_ordering(ChildTracksOrdering::EXPLICIT);
     track
 }
 
-/// A lane of slices. Perfetto draws the lanes that share a place as one track.
-pub(super) fn lane(name: &str, place: Place) -> TrackDescriptor {
-    let mut track = named(name, Some(place));
+/// A lane of slices. Perfetto draws the lanes that share a position as one track.
+pub(super) fn lane(name: &str, track_position: TrackPosition) -> TrackDescriptor {
+    let mut track = named(name, Some(track_position));
     track.mut_unknown_fields().add_varint(SIBLING_MERGE_BEHAVIOR, MERGE_BY_KEY);
-    track.mut_unknown_fields().add_length_delimited(SIBLING_MERGE_KEY, place.rank.to_string().into_bytes());
+    track.mut_unknown_fields().add_length_delimited(SIBLING_MERGE_KEY, track_position.rank.to_string().into_bytes());
     track
 }
 
 /// A counter. Siblings with the same `scale` share their vertical axis.
-pub(super) fn counter(name: &str, place: Place, unit: &str, scale: &str) -> TrackDescriptor {
+pub(super) fn counter(name: &str, track_position: TrackPosition, unit: &str, scale: &str) -> TrackDescriptor {
     let mut counter = CounterDescriptor::new();
     counter.unit_name = Some(unit.to_owned()).filter(|unit| !unit.is_empty());
     counter.mut_unknown_fields().add_length_delimited(Y_AXIS_SHARE_KEY, scale.into());
-    TrackDescriptor { counter: Some(counter).into(), ..named(name, Some(place)) }
+    TrackDescriptor { counter: Some(counter).into(), ..named(name, Some(track_position)) }
 }
 
 pub(super) fn process(pid: i32, name: String) -> TrackDescriptor {
@@ -59,10 +59,10 @@ pub(super) fn thread(pid: i32, tid: i32) -> TrackDescriptor {
     TrackDescriptor { thread: Some(thread).into(), ..TrackDescriptor::new() }
 }
 
-fn named(name: &str, place: Option<Place>) -> TrackDescriptor {
+fn named(name: &str, track_position: Option<TrackPosition>) -> TrackDescriptor {
     let mut track = TrackDescriptor::new();
     track.set_name(name.to_owned());
-    track.parent_uuid = place.map(|place| place.parent.0.into());
-    track.sibling_order_rank = place.map(|place| place.rank);
+    track.parent_uuid = track_position.map(|track_position| track_position.parent.0.into());
+    track.sibling_order_rank = track_position.map(|track_position| track_position.rank);
     track
 }

@@ -1,6 +1,6 @@
 //! Rates and changes, as the report words them.
 
-use rcap_analyze::text;
+use rcap_analyze_core::text;
 
 /// A rate that is given in units of 10⁹, with the prefix that suits it: `869 GB/s`, `1.31 PFLOP/s`.
 pub(super) fn rate(giga: f64, unit: &str) -> String {

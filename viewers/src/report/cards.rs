@@ -2,9 +2,13 @@
 
 use std::io;
 
-use rcap_analyze::{Dataset, Metric, SampledGpu, text};
+use rcap_analyze_core::metrics::Metric;
+use rcap_analyze_core::summary::SampledGpu;
+use rcap_analyze_core::text;
+use rcap_analyze_core::view::Scan;
 use serde::Serialize;
 
+use super::data::KernelData;
 use super::heat::Maps;
 use super::hierarchy::{self, Stage};
 use super::histogram::Bins;
@@ -12,7 +16,6 @@ use super::markup::render;
 use super::page::Finding;
 use super::peaks::{self, Bar};
 use super::roofline;
-use super::study::Profile;
 
 #[derive(Serialize)]
 pub(super) struct Card {
@@ -84,18 +87,18 @@ impl Card {
 }
 
 /// One kernel in one run: the run's label, and nothing if it did not launch the kernel.
-pub(super) type Side<'a> = (&'static str, Option<Profile<'a>>);
+pub(super) type Side<'a> = (&'static str, Option<KernelData<'a>>);
 
 /// The markup of a kernel's cards. Heat maps and the list of metrics take no more than about `extra_bytes`.
 pub(super) fn detail(sides: &[Side], extra_bytes: usize) -> io::Result<String> {
     let profiles = || sides.iter().filter_map(|(_, profile)| *profile);
-    let bins = Bins::covering(profiles().flat_map(|kernel| kernel.group.durations.tally()).map(|&(ns, _)| ns));
+    let bins = Bins::covering(profiles().flat_map(|kernel| kernel.group.durations.value_counts()).map(|&(ns, _)| ns));
     let metrics = metric_list(sides).map(|card| render("card.html", &card)).transpose()?;
     let metrics = metrics.filter(|markup| markup.len() <= extra_bytes).unwrap_or_default();
     let heat_bytes = (extra_bytes - metrics.len()) / sides.len();
 
     // Each kind of card, and whether it is too wide to share a row with one of another kind or of the other run.
-    type Make<'a> = &'a dyn Fn(Profile) -> io::Result<Option<Card>>;
+    type Make<'a> = &'a dyn Fn(KernelData) -> io::Result<Option<Card>>;
     let kinds: [(Make, bool); 6] = [
         (&|kernel| Ok(Some(overview(kernel))), sides.len() == 1),
         (&roofline::card, false),
@@ -119,9 +122,9 @@ pub(super) fn detail(sides: &[Side], extra_bytes: usize) -> io::Result<String> {
     Ok(markup + &metrics)
 }
 
-fn overview(kernel: Profile) -> Card {
-    let (group, dataset) = (kernel.group, kernel.study.dataset);
-    let (first, facts) = (&group.first, &dataset[group.first.kernel].facts);
+fn overview(kernel: KernelData) -> Card {
+    let (group, scan) = (kernel.group, kernel.report.scan);
+    let (first, metadata) = (&group.first, &scan[group.first.kernel].metadata);
     let size = |size: [u32; 3]| {
         let used = size.iter().rposition(|&extent| extent > 1).unwrap_or(0);
         let extents: Vec<String> = size[..=used].iter().map(|&extent| text::count(extent.into())).collect();
@@ -136,19 +139,19 @@ fn overview(kernel: Profile) -> Card {
         ("Total time", group.durations.total().map(text::duration)),
         ("Grid", size(first.grid)),
         ("Workgroup", size(first.workgroup)),
-        ("VGPRs", count(facts.vgprs)),
-        ("AGPRs", count(facts.accum_vgprs.filter(|&count| count > 0))),
-        ("SGPRs", count(facts.sgprs)),
+        ("VGPRs", count(metadata.vgprs)),
+        ("AGPRs", count(metadata.accum_vgprs.filter(|&count| count > 0))),
+        ("SGPRs", count(metadata.sgprs)),
         ("LDS", bytes(first.lds_bytes)),
         ("Scratch", bytes(first.scratch_bytes)),
     ];
     // A group of several kernels has no one shape.
     let figures = figures
         .into_iter()
-        .take(if kernel.study.by_kernel { usize::MAX } else { 3 })
+        .take(if kernel.report.by_kernel { usize::MAX } else { 3 })
         .filter_map(|(label, value)| Some((label, value?)))
         .collect();
-    let caption = if group.dispatches > 1 && kernel.study.by_kernel {
+    let caption = if group.dispatches > 1 && kernel.report.by_kernel {
         "shape and resources are those of the first dispatch"
     } else {
         ""
@@ -156,9 +159,9 @@ fn overview(kernel: Profile) -> Card {
     Card::new("Overview", caption, Body::Overview { figures, findings: kernel.findings().to_vec() })
 }
 
-fn durations(kernel: Profile, bins: Option<Bins>) -> io::Result<Option<Card>> {
+fn durations(kernel: KernelData, bins: Option<Bins>) -> io::Result<Option<Card>> {
     let durations = &kernel.group.durations;
-    let Some(bins) = bins.filter(|_| durations.count() > 0) else { return Ok(None) };
+    let (Some(bins), 1..) = (bins, durations.count()) else { return Ok(None) };
     let marks = [
         ("shortest", durations.min()),
         ("median", durations.median()),
@@ -171,21 +174,21 @@ fn durations(kernel: Profile, bins: Option<Bins>) -> io::Result<Option<Card>> {
         caption += " · logarithmic axis";
     }
     let description = format!("Histogram of the durations of {}", text::counted(durations.count(), "dispatch"));
-    let svg = bins.draw(&bins.count(durations.tally()))?;
+    let svg = bins.draw(&bins.count(durations.value_counts()))?;
     Ok(Some(Card::new("Durations", caption, Body::Chart { svg, description, legend: Vec::new() })))
 }
 
-fn heat(kernel: Profile, most_bytes: usize) -> Option<Card> {
+fn heat(kernel: KernelData, most_bytes: usize) -> Option<Card> {
     let layouts = Some(kernel.heat_maps(most_bytes)).filter(|maps| !maps.is_empty())?;
     let caption = "count per dispatch in each hardware unit, coloured by its distance from the mean";
     Some(Card::new("Across the chip", caption, Body::Heat { layouts }))
 }
 
 /// What device-wide samples show of one GPU.
-pub(super) fn samples(side: &'static str, dataset: &Dataset, sampled: &SampledGpu) -> io::Result<String> {
+pub(super) fn samples(side: &'static str, scan: &Scan, sampled: &SampledGpu) -> io::Result<String> {
     let row = |(metric, value): &(Metric, Option<f64>)| MetricRow::new(metric, &[*value]);
     let body = Body::Metrics { headings: vec!["Value"], rows: sampled.metrics.iter().map(row).collect() };
-    let agent = &dataset[sampled.gpu].agent;
+    let agent = &scan[sampled.gpu].agent;
     let (gpu, samples) = (agent.gpu.unwrap_or(0), text::counted(sampled.samples, "sample"));
     let caption = format!("GPU {gpu} of {}, {samples}; rates are over the whole time, counts per sample", agent.host);
     render("card.html", &Card { side, ..Card::new("Device-wide counters", caption, body) })
@@ -195,7 +198,7 @@ fn metric_list(sides: &[Side]) -> Option<Card> {
     let mut rows: Vec<MetricRow> = Vec::new();
     let profiles =
         sides.iter().filter_map(|(_, profile)| *profile).filter(|kernel| kernel.group.counted_dispatches > 0);
-    for metric in profiles.flat_map(|kernel| kernel.study.listed_metrics()) {
+    for metric in profiles.flat_map(|kernel| kernel.report.listed_metrics()) {
         if rows.iter().any(|row| row.name == metric.name) {
             continue;
         }

@@ -3,12 +3,14 @@
 use std::io;
 
 use foldhash::HashMap;
-use rcap_analyze::{Diff, DiffRow, Group, text};
+use rcap_analyze_core::diff::{Diff, DiffRow, KeyValue};
+use rcap_analyze_core::group::Group;
+use rcap_analyze_core::text;
 
 use super::amount::signed;
 use super::cards;
+use super::data::{KernelData, ReportData};
 use super::page::{Cell, Column, Entry, Page};
-use super::study::{Profile, Study};
 
 const SIDES: [&str; 2] = ["Before", "After"];
 
@@ -16,11 +18,11 @@ const SIDES: [&str; 2] = ["Before", "After"];
 type Paired = (&'static str, &'static str, fn(f64) -> String);
 const PAIRED: [Paired; 2] = [("total_duration_ns", "Total", text::duration), ("dispatches", "Count", text::number)];
 
-pub(super) fn page(diff: &Diff, studies: &[Study; 2]) -> io::Result<Page> {
-    let mut page = Page::new(format!("{} → {}", studies[0].title(), studies[1].title()), "What changed most");
+pub(super) fn page(diff: &Diff, reports: &[ReportData; 2]) -> io::Result<Page> {
+    let mut page = Page::new(format!("{} → {}", reports[0].title(), reports[1].title()), "What changed most");
     page.add_messages("", &diff.warnings);
-    for (side, study) in SIDES.into_iter().zip(studies) {
-        page.add_run(side, study)?;
+    for (side, report) in SIDES.into_iter().zip(reports) {
+        page.add_run(side, report)?;
     }
     page.columns.extend([
         Column::text(&diff.keys.join(","), if diff.keys == ["kernel"] { "Kernel" } else { "Group" }),
@@ -36,8 +38,8 @@ pub(super) fn page(diff: &Diff, studies: &[Study; 2]) -> io::Result<Page> {
     }
 
     let identity = |group: &Group| (group.first.process, group.first.id);
-    let profiles: [HashMap<_, Profile>; 2] =
-        studies.each_ref().map(|study| study.kernels().map(|kernel| (identity(kernel.group), kernel)).collect());
+    let profiles: [HashMap<_, KernelData>; 2] =
+        reports.each_ref().map(|report| report.kernels().map(|kernel| (identity(kernel.group), kernel)).collect());
     let sides = |row: &DiffRow| {
         let groups = [&row.before, &row.after];
         [0, 1].map(|at| (SIDES[at], groups[at].as_ref().and_then(|group| profiles[at].get(&identity(group)).copied())))
@@ -47,10 +49,10 @@ pub(super) fn page(diff: &Diff, studies: &[Study; 2]) -> io::Result<Page> {
     Ok(page)
 }
 
-fn entry(diff: &Diff, row: &DiffRow, after: Option<Profile>) -> Entry {
+fn entry(diff: &Diff, row: &DiffRow, after: Option<KernelData>) -> Entry {
     let label = |kernel: fn(&str) -> String| {
         let parts = diff.keys.iter().zip(&row.key).map(|(key, value)| match value {
-            Some(name) if key == "kernel" => kernel(name),
+            Some(KeyValue::Text(name)) if key == "kernel" => kernel(name),
             Some(value) => format!("{key} {value}"),
             None => format!("no {key}"),
         });

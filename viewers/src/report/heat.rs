@@ -1,24 +1,12 @@
-//! Raw counters by die, engine and channel, as the numbers from which the page draws its heat maps.
+//! Raw counters by XCD, shader engine and channel, as the numbers from which the page draws its heat maps.
 
 use foldhash::HashMap;
-use rcap_analyze::{Aggregate, Cell, Dataset, Dims, Group, Key, Pooled, ProcessKey};
+use rcap_analyze_core::group::{self, Aggregate, AggregatedMetric, Group, Key};
+use rcap_analyze_core::metrics::{Cell, Dims, Metrics};
+use rcap_analyze_core::store::ProcessKey;
+use rcap_analyze_core::view::Scan;
 use rcap_format::{Accumulate, Dimension, DispatchId};
 use serde::Serialize;
-
-/// The counters that say most about balance. They are shown first, and kept where not all fit.
-const TELLING: [&str; 11] = [
-    "SQ_WAVES",
-    "SQ_BUSY_CYCLES",
-    "SQ_WAVE_CYCLES",
-    "TCC_REQ",
-    "TCC_MISS",
-    "TCC_HIT",
-    "TCC_EA0_RDREQ",
-    "TCC_EA_RDREQ",
-    "GL2C_MISS",
-    "GL2C_HIT",
-    "GRBM_GUI_ACTIVE",
-];
 
 /// Bounds the memory for all kernels' cells together.
 const MOST_CELLS: usize = 4 << 20;
@@ -29,7 +17,7 @@ const WRAP: usize = 16;
 pub(super) struct Heat {
     counters: Vec<String>,
     /// By each group's first dispatch.
-    pooled: HashMap<(ProcessKey, DispatchId), Vec<Pooled>>,
+    pooled: HashMap<(ProcessKey, DispatchId), Vec<AggregatedMetric>>,
 }
 
 /// A kernel's counters that are laid out alike.
@@ -49,11 +37,12 @@ struct Grid<'a> {
 }
 
 impl Heat {
-    pub fn new(dataset: &Dataset, keys: &[Key], kernels: usize) -> Self {
-        let layouts = dataset.inputs().iter().flat_map(|input| input.capture().metadata().layouts.values());
+    pub fn new(scan: &Scan, keys: &[Key], kernels: usize) -> Self {
+        let layouts = scan.inputs().iter().flat_map(|input| input.capture().metadata().layouts.values());
         let mut counters: Vec<_> = layouts.flat_map(|layout| &layout.counters).collect();
         counters.retain(|counter| counter.cells() > 1 && counter.accumulate == Accumulate::None);
-        let rank = |name: &str| TELLING.iter().position(|&telling| telling == name).unwrap_or(TELLING.len());
+        let rank =
+            |name: &str| scan.sections().metrics("heat_maps").position(|listed| listed == name).unwrap_or(usize::MAX);
         counters.sort_by_key(|counter| (rank(&counter.name), &counter.name));
         counters.dedup_by_key(|counter| &counter.name);
         let mut cells = 0usize;
@@ -63,8 +52,8 @@ impl Heat {
         });
         let counters: Vec<String> = fitting.map(|counter| counter.name.clone()).collect();
 
-        let metrics = dataset.metrics_if_available(&counters, &Dims::All);
-        let groups = (!counters.is_empty()).then(|| dataset.groups(keys, &metrics, Aggregate::Mean));
+        let metrics = Metrics::if_available(scan, &counters, &Dims::All);
+        let groups = (!counters.is_empty()).then(|| group::by_keys(&metrics, keys, Aggregate::Mean));
         let pooled = groups.into_iter().flatten().map(|group| ((group.first.process, group.first.id), group.metrics));
         Self { counters, pooled: pooled.collect() }
     }
@@ -118,10 +107,10 @@ impl Grid<'_> {
 
 fn word(dimension: Dimension, counter: &str) -> &'static str {
     match dimension {
-        Dimension::Xcc => "die",
+        Dimension::Xcc => "XCD",
         Dimension::Aid => "I/O die",
-        Dimension::Se => "engine",
-        Dimension::Sa => "array",
+        Dimension::Se => "shader engine",
+        Dimension::Sa => "shader array",
         Dimension::Wgp => "workgroup processor",
         Dimension::Instance if counter.starts_with("TCC_") || counter.starts_with("GL2C_") => "L2 channel",
         other => other.name(),

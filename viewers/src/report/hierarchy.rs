@@ -1,17 +1,17 @@
 //! The way of a kernel's data from the compute units to memory: traffic between the levels, and hits in them.
 
-use rcap_analyze::text;
+use rcap_analyze_core::text;
 use serde::Serialize;
 
 use super::amount;
 use super::cards::{Body, Card};
-use super::study::Profile;
+use super::data::KernelData;
 
 /// A level, and the link that leads to it from the level above.
 #[derive(Serialize)]
 pub(super) struct Stage {
     pub name: &'static str,
-    pub fact: String,
+    pub detail: String,
     pub hit_percent: Option<f64>,
     pub traffic: String,
     /// In pixels, in proportion to the traffic.
@@ -20,7 +20,7 @@ pub(super) struct Stage {
 
 const WIDEST_LINK: f64 = 28.0;
 
-pub(super) fn card(kernel: Profile) -> Option<Card> {
+pub(super) fn card(kernel: KernelData) -> Option<Card> {
     let flow = |verb: &str, bytes: &str, rate: &str| {
         let rate = kernel.value(rate).map_or(String::new(), |gbps| format!(" at {}", amount::rate(gbps, "B/s")));
         Some(format!("{} {verb}{rate}", text::bytes(kernel.value(bytes)?)))
@@ -53,12 +53,13 @@ pub(super) fn card(kernel: Profile) -> Option<Card> {
         ("Memory, with any Infinity Cache", latency),
     ];
     let most = links.iter().filter_map(|(_, bytes)| *bytes).fold(1.0, f64::max);
-    let stages = levels.into_iter().zip(links).zip(hits).map(|(((name, fact), (traffic, bytes)), hit_percent)| Stage {
-        name,
-        fact: fact.unwrap_or_default(),
-        hit_percent,
-        traffic: traffic.unwrap_or_else(|| "not recorded".into()),
-        link_width: (WIDEST_LINK * bytes.unwrap_or(0.0) / most).round().max(1.0) as u32,
-    });
+    let stages =
+        levels.into_iter().zip(links).zip(hits).map(|(((name, detail), (traffic, bytes)), hit_percent)| Stage {
+            name,
+            detail: detail.unwrap_or_default(),
+            hit_percent,
+            traffic: traffic.unwrap_or_else(|| "not recorded".into()),
+            link_width: (WIDEST_LINK * bytes.unwrap_or(0.0) / most).round().max(1.0) as u32,
+        });
     Some(Card::new("Memory hierarchy", "per dispatch", Body::Hierarchy { stages: stages.collect() }))
 }

@@ -3,7 +3,7 @@
 use std::io;
 
 use plotters::prelude::*;
-use rcap_analyze::text;
+use rcap_analyze_core::text;
 
 use super::chart::{self, ACCENT, GRID, MUTED};
 
@@ -31,12 +31,12 @@ impl Bins {
         self.shortest > 0.0 && self.longest >= LOGARITHMIC_FROM * self.shortest
     }
 
-    /// `tally` holds durations, and how often each occurred.
-    pub fn count(self, tally: &[(f64, u64)]) -> [u64; BINS] {
+    /// `value_counts` holds durations, and how often each occurred.
+    pub fn count(self, value_counts: &[(f64, u64)]) -> [u64; BINS] {
         let scale = |ns: f64| if self.is_logarithmic() { ns.ln() } else { ns };
         let (from, to) = (scale(self.shortest), scale(self.longest));
         let mut counts = [0; BINS];
-        for &(ns, count) in tally {
+        for &(ns, count) in value_counts {
             counts[(((scale(ns) - from) / (to - from) * BINS as f64) as usize).min(BINS - 1)] += count;
         }
         counts
@@ -87,8 +87,8 @@ mod tests {
     use super::*;
 
     fn filled(durations: &[f64]) -> Vec<(usize, u64)> {
-        let tally: Vec<_> = durations.iter().map(|&ns| (ns, 1)).collect();
-        let counts = Bins::covering(durations.iter().copied()).unwrap().count(&tally);
+        let value_counts: Vec<_> = durations.iter().map(|&ns| (ns, 1)).collect();
+        let counts = Bins::covering(durations.iter().copied()).unwrap().count(&value_counts);
         counts.into_iter().enumerate().filter(|&(_, count)| count > 0).collect()
     }
 

@@ -6,12 +6,13 @@ use std::sync::LazyLock;
 
 use minijinja::value::Serde;
 use minijinja::{Environment, Error, UndefinedBehavior};
+use rcap_analyze_core::text;
 use serde::Serialize;
 
 static TEMPLATES: LazyLock<Result<Environment, Error>> = LazyLock::new(|| {
     let mut templates = Environment::new();
     templates.set_undefined_behavior(UndefinedBehavior::Strict);
-    templates.add_filter("percent", rcap_analyze::text::percent);
+    templates.add_filter("percent", text::percent);
     templates.add_global("version", env!("CARGO_PKG_VERSION"));
     templates.add_global("style", include_str!("assets/report.css"));
     templates.add_global("scripts", vec![include_str!("assets/heat.js"), include_str!("assets/report.js")]);

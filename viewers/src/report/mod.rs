@@ -1,12 +1,14 @@
 //! A report as one HTML file that needs no network. `docs/viewers.md` describes what it shows.
 //!
 //! ```no_run
-//! use rcap_analyze::{Dataset, Options};
+//! # use rcap_analyze_core::store::{Options, Store};
+//! # use rcap_analyze_core::view::{Filter, View};
 //! use rcap_viewers::report;
 //!
-//! let dataset = Dataset::open(&["run.rcap"], &Options::default())?;
-//! report::write(&dataset, &report::Options::default(), std::fs::File::create("run.html")?)?;
-//! # Ok::<(), rcap_analyze::Error>(())
+//! let view = View::new(Store::open(&["run.rcap"], &Options::default())?.into(), Filter::default())?;
+//! let file = std::fs::File::create("run.html")?;
+//! view.query(|scan| report::write(scan, &report::Options::default(), file)).value?;
+//! # Ok::<(), rcap_analyze_core::error::Error>(())
 //! ```
 
 mod amount;
@@ -14,6 +16,7 @@ mod cards;
 mod chart;
 mod charted;
 mod comparison;
+mod data;
 mod heat;
 mod hierarchy;
 mod histogram;
@@ -23,37 +26,39 @@ mod peaks;
 mod roofline;
 mod run;
 mod single;
-mod study;
 mod verdicts;
 
 use std::io::Write;
 
-use rcap_analyze::{Dataset, Diff, Error, Key};
+use rcap_analyze_core::diff::Diff;
+use rcap_analyze_core::error::Error;
+use rcap_analyze_core::group::Key;
+use rcap_analyze_core::view::Scan;
 
-use study::Study;
+use data::ReportData;
 
-/// What to put in a report, beyond what the data set's own filter chooses.
+/// What to put in a report, beyond what the view's filter chooses.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Options {
-    /// The metrics of the kernel table and of each kernel's list. With none, the data set's default metrics.
+    /// The metrics of the kernel table and of each kernel's list. With none, those that were collected.
     pub metrics: Vec<String>,
 }
 
-/// Writes a report on the data set to `out`, which needs no buffering.
-pub fn write(dataset: &Dataset, options: &Options, mut out: impl Write) -> Result<(), Error> {
-    let study = Study::new(dataset, &[Key::Kernel], options)?;
-    Ok(single::page(&study, !options.metrics.is_empty())?.write(&mut out)?)
+/// Writes a report to `out`, which needs no buffering.
+pub fn write(scan: &Scan, options: &Options, mut out: impl Write) -> Result<(), Error> {
+    let report = ReportData::new(scan, &[Key::Kernel], options)?;
+    Ok(single::page(&report, !options.metrics.is_empty())?.write(&mut out)?)
 }
 
-/// Writes a report that shows two data sets side by side, with their rows matched by `keys` as in a [`Diff`].
+/// Writes a report that shows two runs side by side, with their rows matched by `keys` as in a [`Diff`].
 pub fn write_comparison(
-    [before, after]: [&Dataset; 2],
+    [before, after]: [&Scan; 2],
     keys: &[Key],
     options: &Options,
     mut out: impl Write,
 ) -> Result<(), Error> {
     let diff = Diff::new(before, after, keys, Some(&[]))?;
-    let studies = [Study::new(before, keys, options)?, Study::new(after, keys, options)?];
-    Ok(comparison::page(&diff, &studies)?.write(&mut out)?)
+    let reports = [ReportData::new(before, keys, options)?, ReportData::new(after, keys, options)?];
+    Ok(comparison::page(&diff, &reports)?.write(&mut out)?)
 }

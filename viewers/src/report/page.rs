@@ -2,12 +2,13 @@
 
 use std::io::{self, Write};
 
-use rcap_analyze::{Message, text};
+use rcap_analyze_core::message::Message;
+use rcap_analyze_core::text;
 use serde::Serialize;
 
+use super::data::ReportData;
 use super::markup::render;
 use super::run::RunCard;
-use super::study::Study;
 
 // With the fixed parts and the messages, these keep a report under 5 MB.
 const ROW_BYTES: usize = 1_400_000;
@@ -118,15 +119,16 @@ impl Page {
         Self { title, highlights_title, ..Self::default() }
     }
 
-    pub fn add_run(&mut self, side: &'static str, study: &Study) -> io::Result<()> {
-        self.runs.push(RunCard::new(side, study));
-        let mut messages = study.summary.warnings.clone();
-        messages
-            .extend(study.dataset.messages().into_iter().filter(|message| !study.summary.warnings.contains(message)));
+    pub fn add_run(&mut self, side: &'static str, report: &ReportData) -> io::Result<()> {
+        self.runs.push(RunCard::new(side, report));
+        let mut messages = report.summary.warnings.clone();
+        messages.extend(
+            report.scan.all_messages().into_iter().filter(|message| !report.summary.warnings.contains(message)),
+        );
         self.add_messages(side, &messages);
-        let sampled = &study.summary.sampled;
+        let sampled = &report.summary.sampled;
         for gpu in sampled.iter().take(MOST_SAMPLED_GPUS) {
-            self.samples.push(super::cards::samples(side, study.dataset, gpu)?);
+            self.samples.push(super::cards::samples(side, report.scan, gpu)?);
         }
         if sampled.len() > MOST_SAMPLED_GPUS {
             self.notes.push(format!("Samples are shown for the first {MOST_SAMPLED_GPUS} GPUs; choose with --rank."));
@@ -156,7 +158,8 @@ impl Page {
     ) -> io::Result<()> {
         let mut room = ROW_BYTES;
         for (number, mut entry) in (1..).zip(kernels.iter().map(entry)) {
-            (entry.name, entry.short_name) = (clip(&entry.name, 20_000), clip(&entry.short_name, 300));
+            entry.name = clip(&entry.name, 20_000);
+            entry.short_name = clip(&entry.short_name, 300);
             let Entry { name, short_name, cells, .. } = &entry;
             let markup = render("row.html", &Row { number, name, short_name, cells })?;
             let Some(left) = room.checked_sub(markup.len()) else { break };

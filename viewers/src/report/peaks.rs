@@ -4,33 +4,38 @@ use serde::Serialize;
 
 use super::amount;
 use super::cards::{Body, Card};
-use super::charted::{BANDWIDTHS, FLOP_RATES, INTEGER_RATES, Rate, SHARES};
-use super::study::Profile;
+use super::charted::{Charted, RATE_SECTIONS, UTILISATION};
+use super::data::KernelData;
 
 #[derive(Serialize)]
 pub(super) struct Bar {
-    pub label: &'static str,
+    pub label: String,
     pub tone: &'static str,
     pub percent: f64,
     pub detail: String,
 }
 
-pub(super) fn card(kernel: Profile) -> Option<Card> {
-    let bar = |rate: &Rate, tone, unit: &str| {
+pub(super) fn card(kernel: KernelData) -> Option<Card> {
+    let bar = |rate: Charted, tone, unit: &str| {
         let [value, peak] =
-            [rate.metric, rate.peak].map(|name| kernel.value(name).map(|giga| amount::rate(giga, unit)));
-        let (percent, detail) = (kernel.value(rate.percent_of_peak)?, format!("{} of {}", value?, peak?));
+            [&rate.entry.metric, &rate.peak?].map(|name| kernel.value(name).map(|giga| amount::rate(giga, unit)));
+        let (percent, detail) = (kernel.value(&rate.share_of_peak?)?, format!("{} of {}", value?, peak?));
         Some(Bar { label: rate.label, tone, percent, detail })
     };
-    let bandwidths = BANDWIDTHS.iter().filter_map(|rate| bar(rate, "memory", "B/s"));
-    let flops = FLOP_RATES.iter().filter_map(|rate| bar(rate, "compute", "FLOP/s"));
-    let integers = INTEGER_RATES.iter().filter_map(|rate| bar(rate, "compute", "OP/s"));
+    let rates = RATE_SECTIONS
+        .into_iter()
+        .flat_map(|(section, tone, unit)| kernel.section(section).filter_map(move |rate| bar(rate, tone, unit)));
     // A row for each unit that the kernel leaves unused would bury those that it uses.
-    let rates = bandwidths.chain(flops).chain(integers).filter(|bar| bar.percent >= 0.05);
-    let shares = SHARES.iter().filter_map(|&(label, metric, whole)| {
-        Some(Bar { label, tone: "", percent: kernel.value(metric)?, detail: whole.into() })
+    let rates = rates.filter(|bar| bar.percent >= 0.05);
+    let shares = kernel.section(UTILISATION).filter_map(|Charted { entry, label, .. }| {
+        Some(Bar {
+            label,
+            tone: "",
+            percent: kernel.value(&entry.metric)?,
+            detail: entry.note.clone().unwrap_or_default(),
+        })
     });
     let bars: Vec<Bar> = rates.chain(shares).collect();
-    let caption = format!("at the highest clock{}", kernel.study.caution());
+    let caption = format!("at the maximum clock{}", kernel.report.caution());
     (!bars.is_empty()).then(|| Card::new("Percent of peak", caption, Body::Bars { bars }))
 }

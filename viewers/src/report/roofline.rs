@@ -4,17 +4,17 @@ use std::io;
 
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
-use rcap_analyze::text;
+use rcap_analyze_core::text;
 
 use super::amount;
 use super::cards::{Body, Card};
 use super::chart::{self, ACCENT, CACHE, COMPUTE, GRID, MEMORY, MUTED};
-use super::charted::{FLOP_RATES, LEVELS};
-use super::study::Profile;
+use super::charted::{Charted, FLOATING_POINT, FLOP_RATE, ROOFLINE};
+use super::data::KernelData;
 
 /// A level of the memory hierarchy.
 struct Level {
-    name: &'static str,
+    name: String,
     ceiling_gbps: Option<f64>,
     /// The kernel's FLOPs per byte of this level's traffic.
     intensity: Option<f64>,
@@ -23,9 +23,9 @@ struct Level {
 struct Roofline {
     gflops: f64,
     /// From the memory inwards.
-    levels: [Level; 3],
+    levels: Vec<Level>,
     /// The names of the arithmetic units that the kernel used, and their ceilings in GFLOP/s.
-    roofs: Vec<(&'static str, f64)>,
+    roofs: Vec<(String, f64)>,
 }
 
 /// The colours of the levels, and their names in the style sheet.
@@ -34,22 +34,23 @@ const TONES: [(RGBColor, &str); 3] = [(MEMORY, "memory"), (CACHE, "cache"), (ACC
 /// A unit that does less than this share of a kernel's arithmetic sets no ceiling for it.
 const LEAST_SHARE: f64 = 0.02;
 
-pub(super) fn card(kernel: Profile) -> io::Result<Option<Card>> {
-    let positive = |name| kernel.value(name).filter(|&value| value > 0.0);
-    let Some(gflops) = positive("gflops") else {
-        let (dataset, group) = (kernel.study.dataset, kernel.group);
-        let can_count = group.counted_dispatches > 0 && dataset.definitions(group.first.gpu).get("gflops").is_some();
-        let why = match kernel.value("gflops") {
+pub(super) fn card(kernel: KernelData) -> io::Result<Option<Card>> {
+    let positive = |name: &str| kernel.value(name).filter(|&value| value > 0.0);
+    let Some(gflops) = positive(FLOP_RATE) else {
+        let (scan, group) = (kernel.report.scan, kernel.group);
+        let can_count = group.counted_dispatches > 0 && scan.definitions(group.first.gpu).get(FLOP_RATE).is_some();
+        let why = match kernel.value(FLOP_RATE) {
             Some(_) => Some("none: the kernel does no floating-point work"),
             None => can_count.then_some("not known: it takes times, and the counters of `rcap run --set roofline`"),
         };
         return Ok(why.map(|why| Card::new("Roofline", why, Body::Nothing)));
     };
-    let levels = LEVELS.map(|(name, intensity, peak)| Level {
-        name,
-        ceiling_gbps: positive(peak),
-        intensity: positive(intensity),
-    });
+    let level = |Charted { entry, label, .. }| Level {
+        name: label,
+        ceiling_gbps: entry.roof.as_deref().and_then(positive),
+        intensity: positive(&entry.metric),
+    };
+    let levels: Vec<Level> = kernel.section(ROOFLINE).take(TONES.len()).map(level).collect();
     let legend = levels.iter().zip(TONES).filter_map(|(level, (_, tone))| {
         let peak = level.ceiling_gbps.map_or(String::new(), |gbps| format!(", peak {}", amount::rate(gbps, "B/s")));
         Some((tone, format!("{} {} FLOP/B{peak}", level.name, text::number(level.intensity?))))
@@ -58,11 +59,12 @@ pub(super) fn card(kernel: Profile) -> io::Result<Option<Card>> {
     if legend.is_empty() {
         return Ok(None);
     }
-    let used = FLOP_RATES.iter().filter(|rate| kernel.value(rate.metric) >= Some(LEAST_SHARE * gflops));
-    let mut roofs: Vec<_> = used.filter_map(|rate| Some((rate.label, positive(rate.peak)?))).collect();
+    let used =
+        kernel.section(FLOATING_POINT).filter(|rate| kernel.value(&rate.entry.metric) >= Some(LEAST_SHARE * gflops));
+    let mut roofs: Vec<_> = used.filter_map(|rate| Some((rate.label, positive(&rate.peak?)?))).collect();
     roofs.dedup_by_key(|(_, gflops)| *gflops);
 
-    let caption = format!("the kernel does {}{}", amount::rate(gflops, "FLOP/s"), kernel.study.caution());
+    let caption = format!("the kernel does {}{}", amount::rate(gflops, "FLOP/s"), kernel.report.caution());
     let (svg, description) = (Roofline { gflops, levels, roofs }.draw()?, format!("Roofline: {caption}"));
     Ok(Some(Card::new("Roofline", caption, Body::Chart { svg, description, legend })))
 }

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use rcap_analyze::{Input, text};
+use rcap_analyze_core::store::Input;
+use rcap_analyze_core::text;
 use serde::Serialize;
 
+use super::data::ReportData;
 use super::page::clip;
-use super::study::Study;
 
 #[derive(Serialize)]
 pub(super) struct RunCard {
@@ -16,21 +17,21 @@ pub(super) struct RunCard {
 }
 
 impl RunCard {
-    pub fn new(side: &'static str, study: &Study) -> Self {
-        let (dataset, summary) = (study.dataset, &study.summary);
+    pub fn new(side: &'static str, report: &ReportData) -> Self {
+        let (scan, summary) = (report.scan, &report.summary);
         let span: f64 = summary.gpus.iter().map(|gpu| gpu.span_ns as f64).sum();
         let idle: f64 = summary.gpus.iter().map(|gpu| gpu.idle_ns() as f64).sum();
-        let gpus = dataset.chosen_gpus().count() as u64;
+        let gpus = scan.chosen_gpus().count() as u64;
         let figures = [
             ("Kernel time", summary.total_duration_ns.map(text::duration)),
             ("Dispatches", Some(text::count(summary.dispatches))),
-            ("Kernels", study.by_kernel.then(|| text::count(study.groups.len() as u64))),
+            ("Kernels", report.by_kernel.then(|| text::count(report.groups.len() as u64))),
             ("GPU idle", (span > 0.0 && !summary.serialised).then(|| text::percent(100.0 * idle / span))),
             ("GPUs", (gpus > 1).then(|| text::count(gpus))),
         ];
 
-        let models: BTreeSet<String> = dataset.chosen_gpus().map(|(_, gpu)| gpu.model()).collect();
-        let run = dataset.runs().first().map(|run| &run.facts);
+        let models: BTreeSet<String> = scan.chosen_gpus().map(|(_, gpu)| gpu.model()).collect();
+        let run = scan.runs().first().map(|run| &run.metadata);
         let origin = [
             Some(Vec::from_iter(models).join(", ")),
             run.map(|run| run.tool.clone()),

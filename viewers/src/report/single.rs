@@ -2,11 +2,14 @@
 
 use std::io;
 
-use rcap_analyze::{Durations, Metric, text};
+use rcap_analyze_core::group::Durations;
+use rcap_analyze_core::metrics::Metric;
+use rcap_analyze_core::text;
 
 use super::cards;
+use super::charted::KERNEL_TABLE;
+use super::data::{KernelData, ReportData};
 use super::page::{Cell, Column, Entry, Page};
-use super::study::{Profile, Study};
 
 type Time = (&'static str, &'static str, fn(&Durations) -> Option<f64>);
 
@@ -15,35 +18,27 @@ const TIMES: [Time; 2] = [
     ("p99_duration_ns", "p99", |durations| durations.quantile(0.99)),
 ];
 
-/// The table's metrics where the user names none: those of these that some kernel has.
-const HEADLINES: [(&str, &str); 6] = [
-    ("hbm_estimate_gbps", "Memory GB/s"),
-    ("l2_hit_pct", "L2 hit %"),
-    ("valu_util_pct", "Vector %"),
-    ("valu_issue_pct", "Vector issue %"),
-    ("mfma_util_pct", "Matrix %"),
-    ("occupancy_estimate_pct", "Occupancy %"),
-];
-
 /// Percentages line up better with one decimal than with three digits.
 fn show(metric: &str, value: f64) -> String {
     if metric.ends_with("_pct") { format!("{value:.1}") } else { text::number(value) }
 }
 
-pub(super) fn page(study: &Study, metrics_were_named: bool) -> io::Result<Page> {
-    let kernels: Vec<Profile> = study.kernels().collect();
+pub(super) fn page(report: &ReportData, metrics_were_named: bool) -> io::Result<Page> {
+    let kernels: Vec<KernelData> = report.kernels().collect();
     let has_values = |&(name, _): &(&str, &str)| kernels.iter().any(|kernel| kernel.value(name).is_some());
-    let mut metrics: Vec<(&str, &str)> = HEADLINES.into_iter().filter(has_values).collect();
-    let listed = study.listed_metrics().iter().map(|Metric { name, .. }| (name.as_str(), name.as_str()));
+    let headlines: Vec<_> = kernels.iter().take(1).flat_map(|kernel| kernel.section(KERNEL_TABLE)).collect();
+    let labelled = headlines.iter().map(|charted| (charted.entry.metric.as_str(), charted.label.as_str()));
+    let mut metrics: Vec<(&str, &str)> = labelled.filter(has_values).collect();
+    let listed = report.listed_metrics().iter().map(|Metric { name, .. }| (name.as_str(), name.as_str()));
     if metrics_were_named {
         metrics = listed.collect();
     } else if metrics.is_empty() {
-        metrics = listed.filter(has_values).take(HEADLINES.len()).collect();
+        metrics = listed.filter(has_values).take(headlines.len()).collect();
     }
-    let unlike_gpus = study.has_unlike_gpus();
+    let unlike_gpus = report.has_unlike_gpus();
 
-    let mut page = Page::new(study.title(), "Where the time goes");
-    page.add_run("", study)?;
+    let mut page = Page::new(report.title(), "Where the time goes");
+    page.add_run("", report)?;
     page.columns.push(Column::text("kernel", "Kernel"));
     page.columns.extend(unlike_gpus.then(|| Column::text("gpu_model", "GPU")));
     page.columns.push(Column::text("verdict", "Verdict"));
@@ -51,8 +46,8 @@ pub(super) fn page(study: &Study, metrics_were_named: bool) -> io::Result<Page> 
     let numbers = numbers.into_iter().chain(TIMES.map(|(name, label, _)| (name, label))).chain(metrics.iter().copied());
     page.columns.extend(numbers.map(|(name, label)| Column::number(name, label)));
 
-    let entry = |kernel: &Profile| {
-        let (group, name) = (kernel.group, study.dataset.kernel_name(kernel.group.first.kernel));
+    let entry = |kernel: &KernelData| {
+        let (group, name) = (kernel.group, report.scan.kernel_name(kernel.group.first.kernel));
         let mut cells = Vec::from_iter(unlike_gpus.then(|| Cell::Text { text: kernel.model() }));
         cells.extend([
             Cell::verdict(kernel.findings()),

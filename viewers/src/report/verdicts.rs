@@ -1,7 +1,12 @@
-//! The summary's verdicts, gathered by kernel. The summary judges a kernel's shapes apart if they differ much.
+//! The summary's verdicts, gathered by kernel. A kernel whose shapes differ much has one for each.
 
 use foldhash::HashMap;
-use rcap_analyze::{Bound, Dataset, Group, Summary, TextKey, Variant, text};
+use rcap_analyze_core::group::Group;
+use rcap_analyze_core::store::TextKey;
+use rcap_analyze_core::summary::{Summary, Variant};
+use rcap_analyze_core::text;
+use rcap_analyze_core::verdict::Bound;
+use rcap_analyze_core::view::Scan;
 
 use super::page::{Finding, clip};
 
@@ -10,12 +15,12 @@ type Key = (TextKey, String);
 
 pub(super) type ByKernel = HashMap<Key, Vec<Finding>>;
 
-pub(super) fn key(dataset: &Dataset, group: &Group) -> Key {
-    (dataset[group.first.kernel].name, dataset[group.first.gpu].model())
+pub(super) fn key(scan: &Scan, group: &Group) -> Key {
+    (scan[group.first.kernel].name, scan[group.first.gpu].model())
 }
 
 /// The verdict on a kernel's weightiest shape comes first.
-pub(super) fn by_kernel(dataset: &Dataset, summary: &Summary) -> ByKernel {
+pub(super) fn by_kernel(scan: &Scan, summary: &Summary) -> ByKernel {
     let mut all = ByKernel::default();
     for kernel in &summary.kernels {
         let launches = text::counted(kernel.group.dispatches, "dispatch");
@@ -24,7 +29,7 @@ pub(super) fn by_kernel(dataset: &Dataset, summary: &Summary) -> ByKernel {
             Variant::Shape(shape) => format!("shape {}, {launches}: ", shape.sizes()),
             _ => format!("other shapes, {launches}: "),
         };
-        let findings = all.entry(key(dataset, &kernel.group)).or_default();
+        let findings = all.entry(key(scan, &kernel.group)).or_default();
         let mut add = |tone, label: &str, evidence: &str, next_step: &str| {
             // It can quote the program's command line, which has no bound.
             let next_step = clip(next_step, 2000);

@@ -1,10 +1,11 @@
 //! A comparison, as text.
 
-use rcap_analyze::text::{count, counted, duration, short_names};
-use rcap_analyze::{Diff, DiffRow, Metric};
+use rcap_analyze_core::diff::{Diff, DiffRow, KeyValue};
+use rcap_analyze_core::metrics::Metric;
+use rcap_analyze_core::text::{count, counted, duration, short_names};
 
 use super::grid::{self, Column};
-use super::paint::{BAD, FAINT, GOOD, PLAIN, STRONG, fit, inert, paint, paragraph};
+use super::paint::{BAD, FAINT, GOOD, PLAIN, STRONG, escape_controls, fit, paint, paragraph};
 use super::table::quantity;
 
 /// Unless metrics were named, this many rows list this many of the metrics that moved.
@@ -39,7 +40,7 @@ pub fn diff(diff: &Diff, most_rows: usize, named: bool, width: usize) -> String 
     for (row, name) in matched.take(if named { most_rows } else { DETAILED_ROWS }) {
         let changes = metric_changes(diff, row, named, width);
         if !changes.is_empty() {
-            out += &format!("\n{}\n{changes}", paint(STRONG, &fit(&inert(name), width)));
+            out += &format!("\n{}\n{changes}", paint(STRONG, &fit(&escape_controls(name), width)));
         }
     }
     out
@@ -50,7 +51,9 @@ fn names(diff: &Diff, rows: &[DiffRow]) -> Vec<String> {
     if diff.keys != ["kernel"] {
         return names.collect();
     }
-    short_names(&rows.iter().map(|row| row.key[0].clone().unwrap_or_default()).collect::<Vec<_>>())
+    short_names(
+        &rows.iter().map(|row| row.key[0].as_ref().and_then(KeyValue::text).unwrap_or_default()).collect::<Vec<_>>(),
+    )
 }
 
 fn signed(value: f64, spell: impl Fn(f64) -> String) -> String {
@@ -71,7 +74,8 @@ fn totals(diff: &Diff, width: usize) -> String {
         .map_or("not recorded on both sides".to_owned(), |(before, after)| from_to(before, after));
     let idle = match diff.idle_ns {
         [Some(before), Some(after)] => from_to(before, after),
-        _ => "not compared: it takes two whole, free-running timelines".to_owned(),
+        _ => "not compared, because a run was serialised by counting, was filtered by kernel or has no timestamps"
+            .to_owned(),
     };
     paragraph(STRONG, "kernel time  ", &kernel_time, width) + &paragraph(STRONG, "idle time    ", &idle, width)
 }
@@ -86,7 +90,7 @@ fn ranking(diff: &Diff, rows: &[DiffRow], names: &[String], width: usize) -> Str
     };
     let mean = |row: &DiffRow, side: usize| {
         let mean = diff.values(row, "duration_ns")[side]?;
-        let spread = diff.values(row, "stddev_duration_ns")[side].filter(|_| mean > 0.0);
+        let spread = if mean > 0.0 { diff.values(row, "stddev_duration_ns")[side] } else { None };
         Some(duration(mean) + &spread.map_or(String::new(), |spread| format!(" ±{:.0}%", 100.0 * spread / mean)))
     };
     let change = |row: &DiffRow| match (diff.change_pct(row, "duration_ns"), row.beyond_noise()) {

@@ -1,9 +1,9 @@
 //! A metric's explanation, as text.
 
-use rcap_analyze::text::{count, number};
-use rcap_analyze::{Explanation, Observed};
+use rcap_analyze_core::explain::{Explanation, Observed};
+use rcap_analyze_core::text::{count, number};
 
-use super::paint::{DOUBT, STRONG, inert, paint, paragraph};
+use super::paint::{STRONG, WARNING, escape_controls, paint, paragraph};
 
 fn one_line(formula: &str) -> String {
     let code = formula.lines().map(|line| line.split("//").next().unwrap_or_default());
@@ -17,7 +17,8 @@ fn field(label: &str, text: &str, width: usize) -> String {
 /// The output of `ranalyze explain`, for one GPU model.
 pub fn explanation(explanation: &Explanation, width: usize) -> String {
     let field = |label: &str, text: &str| field(label, text, width);
-    let mut out = format!("{} on {}\n", paint(STRONG, &inert(&explanation.name)), inert(&explanation.gpu));
+    let mut out =
+        format!("{} on {}\n", paint(STRONG, &escape_controls(&explanation.name)), escape_controls(&explanation.gpu));
     match &explanation.definition {
         Some(definition) => {
             let formula = one_line(definition.formula().unwrap_or_default());
@@ -28,6 +29,7 @@ pub fn explanation(explanation: &Explanation, width: usize) -> String {
             out += &field("meaning", definition.description());
             out += &field("unit", definition.unit());
             out += &field("hardware", &event.unwrap_or_default());
+            out += &field("peak", definition.peak().unwrap_or_default());
             out += &field("formula", &formula);
             out += &field("defined", &definition.origin().to_string());
             if !formula.is_empty() && formula != explanation.expansion {
@@ -35,7 +37,7 @@ pub fn explanation(explanation: &Explanation, width: usize) -> String {
             }
         }
         None if explanation.name == "duration_ns" => {
-            out += &field("meaning", "The dispatch's end less its start, in ns.")
+            out += &field("meaning", "The dispatch's end minus its start, in ns.")
         }
         None if explanation.constants.is_empty() => {
             out += &field("meaning", "Another tool recorded it; its definition is not known.")
@@ -69,7 +71,7 @@ fn observed(observed: &Observed, width: usize) -> String {
         out += &field("value", &format!("{}, pooled over {}", number(value), count(observed.rows)), width);
     }
     if let Some(gap) = &observed.gap {
-        out += &paragraph(DOUBT, &format!("  {:12}", "null"), gap, width);
+        out += &paragraph(WARNING, &format!("  {:12}", "null"), gap, width);
     }
     out + &field("collect", observed.collect.as_deref().unwrap_or_default(), usize::MAX)
 }

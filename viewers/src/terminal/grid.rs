@@ -3,7 +3,7 @@
 use anstyle::Style;
 use unicode_width::UnicodeWidthStr;
 
-use super::paint::{PLAIN, STRONG, fit, inert, paint};
+use super::paint::{PLAIN, STRONG, escape_controls, fit, paint};
 
 const GAP: usize = 2;
 
@@ -21,7 +21,8 @@ pub(super) struct Column {
 
 impl Column {
     pub fn styled(heading: &str, cells: impl IntoIterator<Item = (String, Style)>) -> Self {
-        let (heading, cells) = (inert(heading), cells.into_iter().map(|(text, style)| (inert(&text), style)));
+        let (heading, cells) =
+            (escape_controls(heading), cells.into_iter().map(|(text, style)| (escape_controls(&text), style)));
         let cells: Vec<_> = cells.collect();
         let width = cells.iter().map(|(text, _)| text.width()).fold(heading.width(), usize::max);
         Self { heading, cells, flush_right: false, can_be_cut: true, width }

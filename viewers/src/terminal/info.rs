@@ -1,9 +1,10 @@
-//! What a data set holds, as text.
+//! What the inputs hold, as text.
 
-use rcap_analyze::text::{count, counted, duration, number};
-use rcap_analyze::{AgentInfo, Info, PassInfo};
+use rcap_analyze_core::info::{AgentInfo, Info, PassInfo, ProcessInfo};
+use rcap_analyze_core::store::Relation;
+use rcap_analyze_core::text::{count, counted, duration, number};
 
-use super::paint::{ACCENT, DOUBT, STRONG, paragraph};
+use super::paint::{ACCENT, STRONG, WARNING, paragraph};
 
 /// Longer lists are left to the JSON form.
 const MOST_ITEMS: usize = 64;
@@ -29,19 +30,20 @@ pub fn info(info: &Info, width: usize) -> String {
         field(STRONG, "host", &run.host);
         field(STRONG, "command", &run.command.join(" "));
         field(STRONG, "requested", &list(run.requested.iter().cloned()));
-        field(STRONG, "replay", run.replay.map_or("", |mode| mode.name()));
+        field(STRONG, "replay", run.replay.unwrap_or_default());
+        field(STRONG, "collectives", &list(run.collectives.iter().cloned()));
         field(STRONG, "period", &run.sample_period_ns.map(|ns| duration(ns as f64)).unwrap_or_default());
         field(STRONG, "timeline", if run.serialised { "serialised by counting" } else { "" });
     }
-    let process = |process: &rcap_format::Process| {
-        let facts = [
+    let process = |process: &ProcessInfo| {
+        let parts = [
             Some(process.name.clone()).filter(|name| !name.is_empty()),
             process.pid.map(|pid| format!("pid {pid}")),
             process.rank.map(|rank| format!("rank {rank}")),
             process.kernel_symbols.map(|symbols| format!("with {}", counted(symbols, "kernel symbol"))),
             (process.replay > 0).then(|| format!("(run {})", process.replay.saturating_add(1))),
         ];
-        facts.into_iter().flatten().collect::<Vec<_>>().join(" ")
+        parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
     };
     field(STRONG, "processes", &list(info.processes.iter().map(process)));
     for (name, version) in info.processes.iter().take(1).flat_map(|process| &process.libraries) {
@@ -51,15 +53,11 @@ pub fn info(info: &Info, width: usize) -> String {
     for agent in &info.agents {
         field(STRONG, &agent.gpu.map_or("GPU".to_owned(), |gpu| format!("GPU {gpu}")), &describe(agent, several_hosts));
     }
-    let amounts = [
-        (info.kernels, "kernel"),
-        (info.samples, "sample"),
-        (info.events, "host event"),
-        (info.copies, "transfer"),
-        (info.allocations, "allocation record"),
-        (info.statistics, "total"),
-    ];
-    let amounts = amounts.into_iter().filter(|&(amount, _)| amount > 0).map(|(amount, noun)| counted(amount, noun));
+    // The GPUs are listed above, and the dispatches come first.
+    let others = Relation::ALL.iter().filter(|relation| !matches!(relation, Relation::Agents | Relation::Dispatches));
+    let amounts = others.map(|relation| (info.tables[relation.name()], relation.row_noun()));
+    let amounts = std::iter::once((info.kernels, "kernel")).chain(amounts);
+    let amounts = amounts.filter(|&(amount, _)| amount > 0).map(|(amount, noun)| counted(amount, noun));
     let dispatches = format!("{} ({} counted)", counted(info.dispatches, "dispatch"), count(info.counted_dispatches));
     field(STRONG, "holds", &std::iter::once(dispatches).chain(amounts).collect::<Vec<_>>().join(", "));
     let several_archs = info.passes.iter().any(|pass| pass.arch != info.passes[0].arch);
@@ -70,24 +68,24 @@ pub fn info(info: &Info, width: usize) -> String {
     field(STRONG, "computable", &info.computable.join(", "));
     field(STRONG, "cross-pass", &info.cross_pass.join(", "));
     info.notes.iter().for_each(|note| field(ACCENT, "note", note));
-    info.problems.iter().for_each(|problem| field(DOUBT, "warning", problem));
+    info.problems.iter().for_each(|problem| field(WARNING, "warning", problem));
     out
 }
 
 fn describe(agent: &AgentInfo, with_host: bool) -> String {
     let figure = |name: &str, unit: &str| agent.constants.get(name).map(|&value| format!("{} {unit}", number(value)));
     let named = [agent.product.clone(), agent.arch.clone()].into_iter().filter(|name| !name.is_empty());
-    let facts = [
+    let parts = [
         with_host.then(|| format!("on {}", agent.host)),
         figure("cu_per_gpu", "CUs"),
-        figure("num_xcd", "dies").filter(|_| agent.constants["num_xcd"] > 1.0),
+        agent.constants.get("num_xcd").filter(|&&xcds| xcds > 1.0).map(|&xcds| format!("{} XCDs", number(xcds))),
         figure("max_sclk", "MHz"),
         figure("max_mclk", "MHz memory"),
         agent.uuid.clone(),
         (!agent.used).then(|| "not used".to_owned()),
     ];
     let attributes = agent.attributes.iter().map(|(name, value)| format!("{}: {value}", name.replace('_', " ")));
-    let all: Vec<String> = named.chain(facts.into_iter().flatten()).chain(attributes).collect();
+    let all: Vec<String> = named.chain(parts.into_iter().flatten()).chain(attributes).collect();
     if all.is_empty() { "nothing is known of it".to_owned() } else { all.join(", ") }
 }
 

@@ -1,14 +1,14 @@
 //! Styles, and text made safe and made to fit.
 
 use anstyle::{AnsiColor, Style};
-use rcap_analyze::Message;
+use rcap_analyze_core::message::Message;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 pub(super) const PLAIN: Style = Style::new();
 pub(super) const STRONG: Style = Style::new().bold();
 pub(super) const FAINT: Style = Style::new().dimmed();
 pub(super) const ACCENT: Style = AnsiColor::Cyan.on_default();
-pub(super) const DOUBT: Style = AnsiColor::Yellow.on_default().bold();
+pub(super) const WARNING: Style = AnsiColor::Yellow.on_default().bold();
 pub(super) const BAD: Style = AnsiColor::Red.on_default().bold();
 pub(super) const GOOD: Style = AnsiColor::Green.on_default().bold();
 
@@ -17,7 +17,7 @@ pub(super) fn paint(style: Style, text: &str) -> String {
 }
 
 /// Spells out the characters that would steer the terminal, or the direction of the text after them.
-pub(super) fn inert(text: &str) -> String {
+pub(super) fn escape_controls(text: &str) -> String {
     let steers = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let mut safe = String::with_capacity(text.len());
     text.chars().for_each(|c| if steers(c) { safe.extend(c.escape_default()) } else { safe.push(c) });
@@ -48,7 +48,7 @@ pub(super) fn paragraph(style: Style, label: &str, text: &str, width: usize) -> 
     let (mut out, indent) = (paint(style, label), label.width());
     let mut column = indent;
     // A flag stays with its value. No line break is left in the text, so one can stand for that blank.
-    for word in inert(text).replace("--const ", "--const\n").split(' ').map(|word| word.replace('\n', " ")) {
+    for word in escape_controls(text).replace("--const ", "--const\n").split(' ').map(|word| word.replace('\n', " ")) {
         if column > indent && column + 1 + word.width() > width {
             out += &format!("\n{:indent$}", "");
             column = indent;
@@ -64,18 +64,18 @@ pub(super) fn paragraph(style: Style, label: &str, text: &str, width: usize) -> 
 
 /// A warning or a note, as one line for standard error.
 pub fn message(message: &Message) -> String {
-    let label = if message.warning { paint(DOUBT, "warning:") } else { paint(ACCENT, "note:") };
-    format!("{label} {}\n", inert(&message.text))
+    let label = if message.warning { paint(WARNING, "warning:") } else { paint(ACCENT, "note:") };
+    format!("{label} {}\n", escape_controls(&message.text))
 }
 
 /// A test that did not pass, as one line for standard error.
 pub fn failure(text: &str) -> String {
-    format!("{} {}\n", paint(BAD, "failed:"), inert(text))
+    format!("{} {}\n", paint(BAD, "failed:"), escape_controls(text))
 }
 
 /// An error, which may have several lines, for standard error.
 pub fn error(text: &str) -> String {
-    format!("{} {}\n", paint(BAD, "error:"), text.lines().map(inert).collect::<Vec<_>>().join("\n"))
+    format!("{} {}\n", paint(BAD, "error:"), text.lines().map(escape_controls).collect::<Vec<_>>().join("\n"))
 }
 
 #[cfg(test)]
@@ -84,7 +84,7 @@ mod tests {
 
     #[test]
     fn names_cannot_steer_the_terminal() {
-        assert_eq!(inert("a\u{1b}[2J\r\u{9b}b\u{202e}é"), r"a\u{1b}[2J\r\u{9b}b\u{202e}é");
+        assert_eq!(escape_controls("a\u{1b}[2J\r\u{9b}b\u{202e}é"), r"a\u{1b}[2J\r\u{9b}b\u{202e}é");
     }
 
     #[test]

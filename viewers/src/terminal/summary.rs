@@ -2,12 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use rcap_analyze::text::{count, counted, duration, percent, short_names};
-use rcap_analyze::{Bound, Dataset, GpuKey, KernelSummary, Summary, Variant};
+use rcap_analyze_core::store::GpuKey;
+use rcap_analyze_core::summary::{KernelSummary, SampledGpu, Summary, Variant};
+use rcap_analyze_core::text::{count, counted, duration, percent, short_names};
+use rcap_analyze_core::timeline::GpuTime;
+use rcap_analyze_core::verdict::Bound;
+use rcap_analyze_core::view::View;
 use rcap_format::Total;
 
 use super::grid::{self, Column};
-use super::paint::{ACCENT, DOUBT, FAINT, PLAIN, STRONG, bar, fit, inert, paint, paragraph};
+use super::paint::{ACCENT, FAINT, PLAIN, STRONG, WARNING, bar, escape_controls, fit, paint, paragraph};
 use super::table::quantity;
 
 const BAR_WIDTH: usize = 8;
@@ -16,50 +20,50 @@ const BAR_WIDTH: usize = 8;
 const FEW_GPUS: usize = 4;
 
 /// The output of `ranalyze INPUT`.
-pub fn summary(dataset: &Dataset, summary: &Summary, width: usize) -> String {
-    let names = names(dataset, summary);
+pub fn summary(view: &View, summary: &Summary, width: usize) -> String {
+    let names = names(view, summary);
     let warnings = summary.warnings.iter().map(|message| match message.warning {
-        true => paragraph(DOUBT, "warning: ", &message.text, width),
+        true => paragraph(WARNING, "warning: ", &message.text, width),
         false => paragraph(ACCENT, "note: ", &message.text, width),
     });
     let sections = [
-        heading(dataset, summary, width),
+        heading(view, summary, width),
         ranking(summary, &names, width),
         totals(summary, width),
         verdicts(summary, &names, width),
-        samples(dataset, summary, width),
+        samples(view, summary, width),
         warnings.collect(),
     ];
     sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
-fn gpu_name(dataset: &Dataset, gpu: GpuKey) -> String {
-    let agent = &dataset[gpu].agent;
+fn gpu_name(view: &View, gpu: GpuKey) -> String {
+    let agent = &view[gpu].agent;
     let name = agent.gpu.map_or("GPU".to_owned(), |number| format!("GPU {number}"));
-    let several_hosts = dataset.chosen_gpus().any(|(_, other)| other.agent.host != agent.host);
+    let several_hosts = view.chosen_gpus().any(|(_, other)| other.agent.host != agent.host);
     if several_hosts { format!("{} {name}", agent.host) } else { name }
 }
 
-fn heading(dataset: &Dataset, summary: &Summary, width: usize) -> String {
-    let mut models: Vec<String> = dataset.chosen_gpus().map(|(_, gpu)| gpu.model()).collect();
+fn heading(view: &View, summary: &Summary, width: usize) -> String {
+    let mut models: Vec<String> = view.chosen_gpus().map(|(_, gpu)| gpu.model()).collect();
     models.sort();
     let model =
         |alike: &[String]| if alike.len() > 1 { format!("{} × {}", alike.len(), alike[0]) } else { alike[0].clone() };
-    let mut facts: Vec<String> = models.chunk_by(|a, b| a == b).map(model).collect();
+    let mut parts: Vec<String> = models.chunk_by(|a, b| a == b).map(model).collect();
     let ranks: std::collections::HashSet<u32> =
-        dataset.processes().filter_map(|(_, process)| process.facts.rank).collect();
-    facts.extend((ranks.len() > 1).then(|| counted(ranks.len() as u64, "rank")));
-    facts.push(counted(summary.dispatches, "dispatch"));
-    facts.extend(summary.total_duration_ns.map(|ns| format!("{} of kernel time", duration(ns))));
-    let mut out = paragraph(PLAIN, "", &facts.join(", "), width);
+        view.processes().filter_map(|(_, process)| process.metadata.rank).collect();
+    parts.extend((ranks.len() > 1).then(|| counted(ranks.len() as u64, "rank")));
+    parts.push(counted(summary.dispatches, "dispatch"));
+    parts.extend(summary.total_duration_ns.map(|ns| format!("{} of kernel time", duration(ns))));
+    let mut out = paragraph(PLAIN, "", &parts.join(", "), width);
     if summary.serialised && summary.dispatches > 0 {
         let text = "serialised by counting: kernels did not overlap, and the gaps between them are not the program's";
         return out + &paragraph(FAINT, "timeline ", text, width);
     }
-    let share = |time: &rcap_analyze::GpuTime| 100.0 * time.idle_ns() as f64 / time.span_ns.max(1) as f64;
-    let idle = |time: &rcap_analyze::GpuTime| {
+    let share = |time: &GpuTime| 100.0 * time.idle_ns() as f64 / time.span_ns.max(1) as f64;
+    let idle = |time: &GpuTime| {
         let (gpu, idle, span) =
-            (gpu_name(dataset, time.gpu), duration(time.idle_ns() as f64), duration(time.span_ns as f64));
+            (gpu_name(view, time.gpu), duration(time.idle_ns() as f64), duration(time.span_ns as f64));
         format!("{gpu} idle for {idle} of {span} ({})", percent(share(time)))
     };
     let mut times = summary.gpus.clone();
@@ -73,10 +77,10 @@ fn heading(dataset: &Dataset, summary: &Summary, width: usize) -> String {
     out
 }
 
-fn names(dataset: &Dataset, summary: &Summary) -> Vec<String> {
+fn names(view: &View, summary: &Summary) -> Vec<String> {
     let kernels = &summary.kernels;
     let short = short_names(&kernels.iter().map(|kernel| &kernel.name).collect::<Vec<_>>());
-    let model = |kernel: &KernelSummary| dataset[kernel.group.first.gpu].model();
+    let model = |kernel: &KernelSummary| view[kernel.group.first.gpu].model();
     let name = |(kernel, short): (&KernelSummary, String)| {
         let namesakes = || kernels.iter().filter(|other| other.name == kernel.name);
         let variant = match kernel.variant {
@@ -88,8 +92,7 @@ fn names(dataset: &Dataset, summary: &Summary) -> Vec<String> {
             _ => String::new(),
         };
         let on_several = namesakes().any(|other| model(other) != model(kernel));
-        let gpu =
-            if on_several { format!(" on {}", dataset[kernel.group.first.gpu].agent.arch) } else { String::new() };
+        let gpu = if on_several { format!(" on {}", view[kernel.group.first.gpu].agent.arch) } else { String::new() };
         format!("{short}{variant}{gpu}")
     };
     kernels.iter().zip(short).map(name).collect()
@@ -177,7 +180,7 @@ fn verdicts(summary: &Summary, names: &[String], width: usize) -> String {
                 continue;
             }
         }
-        let title = paint(STRONG, &format!("{rank} {}", fit(&inert(name), width.saturating_sub(24).min(80))));
+        let title = paint(STRONG, &format!("{rank} {}", fit(&escape_controls(name), width.saturating_sub(24).min(80))));
         out += &format!("{title}: {}\n", paint(ACCENT, verdict.bound.name()));
         let own = (!nothing_known).then_some((String::new(), &verdict.evidence, &verdict.next_step));
         let findings = kernel
@@ -187,7 +190,7 @@ fn verdicts(summary: &Summary, names: &[String], width: usize) -> String {
         for (label, evidence, step) in own.into_iter().chain(findings) {
             let earlier = given.iter().find(|(known, _)| known == step).map(|&(_, rank)| rank);
             let pointer = earlier.map_or(String::new(), |rank| format!(" (next: as for {rank})"));
-            out += &paragraph(DOUBT, &format!("  {label}"), &format!("{evidence}{pointer}"), width);
+            out += &paragraph(WARNING, &format!("  {label}"), &format!("{evidence}{pointer}"), width);
             if earlier.is_none() {
                 out += &step_line(step, width);
                 given.push((step, rank));
@@ -206,14 +209,14 @@ fn step_line(step: &str, width: usize) -> String {
     paragraph(FAINT, "  next: ", step, if step.contains("rcap run") { usize::MAX } else { width })
 }
 
-fn samples(dataset: &Dataset, summary: &Summary, width: usize) -> String {
-    let of_gpu = |sampled: &rcap_analyze::SampledGpu| {
+fn samples(view: &View, summary: &Summary, width: usize) -> String {
+    let of_gpu = |sampled: &SampledGpu| {
         let known = sampled
             .metrics
             .iter()
             .filter_map(|(metric, value)| Some(format!("{}={}", metric.name, quantity((*value)?, &metric.unit))));
         let label =
-            format!("{}, over {}: ", inert(&gpu_name(dataset, sampled.gpu)), counted(sampled.samples, "sample"));
+            format!("{}, over {}: ", escape_controls(&gpu_name(view, sampled.gpu)), counted(sampled.samples, "sample"));
         paint(STRONG, &label) + "\n" + &paragraph(PLAIN, "  ", &known.collect::<Vec<_>>().join(", "), width)
     };
     let mut out: String = summary.sampled.iter().take(2 * FEW_GPUS).map(of_gpu).collect();

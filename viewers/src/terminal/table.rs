@@ -1,6 +1,7 @@
 //! A table's readable selection: the columns that tell rows apart, and those that were asked for.
 
-use rcap_analyze::{Data, Role, Table, text};
+use rcap_analyze_core::column::{self, ColumnData, Role, Table};
+use rcap_analyze_core::text;
 
 use super::grid::{self, Column};
 use super::paint::{FAINT, PLAIN, bar};
@@ -46,7 +47,7 @@ fn panels<'a>(keys: &'a [Column], values: &'a [Column], width: usize) -> impl It
 }
 
 /// The unit, unless each value carries its own.
-fn unit(column: &rcap_analyze::Column) -> &str {
+fn unit(column: &column::Column) -> &str {
     if matches!(column.unit.as_str(), "ns" | "bytes" | "%") { "" } else { &column.unit }
 }
 
@@ -71,16 +72,16 @@ pub(super) fn quantity(value: f64, unit: &str) -> String {
     }
 }
 
-fn spell(column: &rcap_analyze::Column, rows: usize, bars: bool) -> Column {
+fn spell(column: &column::Column, rows: usize, bars: bool) -> Column {
     let cell = |text: Option<String>| text.map_or(("-".to_owned(), FAINT), |text| (text, PLAIN));
     let heading = if column.unit == "ns" { column.name.trim_end_matches("_ns") } else { &column.name };
     let heading = heading.strip_suffix("_duration").unwrap_or(heading);
     match &column.data {
-        Data::Texts { words, rows } => {
+        ColumnData::String { words, rows } => {
             let words = if column.name == "kernel" { text::short_names(words) } else { words.clone() };
             Column::styled(heading, rows.iter().map(|word| cell(word.map(|word| words[word as usize].clone()))))
         }
-        Data::Integers(rows) if column.unit.is_empty() => {
+        ColumnData::Integer(rows) if column.unit.is_empty() => {
             Column::styled(heading, rows.iter().map(|value| cell(value.map(|value| value.to_string())))).right()
         }
         _ => {

@@ -2,18 +2,22 @@
 
 mod bad_input;
 mod bombs;
+mod collectives;
 mod diff;
 mod explain;
 mod export;
 mod facts;
 mod filters;
-mod fixture;
 mod goldens;
 mod harness;
 mod imports;
 mod outputs;
+mod overwriting;
 mod passes;
 mod real;
 mod sql;
 mod summary;
 mod tables;
+mod viewers;
+
+use rcap_fixtures as fixture;

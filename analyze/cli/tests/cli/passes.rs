@@ -22,7 +22,7 @@ fn runs_in_different_orders_join_by_identity_and_strays_are_counted() {
         table.columns("pid,SQ_WAVES,SQ_INSTS,insts_per_wave"),
         "100,1,10,10 100,2,20,10 100,3,30,10 100,4,40,10 100,5,,"
     );
-    table.warns("1 dispatch of the first run found no partner").warns("2 dispatches of later runs");
+    table.warns("1 dispatch of the first run had no match").warns("2 dispatches of later runs");
     table.warns("cross-pass, so computed from counters of different executions: insts_per_wave");
     assert_eq!(folder.csv("table run.rcap --by all -m insts_per_wave").columns("dispatches,insts_per_wave"), "5,10");
     assert_eq!(folder.run("info run.rcap --format json").json()["cross_pass"][0], "insts_per_wave");

@@ -56,7 +56,7 @@ fn a_wrong_die_count_is_flagged_until_it_is_mended() {
     let [wrong, mended] = ["", mending].map(|flags| summary("gemm-mi325x-pair/swizzle", flags));
     let Some((wrong, mended)) = wrong.zip(mended) else { return };
     wrong.says("num_xcd is 1").says(mending).says("micro_tk: compute-bound").says("matrix cores 71% busy");
-    mended.omits("system facts").says("micro_tk: compute-bound");
+    mended.omits("system info").says("micro_tk: compute-bound");
 }
 
 #[test]

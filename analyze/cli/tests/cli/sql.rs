@@ -69,3 +69,40 @@ fn a_faulty_query_names_its_cause() {
     folder.refuses("sql 'select nothing from dispatches' run.rcap", "nothing");
     folder.refuses("sql 'selct 1' run.rcap", "selct");
 }
+
+#[test]
+fn strings_and_comments_name_nothing_and_quoted_names_do() {
+    let folder = Folder::with(&hits());
+    let run = |query: &str| crate::harness::Outcome::of(folder.command("sql --format csv").args([query, "run.rcap"]));
+    let outcome = run("select count(*) as n from dispatches where kernel != 'ipc' -- not occupancy_pct");
+    assert_eq!((outcome.columns("n").as_str(), outcome.err.as_str()), ("3", ""));
+    assert_eq!(run(r#"select "l2_hit_pct" from "dispatches""#).columns("l2_hit_pct"), "90 25 12.222222222222221");
+    assert_eq!(run(r#"select "^l2_.+$" from dispatches limit 1"#).columns("l2_hit_pct"), "90");
+}
+
+#[test]
+fn json_keeps_the_types_of_a_result() {
+    let query = "select kernel, max(duration_ns) > 1000 as slow, array_agg(dispatch_id) as ids, max(rank) as rank, \
+                 sum(duration_ns) / 8 as part from dispatches group by kernel order by kernel";
+    Folder::with(&hits()).run(&format!("sql '{query}' run.rcap --format json")).says(
+        r#"[{"kernel":"a","slow":false,"ids":[1,3],"rank":null,"part":50.0},{"kernel":"b","slow":true,"ids":[2],"rank":null,"part":625.0}]"#,
+    );
+    assert_eq!(Folder::with(&hits()).run("sql 'select * from copies' run.rcap --format json").out, "[]\n");
+}
+
+#[test]
+fn every_relation_is_in_sql_export_info_help_and_the_manual() {
+    let folder = Folder::with(&hits());
+    folder.run("export run.rcap -o runs");
+    let (info, manual) = (folder.run("info run.rcap --format json").json(), include_str!("../../../../docs/sql.md"));
+    let help = ["sql", "export"].map(|command| folder.run(&format!("{command} --help")));
+    for name in rcap_analyze::Relation::ALL.iter().map(|relation| relation.name()) {
+        let rows = folder.csv(&format!("sql 'select * from {name}' run.rcap")).out;
+        assert_eq!(info["tables"][name], rows.lines().count() - 1, "{name}");
+        assert!(folder.path(format!("runs/{name}/run_id=run-1/host=node1")).is_dir(), "{name}");
+        help.iter().for_each(|help| _ = help.says(&format!("\n  {name} ")));
+        let documented = manual.lines().find(|line| line.starts_with(&format!("| `{name}` |"))).unwrap();
+        let columns = rows.lines().next().unwrap().replace(',', ", ");
+        assert!(documented.contains(&format!("`{columns}`")) || documented.contains("as in"), "{name}: {columns}");
+    }
+}

@@ -120,8 +120,8 @@ fn each_queues_oldest_unfinished_dispatch_is_named() {
     let mut recording = Recording::of(Vec::new(), &[stuck(3, "behind", 1), stuck(2, "hung", 1), stuck(4, "other", 2)]);
     recording.end.signal = Some(9);
     let summary = Folder::with(&recording).run("run.rcap");
-    summary.says("2 dispatches unfinished on queue 1, GPU 0; probably running was the oldest, hung (dispatch 2)");
-    summary.says("the oldest, other").says("signal 9");
+    summary.says("2 dispatches unfinished on queue 1, GPU 0; hung (dispatch 2) was probably running");
+    summary.says("other (dispatch 4) was probably running").says("signal 9");
 }
 
 #[test]
@@ -172,6 +172,6 @@ fn only_readings_taken_while_a_kernel_ran_show_throttling() {
         Folder::with(&recording).run("run.rcap")
     };
     summary(1200.0)
-        .says("throttling: GPU 0 ran its kernels at 1,200 MHz, 60% of its highest clock; power reached 750 W");
+        .says("throttling: GPU 0 ran its kernels at 1,200 MHz, 60% of its maximum clock; power reached 750 W");
     summary(1950.0).omits("throttling");
 }

@@ -1,0 +1,241 @@
+//! What changed between two runs.
+
+mod condition;
+mod table;
+
+use foldhash::HashMap;
+use indexmap::{IndexMap, IndexSet};
+
+use crate::column::{Column, ColumnData, Role};
+use crate::error::Error;
+use crate::group::{self, Aggregate, Durations, Group, Key, Shape};
+use crate::health;
+use crate::message::{Code, Message};
+use crate::metrics::{Dims, Metric, Metrics, default_metrics};
+use crate::store::Gpu;
+use crate::table::key_columns;
+use crate::timeline::gpu_times;
+use crate::view::Scan;
+
+pub use condition::{Condition, Violation};
+
+/// Two runs side by side, with their groups matched by the values of their keys.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Diff {
+    /// The names of the columns that rows were matched by.
+    pub keys: Vec<String>,
+    /// For each of those, whether its values are numbers.
+    numeric_keys: Vec<bool>,
+    /// The metrics that each group holds.
+    pub metrics: Vec<Metric>,
+    /// The rows, largest change in total time first.
+    pub rows: Vec<DiffRow>,
+    /// The time with no kernel running, summed over the GPUs, before and after; absent where it is not known or
+    /// counting serialised the run.
+    pub idle_ns: [Option<f64>; 2],
+    /// What makes the comparison doubtful.
+    pub warnings: Vec<Message>,
+}
+
+/// One kernel, or other group, before and after.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DiffRow {
+    /// Its value for each of [`Diff::keys`].
+    pub key: Vec<Option<KeyValue>>,
+    /// Absent if it was added.
+    pub before: Option<Group>,
+    /// Absent if it was removed.
+    pub after: Option<Group>,
+}
+
+/// The value of one of the keys that rows are matched by.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum KeyValue {
+    /// A rank or a GPU's number.
+    Number(i64),
+    /// A name, a path or a shape.
+    Text(String),
+}
+
+impl KeyValue {
+    /// The number, unless it is text.
+    pub fn number(&self) -> Option<i64> {
+        if let Self::Number(number) = *self { Some(number) } else { None }
+    }
+
+    /// The text, unless it is a number.
+    pub fn text(&self) -> Option<&str> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
+}
+
+impl std::fmt::Display for KeyValue {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Text(text) => text.fmt(f),
+        }
+    }
+}
+
+impl DiffRow {
+    /// `matched`, `added` or `removed`.
+    pub fn status(&self) -> &'static str {
+        match (&self.before, &self.after) {
+            (Some(_), Some(_)) => "matched",
+            (None, _) => "added",
+            (_, None) => "removed",
+        }
+    }
+
+    /// After less before, where a side that lacks the row took no time.
+    pub fn total_change_ns(&self) -> Option<f64> {
+        let total = |side: &Option<Group>| side.as_ref().map_or(Some(0.0), |group| group.durations.total());
+        Some(total(&self.after)? - total(&self.before)?)
+    }
+
+    /// Whether the mean durations differ by more than twice the standard error of their difference. It takes two
+    /// launches on each side, and knows only the spread within each run, not that from run to run.
+    pub fn beyond_noise(&self) -> Option<bool> {
+        let (before, after) = (&self.before.as_ref()?.durations, &self.after.as_ref()?.durations);
+        let variance = |side: &Durations| Some(side.deviation()?.powi(2) / side.count() as f64);
+        Some((after.mean()? - before.mean()?).abs() > 2.0 * (variance(before)? + variance(after)?).sqrt())
+    }
+}
+
+impl Diff {
+    /// Compares `metrics`, or with `None` the default metrics that both sides have. Each scan gets the messages
+    /// about its own side.
+    pub fn new(before: &Scan, after: &Scan, keys: &[Key], metrics: Option<&[String]>) -> Result<Self, Error> {
+        let names = metrics.map_or_else(|| Self::shared_metrics(before, after), <[_]>::to_vec);
+        let sides = [
+            (before, Metrics::new(before, &names, &Dims::Device)?),
+            (after, Metrics::new(after, &names, &Dims::Device)?),
+        ];
+        let by_model = sides.iter().any(|(_, metrics)| metrics.classes.len() > 1);
+        let by_host = keys.contains(&Key::Gpu) && (before.has_several_hosts() || after.has_several_hosts());
+        let groups = sides.each_ref().map(|(_, metrics)| {
+            let groups = group::by_keys(metrics, keys, Aggregate::Mean);
+            group::remark_on(&groups, metrics);
+            health::spot_check(metrics);
+            groups
+        });
+        let columns =
+            |side: usize, hashed: bool| label_columns(sides[side].0, keys, &groups[side], by_model, by_host, hashed);
+
+        // A change of code changes the hash in a shape, so the hash counts only where sizes alone are ambiguous.
+        let (plain, hashed) =
+            ([0, 1].map(|side| key_values(&columns(side, false))), [0, 1].map(|side| key_values(&columns(side, true))));
+        let mut uses: HashMap<&[Option<KeyValue>], [usize; 2]> = HashMap::default();
+        for (side, keys) in plain.iter().enumerate() {
+            keys.iter().for_each(|key| uses.entry(key).or_default()[side] += 1);
+        }
+        let describe = |column: Column| (column.name, matches!(column.data, ColumnData::Integer(_)));
+        let (key_names, numeric_keys) = columns(0, false).into_iter().map(describe).unzip();
+        let mut rows: IndexMap<_, [Option<Group>; 2]> = IndexMap::new();
+        for (side, groups) in groups.into_iter().enumerate() {
+            for (at, group) in groups.into_iter().enumerate() {
+                let plain = plain[side].get(at).cloned().unwrap_or_default();
+                let ambiguous = uses.get(plain.as_slice()).is_some_and(|uses| uses.iter().any(|&count| count > 1));
+                let mut key = (if ambiguous { hashed[side][at].clone() } else { plain }, 0);
+                while rows.get(&key).is_some_and(|row| row[side].is_some()) {
+                    key.1 += 1;
+                }
+                rows.entry(key).or_default()[side] = Some(group);
+            }
+        }
+        let mut rows: Vec<_> =
+            rows.into_iter().map(|((key, _), [before, after])| DiffRow { key, before, after }).collect();
+        let size = |row: &DiffRow| row.total_change_ns().map_or(-1.0, f64::abs);
+        rows.sort_by(|a, b| size(b).total_cmp(&size(a)));
+
+        let [(_, first), (_, second)] = &sides;
+        let warnings = check_comparable(before, after, &rows);
+        Ok(Self {
+            keys: key_names,
+            numeric_keys,
+            metrics: described(first, second),
+            rows,
+            idle_ns: [before, after].map(idle_ns),
+            warnings,
+        })
+    }
+
+    /// The default metrics that both sides can give.
+    pub fn shared_metrics(before: &Scan, after: &Scan) -> Vec<String> {
+        let names: IndexSet<String> = [before, after].into_iter().flat_map(|side| default_metrics(side)).collect();
+        let names = Vec::from_iter(names);
+        let sides = [before, after].map(|side| Metrics::if_available(side, &names, &Dims::Device));
+        let shared = |(at, _): &(usize, String)| sides.iter().all(|side| side.list()[*at].available);
+        names.into_iter().enumerate().filter(shared).map(|(_, name)| name).collect()
+    }
+}
+
+fn described(first: &Metrics, second: &Metrics) -> Vec<Metric> {
+    first.list().iter().zip(second.list()).map(|(a, b)| if a.available { a } else { b }).cloned().collect()
+}
+
+fn label_columns(
+    scan: &Scan,
+    keys: &[Key],
+    groups: &[Group],
+    by_model: bool,
+    by_host: bool,
+    hashed: bool,
+) -> Vec<Column> {
+    let of_gpu = |name, text: fn(&Gpu) -> String| {
+        Column::interned(name, groups, |group| Some(group.first.gpu), |gpu| text(&scan[gpu])).key()
+    };
+    let of_key = |&key: &Key| match key {
+        Key::Shape if !hashed => {
+            vec![
+                Column::interned("shape", groups, |group| Some(Shape::of(scan, &group.first)), |shape| shape.sizes())
+                    .key(),
+            ]
+        }
+        _ => key_columns(scan, key, groups, |group| Some(&group.first)),
+    };
+    let mut columns: Vec<Column> = keys.iter().flat_map(of_key).collect();
+    columns.retain(|column| column.role == Role::Key && column.name != "host");
+    columns.extend(by_host.then(|| of_gpu("host", |gpu| gpu.agent.host.clone())));
+    columns.extend(by_model.then(|| of_gpu("gpu_model", Gpu::model)));
+    columns
+}
+
+fn key_values(columns: &[Column]) -> Vec<Vec<Option<KeyValue>>> {
+    let value = |column: &Column, row: usize| match &column.data {
+        ColumnData::Integer(numbers) => numbers[row].map(KeyValue::Number),
+        _ => column.text(row).map(|text| KeyValue::Text(text.to_owned())),
+    };
+    let rows = columns.first().map_or(0, Column::len);
+    (0..rows).map(|row| columns.iter().map(|column| value(column, row)).collect()).collect()
+}
+
+fn idle_ns(scan: &Scan) -> Option<f64> {
+    let times = if scan.is_serialised() { Vec::new() } else { gpu_times(scan) };
+    times.iter().map(|time| time.idle_ns() as f64).reduce(|a, b| a + b)
+}
+
+fn check_comparable(before: &Scan, after: &Scan, rows: &[DiffRow]) -> Vec<Message> {
+    let mut warnings = Vec::new();
+    if before.is_serialised() != after.is_serialised() {
+        let which = if before.is_serialised() { "first" } else { "second" };
+        warnings.push(Message::warning(Code::NotComparable, format!(
+            "only the {which} run was serialised by counting, so its kernels never overlapped: times are not comparable"
+        )));
+    }
+    let models = [before, after].map(|side| side.chosen_gpus().map(|(_, gpu)| gpu.model()).collect::<IndexSet<_>>());
+    if models[0] != models[1] && models.iter().all(|models| !models.is_empty()) {
+        let [first, second] = models.map(|models| Vec::from_iter(models).join(", "));
+        warnings.push(Message::note(
+            Code::NotComparable,
+            format!("the runs are on different GPUs: {first} against {second}"),
+        ));
+    }
+    if !rows.iter().any(|row| row.before.is_some() && row.after.is_some()) {
+        warnings.push(Message::warning(Code::NotComparable, "no row of the first run has a match in the second"));
+    }
+    warnings
+}

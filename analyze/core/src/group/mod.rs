@@ -1,0 +1,225 @@
+//! Dispatches grouped by keys, with their metrics aggregated. Memory grows with the number of groups, not of dispatches.
+
+mod durations;
+mod key;
+mod remarks;
+mod sums;
+
+use std::hash::Hash;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use indexmap::map::Entry;
+use rayon::prelude::*;
+use rcap_format::Status;
+
+pub use durations::Durations;
+pub(crate) use key::key_values;
+pub use key::{Key, Shape};
+pub(crate) use remarks::remark_on;
+
+use crate::metrics::{Cell, Metrics};
+use crate::store::{GpuKey, KernelKey};
+use crate::view::{Dispatch, SelectedChunk, parallel_batches};
+use sums::AccumulatorLayout;
+
+/// What a row adds to its batch's sums, on average: its duration, and its share of its group's sums.
+const ROW_VALUES: usize = 8;
+
+type Map<K, V> = IndexMap<K, V, foldhash::fast::RandomState>;
+
+/// What a group's formula is applied to. Ratios come out the same either way: total over total.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Aggregate {
+    /// The means of its inputs, so that counts are per dispatch.
+    #[default]
+    Mean,
+    /// The sums of its inputs, so that counts are totals.
+    Sum,
+}
+
+/// Dispatches that have the same keys and ran on GPUs of one model.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Group {
+    /// The first of them, from which the keys can be read.
+    pub first: Dispatch,
+    /// How many there are.
+    pub dispatches: u64,
+    /// How many of them have counters.
+    pub counted_dispatches: u64,
+    /// How long they took.
+    pub durations: Durations,
+    /// The metrics, by their indices in [`Metrics::list`].
+    pub metrics: Vec<AggregatedMetric>,
+}
+
+/// One metric over a group.
+#[derive(Clone, Debug)]
+pub struct AggregatedMetric {
+    cells: Arc<[Cell]>,
+    pub(crate) values: Vec<f64>,
+    rows: u64,
+}
+
+impl AggregatedMetric {
+    /// The value; `None` if it is null or has several cells.
+    pub fn value(&self) -> Option<f64> {
+        if let [value] = self.values[..] { Some(value).filter(|value| !value.is_nan()) } else { None }
+    }
+
+    /// The value in each cell.
+    pub fn cells(&self) -> impl Iterator<Item = (Cell, Option<f64>)> {
+        self.cells.iter().zip(&self.values).map(|(&cell, &value)| (cell, Some(value).filter(|value| !value.is_nan())))
+    }
+
+    /// How many dispatches, or samples, it rests on.
+    pub fn rows(&self) -> u64 {
+        self.rows
+    }
+}
+
+/// The chosen samples of one GPU.
+pub(crate) struct SampleGroup {
+    pub gpu: GpuKey,
+    /// How many were measured.
+    pub samples: u64,
+    pub metrics: Vec<AggregatedMetric>,
+}
+
+/// A group whose metrics are still running sums.
+struct PartialGroup {
+    group: Group,
+    sums: Vec<f64>,
+}
+
+/// The launches that are alike, where passes rotate.
+type Stratum = Option<(KernelKey, [u32; 3], [u32; 3])>;
+
+fn merge<K: Hash + Eq>(into: &mut Map<K, PartialGroup>, key: K, partial: PartialGroup) {
+    let PartialGroup { group, sums } = match into.entry(key) {
+        Entry::Vacant(entry) => {
+            entry.insert(partial);
+            return;
+        }
+        Entry::Occupied(entry) => entry.into_mut(),
+    };
+    group.consider_first(&partial.group.first);
+    group.dispatches += partial.group.dispatches;
+    group.counted_dispatches += partial.group.counted_dispatches;
+    group.durations.merge(&partial.group.durations);
+    sums::add(sums, &partial.sums);
+}
+
+impl Group {
+    fn consider_first(&mut self, row: &Dispatch) {
+        if (row.process, row.id) < (self.first.process, self.first.id) {
+            self.first = *row;
+        }
+    }
+}
+
+/// Groups the chosen dispatches, largest total time first. With no keys there is one group for each GPU model.
+pub fn by_keys(metrics: &Metrics, keys: &[Key], aggregate: Aggregate) -> Vec<Group> {
+    by(metrics, 1, aggregate, key_values(metrics.scan(), keys)).into_iter().map(|(_, group)| group).collect()
+}
+
+/// Groups by any key, leaving out the dispatches that have none. It reads every `step`th stored batch.
+pub(crate) fn by<K: Copy + Hash + Eq + Send>(
+    metrics: &Metrics,
+    step: usize,
+    aggregate: Aggregate,
+    key: impl Fn(&Dispatch) -> Option<K> + Sync,
+) -> Vec<(K, Group)> {
+    let scan = metrics.scan();
+    let layouts: Vec<AccumulatorLayout> = metrics.classes.iter().map(AccumulatorLayout::new).collect();
+    let passes_apart = scan.is_rotated() && metrics.list().iter().any(|metric| metric.cross_pass);
+    let key = |row: &Dispatch| Some((key(row)?, passes_apart.then_some((row.kernel, row.grid, row.workgroup))));
+    scan.begin_pass();
+    let mut strata: Map<((K, Stratum), usize), PartialGroup> = Map::default();
+    // Merged in order, so that results do not depend on the number of threads.
+    let chunks: Vec<&SelectedChunk> = scan.dispatch_chunks().iter().step_by(step).collect();
+    for some in parallel_batches(&chunks, |chunk| chunk.stored(scan).rows() * ROW_VALUES) {
+        let partial = |chunk: &&SelectedChunk| sum_chunk(chunk, metrics, &layouts, passes_apart, &key);
+        for (chunk, partials) in some.iter().zip(some.par_iter().with_max_len(1).map(partial).collect::<Vec<_>>()) {
+            let class = metrics.class_of(chunk.gpu);
+            partials.into_iter().for_each(|(key, partial)| merge(&mut strata, (key, class), partial));
+        }
+    }
+    let mut partials: Map<(K, usize), PartialGroup> = Map::default();
+    for (((key, _), class), mut partial) in strata {
+        layouts[class].balance(&mut partial.sums);
+        merge(&mut partials, (key, class), partial);
+    }
+    for (class, layout) in layouts.iter().enumerate() {
+        let members = partials.iter_mut().filter(|((_, of), _)| *of == class);
+        let (groups, sums): (Vec<_>, Vec<_>) =
+            members.map(|(_, partial)| (&mut partial.group, &partial.sums[..])).unzip();
+        groups.into_iter().zip(layout.finish(&sums, aggregate)).for_each(|(group, metrics)| group.metrics = metrics);
+    }
+    let mut groups: Vec<(K, Group)> = partials.into_iter().map(|((key, _), partial)| (key, partial.group)).collect();
+    groups.par_iter_mut().for_each(|(_, group)| group.durations.settle());
+    groups.sort_by(|(_, a), (_, b)| {
+        let by_time = b.durations.total().unwrap_or(-1.0).total_cmp(&a.durations.total().unwrap_or(-1.0));
+        by_time.then((a.first.process, a.first.id).cmp(&(b.first.process, b.first.id)))
+    });
+    groups
+}
+
+fn sum_chunk<K: Copy + Hash + Eq>(
+    chunk: &SelectedChunk,
+    metrics: &Metrics,
+    layouts: &[AccumulatorLayout],
+    passes_apart: bool,
+    key: &impl Fn(&Dispatch) -> Option<K>,
+) -> Vec<(K, PartialGroup)> {
+    let batch = metrics.scan().dispatch_batch(chunk);
+    let mut groups: Map<Option<K>, Group> = Map::default();
+    let mut group_of = Vec::with_capacity(batch.rows.len());
+    for row in &batch.rows {
+        let entry = groups.entry(key(row));
+        group_of.push(entry.index() as u32);
+        let group = entry.or_insert_with(|| {
+            let (durations, metrics) = Default::default();
+            Group { first: *row, dispatches: 0, counted_dispatches: 0, durations, metrics }
+        });
+        group.consider_first(row);
+        group.dispatches += 1;
+        group.counted_dispatches += u64::from(row.counted);
+        row.duration_ns.into_iter().for_each(|ns| group.durations.add(ns));
+    }
+    if groups.keys().all(Option::is_none) {
+        return Vec::new();
+    }
+    let layout = &layouts[metrics.class_of(chunk.gpu)];
+    let sums = layout.add_up(&metrics.gather(&batch), &group_of, groups.len(), passes_apart);
+    let partial = |(at, (key, group)): (usize, (Option<K>, Group))| {
+        Some((key?, PartialGroup { group, sums: sums[at * layout.width..][..layout.width].to_vec() }))
+    };
+    groups.into_iter().enumerate().filter_map(partial).collect()
+}
+
+/// The metrics over all of each GPU's samples.
+pub(crate) fn samples_by_gpu(metrics: &Metrics) -> Vec<SampleGroup> {
+    let scan = metrics.scan();
+    let layouts: Vec<AccumulatorLayout> = metrics.classes.iter().map(AccumulatorLayout::new).collect();
+    let partial = |&(input, chunk): &(_, u32)| {
+        let batch = scan.sample_batch(input, chunk);
+        let measured = batch.rows.iter().filter(|row| row.status == Status::Ok).count() as u64;
+        let (layout, gathered) = (&layouts[metrics.class_of(batch.gpu)], metrics.gather(&batch));
+        (batch.gpu, measured, layout.add_up(&gathered, &vec![0; batch.rows.len()], 1, true))
+    };
+    let mut totals: Map<GpuKey, (u64, Vec<f64>)> = Map::default();
+    for (gpu, measured, more) in scan.sample_chunks().concat().par_iter().map(partial).collect::<Vec<_>>() {
+        let (samples, sums) = totals.entry(gpu).or_insert_with(|| (0, vec![0.0; more.len()]));
+        *samples += measured;
+        sums::add(sums, &more);
+    }
+    let finish = |(gpu, (samples, mut sums)): (GpuKey, (u64, Vec<f64>))| {
+        let layout = &layouts[metrics.class_of(gpu)];
+        layout.balance(&mut sums);
+        SampleGroup { gpu, samples, metrics: layout.finish(&[&sums], Aggregate::Mean).concat() }
+    };
+    totals.into_iter().map(finish).collect()
+}

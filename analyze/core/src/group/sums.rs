@@ -1,0 +1,136 @@
+//! Metrics over many rows: each term is added up, and the formula is applied to the means.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::{Aggregate, AggregatedMetric};
+use crate::metrics::{Gathered, GpuClass, Plan};
+
+/// Where each metric of a class keeps its running sums within a group's flat list of them.
+///
+/// A metric has a row count and a total duration for each of its passes, and then the cells of each term.
+pub(crate) struct AccumulatorLayout<'a> {
+    class: &'a GpuClass,
+    starts: Vec<usize>,
+    pub width: usize,
+}
+
+fn width(plan: &Plan) -> usize {
+    2 * plan.parts.len() + plan.terms.iter().map(|term| term.cells).sum::<usize>()
+}
+
+fn term_offsets(plan: &Plan) -> impl Iterator<Item = usize> {
+    plan.terms.iter().scan(2 * plan.parts.len(), |next, term| Some(std::mem::replace(next, *next + term.cells)))
+}
+
+impl<'a> AccumulatorLayout<'a> {
+    pub fn new(class: &'a GpuClass) -> Self {
+        let (mut starts, mut total) = (Vec::new(), 0);
+        for plan in &class.plans {
+            starts.push(total);
+            total += plan.as_ref().map_or(0, width);
+        }
+        Self { class, starts, width: total }
+    }
+
+    fn plans(&self) -> impl Iterator<Item = (&'a Plan, usize)> {
+        self.class.plans.iter().zip(&self.starts).filter_map(|(plan, &start)| Some((plan.as_ref().ok()?, start)))
+    }
+
+    /// The sums of each of `groups` groups, one after the other. A row counts for a metric if it has all of its
+    /// inputs or, with `passes_apart`, for each pass whose inputs it has.
+    pub fn add_up(&self, gathered: &Gathered, group_of: &[u32], groups: usize, passes_apart: bool) -> Vec<f64> {
+        let mut sums = vec![0.0; groups * self.width];
+        for (plan, start) in self.plans().filter(|(plan, _)| gathered.has_any(plan)) {
+            let (terms, durations) = (gathered.terms(plan), gathered.durations(plan));
+            let mut valid: Vec<Vec<bool>> =
+                plan.parts.iter().map(|part| gathered.present[part.candidates].clone()).collect();
+            let columns = plan.terms.iter().zip(&terms).map(|(term, values)| (term.part, term.cells, *values));
+            for (part, cells, values) in columns.chain(durations.iter().enumerate().map(|(part, ns)| (part, 1, &**ns)))
+            {
+                match cells {
+                    1 => valid[part].iter_mut().zip(values).for_each(|(valid, value)| *valid &= !value.is_nan()),
+                    _ => (valid[part].iter_mut().zip(values.chunks_exact(cells)))
+                        .for_each(|(valid, cells)| *valid &= cells.iter().any(|value| !value.is_nan())),
+                }
+            }
+            if !passes_apart && valid.len() > 1 {
+                let all: Vec<bool> = (0..group_of.len()).map(|row| valid.iter().all(|part| part[row])).collect();
+                valid.fill(all);
+            }
+            let counted = |part: usize| {
+                let rows = group_of.iter().zip(&valid[part]).enumerate().filter(|(_, (_, valid))| **valid);
+                rows.map(|(row, (&group, _))| (row, group as usize * self.width + start))
+            };
+            for part in 0..plan.parts.len() {
+                counted(part).for_each(|(_, at)| sums[at + 2 * part] += 1.0);
+            }
+            for (part, durations) in durations.iter().enumerate() {
+                counted(part).for_each(|(row, at)| sums[at + 2 * part + 1] += durations[row]);
+            }
+            for ((term, values), offset) in plan.terms.iter().zip(&terms).zip(term_offsets(plan)) {
+                match term.cells {
+                    1 => counted(term.part).for_each(|(row, at)| sums[at + offset] += values[row]),
+                    cells => counted(term.part)
+                        .for_each(|(row, at)| add(&mut sums[at + offset..][..cells], &values[row * cells..])),
+                }
+            }
+        }
+        sums
+    }
+
+    /// Makes each pass of a metric stand for as many launches as its rarest pass has, which may be none. Launches
+    /// of one kernel and shape are alike; without this, a mix of kernels would weigh differently in each pass.
+    pub fn balance(&self, sums: &mut [f64]) {
+        for (plan, start) in self.plans().filter(|(plan, _)| plan.is_cross_pass()) {
+            let sums = &mut sums[start..][..width(plan)];
+            let counts: Vec<f64> = sums.iter().step_by(2).take(plan.parts.len()).copied().collect();
+            let fewest = counts.iter().copied().fold(f64::INFINITY, f64::min);
+            if fewest == 0.0 {
+                sums.fill(0.0);
+                continue;
+            }
+            for (part, count) in counts.iter().enumerate() {
+                (sums[2 * part], sums[2 * part + 1]) = (fewest, sums[2 * part + 1] * fewest / count);
+            }
+            for (term, offset) in plan.terms.iter().zip(term_offsets(plan)) {
+                sums[offset..][..term.cells].iter_mut().for_each(|sum| *sum *= fewest / counts[term.part]);
+            }
+        }
+    }
+
+    /// Every metric, for each of some groups' sums.
+    pub fn finish(&self, groups: &[&[f64]], aggregate: Aggregate) -> Vec<Vec<AggregatedMetric>> {
+        let mut results = vec![Vec::with_capacity(self.starts.len()); groups.len()];
+        let no_cells: Arc<[_]> = Arc::new([]);
+        for (plan, &start) in self.class.plans.iter().zip(&self.starts) {
+            let Ok(plan) = plan else {
+                let null = AggregatedMetric { cells: no_cells.clone(), values: Vec::new(), rows: 0 };
+                results.iter_mut().for_each(|metrics| metrics.push(null.clone()));
+                continue;
+            };
+            let column = |offset: usize, cells: usize, as_total: bool| -> Vec<f64> {
+                let of_group = |sums: &&[f64]| {
+                    let divisor = if as_total { 1.0 } else { sums[start] };
+                    sums[start + offset..][..cells].iter().map(|sum| sum / divisor).collect::<Vec<_>>()
+                };
+                groups.iter().flat_map(of_group).collect()
+            };
+            let terms = (plan.terms.iter().zip(term_offsets(plan)))
+                .map(|(term, offset)| column(offset, term.cells, aggregate == Aggregate::Sum && term.adds_up));
+            let timed = plan.parts.iter().enumerate().filter(|(_, part)| part.duration.is_some());
+            let durations: Vec<_> = timed.map(|(part, _)| column(2 * part + 1, 1, true)).collect();
+            let values = plan.finish(terms.map(Cow::from).collect(), &durations, groups.len());
+            for ((metrics, sums), values) in results.iter_mut().zip(groups).zip(values.chunks_exact(plan.cells.len())) {
+                let rows = sums[start] as u64;
+                let values = values.iter().map(|&value| if rows > 0 { value } else { f64::NAN }).collect();
+                metrics.push(AggregatedMetric { cells: plan.cells.clone(), values, rows });
+            }
+        }
+        results
+    }
+}
+
+pub(crate) fn add(sums: &mut [f64], more: &[f64]) {
+    sums.iter_mut().zip(more).for_each(|(sum, more)| *sum += more);
+}

@@ -1,0 +1,202 @@
+//! Reads the counters that a batch's metrics need, each once, lines them up with the batch's rows, and computes
+//! the metrics' terms from them.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+
+use rcap_expr::Column;
+use rcap_format::Values;
+
+use super::plan::{Binding, CandidateLayouts};
+use super::{GpuClass, Plan};
+use crate::message::Log;
+use crate::store::RowRef;
+use crate::view::Batch;
+
+/// The rows that one list of candidate layouts takes from one stored batch.
+struct Take {
+    /// Which of those layouts the stored batch has.
+    layout: usize,
+    /// Pairs of a row of ours and the stored row that it reads.
+    rows: Vec<(u32, u32)>,
+}
+
+/// The inputs and terms of all metrics for one batch.
+pub(crate) struct Gathered<'a> {
+    pub class: &'a GpuClass,
+    rows: usize,
+    /// One for each input column; `None` where no row has it.
+    columns: Vec<Option<Values>>,
+    /// For each list of candidate layouts, which rows it has values for.
+    pub present: Vec<Vec<bool>>,
+    /// For each binding, the program's terms; empty for those that no metric can use in this batch.
+    terms: Vec<Vec<Vec<f64>>>,
+}
+
+impl<'a> Gathered<'a> {
+    pub fn new<R>(class: &'a GpuClass, batch: &Batch<R>, log: &Log) -> Self {
+        let (rows, columns) = (batch.rows.len(), vec![None; class.gather.columns.len()]);
+        let mut gathered = Self { class, rows, columns, present: Vec::new(), terms: Vec::new() };
+        let mut takes: BTreeMap<u32, BTreeMap<usize, Take>> = BTreeMap::new();
+        for (index, layouts) in class.gather.candidates.iter().enumerate() {
+            let mut present = vec![false; rows];
+            for (chunk, take) in choose_layouts(layouts, batch, &mut present) {
+                takes.entry(chunk).or_default().insert(index, take);
+            }
+            gathered.present.push(present);
+        }
+        for (chunk, takes) in takes {
+            gathered.read(batch, chunk, &takes, log);
+        }
+        gathered.terms = (0..class.gather.bindings.len()).map(|binding| gathered.evaluate_terms(binding)).collect();
+        gathered
+    }
+
+    fn read<R>(&mut self, batch: &Batch<R>, at: u32, takes: &BTreeMap<usize, Take>, log: &Log) {
+        let inputs = &self.class.gather.columns;
+        // The reader is quickest when asked in the order of storage: totals, then cells.
+        let mut wanted: BTreeMap<_, Vec<(usize, &Take)>> = BTreeMap::new();
+        for (index, input) in inputs.iter().enumerate() {
+            if let Some(take) = takes.get(&input.candidates) {
+                let column = input.positions.get(take.layout).map(|&position| (input.needs_cells, position));
+                wanted.entry(column).or_default().push((index, take));
+            }
+        }
+        let (capture, chunk) = (&batch.input.capture, &batch.chunks[at as usize]);
+        let mut reader = capture.counters(chunk);
+        for (column, readers) in wanted {
+            let values = match column {
+                Some((true, position)) => reader.cells(position),
+                Some((false, position)) => reader.totals(position),
+                None if at == batch.own_chunk => Ok(Values::Reals(batch.own_durations.clone())),
+                None => capture.dispatches(&capture.dispatch_chunks()[at as usize]).map(|stored| {
+                    Values::Reals(stored.rows.iter().map(|row| row.duration_ns().unwrap_or(f64::NAN)).collect())
+                }),
+            };
+            let Some(values) = batch.input.or_warn(log, "some counters of a batch are null", values) else {
+                continue;
+            };
+            let is_whole = |take: &Take| {
+                take.rows.len() == self.rows
+                    && chunk.rows() == self.rows
+                    && take.rows.iter().all(|(to, from)| to == from)
+            };
+            let (whole, partial): (Vec<_>, Vec<_>) = readers.into_iter().partition(|(_, take)| is_whole(take));
+            for (input, take) in partial {
+                self.scatter(input, inputs[input].cells, &values, take);
+            }
+            for (&(input, _), values) in whole.iter().zip(std::iter::repeat_n(values, whole.len())) {
+                self.columns[input] = Some(values);
+            }
+        }
+    }
+
+    fn scatter(&mut self, input: usize, cells: usize, values: &Values, take: &Take) {
+        let empty = || Values::Reals(vec![f64::NAN; self.rows * cells]);
+        let Values::Reals(column) = self.columns[input].get_or_insert_with(empty) else { return };
+        for &(to, from) in &take.rows {
+            let (to, from) = (&mut column[to as usize * cells..][..cells], from as usize * cells);
+            match values {
+                Values::Counts(counts) => to.iter_mut().zip(&counts[from..]).for_each(|(to, &from)| *to = from as f64),
+                Values::Reals(reals) => to.copy_from_slice(&reals[from..][..cells]),
+            }
+        }
+    }
+
+    /// Whether any row can have a value for the plan.
+    pub fn has_any(&self, plan: &Plan) -> bool {
+        plan.inputs.is_empty() || plan.inputs.iter().any(|input| self.columns[input.column].is_some())
+    }
+
+    /// The plans of one binding that can have values, each with its metric's index.
+    fn active_plans(&self, binding: usize) -> impl Iterator<Item = (usize, &'a Plan)> {
+        let plans =
+            self.class.plans.iter().enumerate().filter_map(|(metric, plan)| Some((metric, plan.as_ref().ok()?)));
+        plans.filter(move |(_, plan)| plan.binding == binding && self.has_any(plan))
+    }
+
+    /// Stage 1, for all metrics of one binding together.
+    fn evaluate_terms(&self, binding: usize) -> Vec<Vec<f64>> {
+        let wanted = self.active_plans(binding).flat_map(|(_, plan)| &plan.terms).map(|term| term.index);
+        let wanted = Vec::from_iter(wanted.collect::<BTreeSet<_>>());
+        let Binding { program, columns } = &self.class.gather.bindings[binding];
+        let column = |column: &Option<usize>| match column.and_then(|column| self.columns[column].as_ref()) {
+            Some(Values::Counts(counts)) => Column::Counts(counts),
+            Some(Values::Reals(reals)) => Column::Values(reals),
+            None => Column::Absent,
+        };
+        let inputs: Vec<Column> = columns.iter().map(column).collect();
+        let null = |&term: &usize| vec![f64::NAN; self.rows * program.terms()[term].shape.cells()];
+        let computed = program.evaluate_terms(&wanted, &inputs, self.rows);
+        let mut terms = vec![Vec::new(); program.terms().len()];
+        for (&term, values) in wanted.iter().zip(computed.unwrap_or_else(|_| wanted.iter().map(null).collect())) {
+            terms[term] = values;
+        }
+        terms
+    }
+
+    /// A column for each of the terms of a plan that [`has_any`](Self::has_any).
+    pub fn terms(&self, plan: &Plan) -> Vec<&[f64]> {
+        plan.terms.iter().map(|term| self.terms[plan.binding][term.index].as_slice()).collect()
+    }
+
+    /// The duration in each of the plan's passes, if it is a rate that spans passes.
+    pub fn durations(&self, plan: &Plan) -> Vec<Cow<'_, [f64]>> {
+        let column = |column: usize| match &self.columns[column] {
+            Some(Values::Reals(durations)) => Cow::from(durations),
+            _ => Cow::from(vec![f64::NAN; self.rows]),
+        };
+        plan.parts.iter().filter_map(|part| part.duration).map(column).collect()
+    }
+
+    /// Stage 2: each metric's cells, row after row. A metric that has no plan has no cells.
+    pub fn values(&self) -> Vec<Vec<f64>> {
+        let mut values: Vec<Option<Vec<f64>>> = vec![None; self.class.plans.len()];
+        for (binding, Binding { program, .. }) in self.class.gather.bindings.iter().enumerate() {
+            let (scaled, plain): (Vec<_>, Vec<_>) =
+                self.active_plans(binding).partition(|(_, plan)| plan.times_each_pass());
+            let indices: Vec<usize> = plain.iter().map(|(_, plan)| plan.index).collect();
+            let terms: Vec<Column> = self.terms[binding].iter().map(|term| Column::Values(term)).collect();
+            for ((metric, _), column) in
+                plain.into_iter().zip(program.apply_all(&indices, &terms, self.rows).unwrap_or_default())
+            {
+                values[metric] = Some(column);
+            }
+            for (metric, plan) in scaled {
+                let terms = self.terms(plan).into_iter().map(Cow::from).collect();
+                values[metric] = Some(plan.finish(terms, &self.durations(plan), self.rows));
+            }
+        }
+        let nulls = |plan: &Result<Plan, _>| plan.as_ref().map_or(Vec::new(), |plan| plan.nulls(self.rows));
+        values.into_iter().zip(&self.class.plans).map(|(column, plan)| column.unwrap_or_else(|| nulls(plan))).collect()
+    }
+}
+
+/// Gives each row the first of the candidate layouts that it has.
+fn choose_layouts<R>(layouts: &CandidateLayouts, batch: &Batch<R>, present: &mut [bool]) -> BTreeMap<u32, Take> {
+    let mut takes = BTreeMap::new();
+    if layouts.is_empty() && !present.is_empty() {
+        present.fill(true);
+        takes.insert(batch.own_chunk, Take { layout: 0, rows: (0..).zip(batch.positions.iter().copied()).collect() });
+    }
+    for (layout, key) in layouts.iter().enumerate() {
+        for pass in batch.passes.iter().filter(|pass| pass.layout == *key) {
+            let mut row = 0;
+            for sources in pass.sources.chunk_by(|a, b| a.chunk == b.chunk) {
+                let rows = (row..).zip(sources).filter(|&(row, &source)| {
+                    source != RowRef::NONE && !std::mem::replace(&mut present[row as usize], true)
+                });
+                let mut rows = rows.map(|(row, source)| (row, source.row)).peekable();
+                if rows.peek().is_some() {
+                    takes
+                        .entry(sources[0].chunk)
+                        .or_insert_with(|| Take { layout, rows: Vec::new() })
+                        .rows
+                        .extend(rows);
+                }
+                row += sources.len() as u32;
+            }
+        }
+    }
+    takes
+}

@@ -1,0 +1,77 @@
+//! What was recorded for one GPU model, and in which passes.
+
+use indexmap::IndexMap;
+use rcap_expr::{Offer, Shape};
+use rcap_format::{Counter, CounterKind};
+
+use super::cell::in_formulas;
+use crate::store::{LayoutKey, Store, counter_key};
+
+/// Where one layout stores a counter.
+struct Location<'a> {
+    layout: LayoutKey,
+    position: usize,
+    counter: &'a Counter,
+}
+
+/// Every location of the counters of one name.
+#[derive(Default)]
+struct Item<'a> {
+    /// The shape of the first that has cells. Those of another shape give only their totals.
+    shape: Option<Shape>,
+    locations: Vec<Location<'a>>,
+}
+
+pub(crate) struct RecordedCounters<'a> {
+    /// In the order of their passes.
+    pub layouts: Vec<LayoutKey>,
+    pub offers: Vec<Offer>,
+    items: IndexMap<String, Item<'a>, foldhash::fast::RandomState>,
+}
+
+/// `None` unless the counter has its cells, stored in the order that formulas expect.
+fn shape_of(counter: &Counter) -> Option<Shape> {
+    let has_cells = counter.kind == CounterKind::Cells || counter.cells() > 1;
+    let in_order = counter.dims.is_sorted_by(|a, b| a.0 < b.0);
+    if !has_cells || !in_order {
+        return None;
+    }
+    let extents = counter.dims.iter().map(|&(dimension, extent)| Some((in_formulas(dimension)?, extent)));
+    Shape::new(extents.collect::<Option<Vec<_>>>()?).ok()
+}
+
+impl<'a> RecordedCounters<'a> {
+    pub fn new(store: &'a Store, layouts: impl IntoIterator<Item = LayoutKey>) -> Self {
+        let mut layouts: Vec<LayoutKey> = layouts.into_iter().collect();
+        layouts.sort_by_key(|&key| (store.layout(key).pass, key));
+        layouts.dedup();
+        let mut items: IndexMap<String, Item, _> = IndexMap::default();
+        for &layout in &layouts {
+            for (position, counter) in store.layout(layout).counters.iter().enumerate() {
+                let item: &mut Item = items.entry(counter_key(counter)).or_default();
+                item.shape = item.shape.take().or_else(|| shape_of(counter));
+                item.locations.push(Location { layout, position, counter });
+            }
+        }
+        let offer = |(name, item): (&String, &Item)| match &item.shape {
+            // Another tool's per-channel columns often come from a different pass than its total.
+            Some(shape) if items.contains_key(&format!("{name}_sum")) => Offer::cells(name, shape.clone()),
+            Some(shape) => Offer::cells_and_total(name, shape.clone()),
+            None => Offer::total(name),
+        };
+        Self { layouts, offers: items.iter().map(offer).collect(), items }
+    }
+
+    /// Where a layout stores what a program's input needs, if it does.
+    pub fn position(&self, input: &rcap_expr::Input, layout: LayoutKey) -> Option<usize> {
+        let item = &self.items[input.offer];
+        let mut here = item.locations.iter().filter(|location| location.layout == layout);
+        Some(here.find(|location| !input.needs_cells || shape_of(location.counter) == item.shape)?.position)
+    }
+
+    /// The first stored counter of an offer, preferring one with cells.
+    pub fn counter(&self, offer: usize) -> &'a Counter {
+        let locations = &self.items[offer].locations;
+        locations.iter().find(|location| location.counter.cells() > 1).unwrap_or(&locations[0]).counter
+    }
+}

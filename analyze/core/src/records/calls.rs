@@ -1,0 +1,81 @@
+//! `calls`: HIP and HSA calls, and the join from each to the dispatches and copies that it launched.
+
+use std::cmp::Reverse;
+
+use foldhash::HashMap;
+use rcap_format::{Status, ThreadId};
+
+use super::events;
+use super::{EventName, HostEvent, process_columns};
+use crate::column::Column;
+use crate::store::ProcessKey;
+use crate::view::Scan;
+
+/// Orders the calls that share a correlation id, outermost first.
+type Nesting = (u64, Reverse<u64>, ThreadId, EventName);
+
+/// Decides which call launched the work that has a correlation id.
+///
+/// Ids are unique within a process, except that AMD's tools give a call's id to the calls made within it too. The
+/// outermost is then the program's own. Only such shared ids are kept in memory.
+pub struct CallJoin {
+    outermost: HashMap<(ProcessKey, u64), Option<Nesting>>,
+}
+
+fn correlation(event: &HostEvent) -> Option<(ProcessKey, u64)> {
+    match event.name {
+        EventName::Call(_) => Some((event.process, event.correlation?)),
+        EventName::Range(_) | EventName::Mark(_) => None,
+    }
+}
+
+fn nesting(call: &HostEvent) -> Nesting {
+    (call.time.start_ns, Reverse(call.time.end_ns), call.thread, call.name)
+}
+
+impl CallJoin {
+    /// `events` gives the host events, and is called a second time if some calls share an id.
+    pub fn new<I: Iterator<Item = HostEvent>>(events: impl Fn() -> I) -> Self {
+        let mut ids: Vec<(ProcessKey, u64)> = events().filter_map(|event| correlation(&event)).collect();
+        ids.sort_unstable();
+        let shared = ids.chunk_by(|a, b| a == b).filter(|equal| equal.len() > 1);
+        let mut outermost: HashMap<_, Option<Nesting>> = shared.map(|equal| (equal[0], None)).collect();
+        if !outermost.is_empty() {
+            for event in events() {
+                if let Some(known) = correlation(&event).and_then(|id| outermost.get_mut(&id)) {
+                    *known = Some(known.map_or(nesting(&event), |known| known.min(nesting(&event))));
+                }
+            }
+        }
+        Self { outermost }
+    }
+
+    /// The correlation id of the dispatches and copies that `event` launched, if it is a call that can have done so.
+    pub fn launched_by(&self, event: &HostEvent) -> Option<u64> {
+        let id = correlation(event)?;
+        self.outermost.get(&id).is_none_or(|outermost| *outermost == Some(nesting(event))).then_some(id.1)
+    }
+}
+
+/// The calls, with a correlation id only where [`CallJoin`] gives one, so that a join finds one call for a dispatch.
+pub(super) fn rows(scan: &Scan) -> impl Iterator<Item = HostEvent> {
+    let calls = move || events::rows(scan).filter(|event| matches!(event.name, EventName::Call(_)));
+    let join = CallJoin::new(calls);
+    calls().map(move |call| HostEvent { correlation: join.launched_by(&call), ..call })
+}
+
+pub(super) fn columns(scan: &Scan, rows: &[HostEvent]) -> Vec<Column> {
+    let name = |row: &HostEvent| if let EventName::Call(name) = row.name { Some(name) } else { None };
+    let mut columns = process_columns(scan, rows, |row| row.process);
+    columns.extend([
+        Column::integers("thread", rows, |row| Some(row.thread.0)),
+        Column::interned("name", rows, name, |name| &scan[name]),
+        Column::integers("correlation", rows, |row| row.correlation),
+        Column::integers("stack", rows, |row| row.stack.map(|stack| stack.0)),
+        Column::interned("status", rows, |row| Some(row.status()), Status::name),
+        Column::integers("start_ns", rows, |row| Some(row.time.start_ns)),
+        Column::integers("end_ns", rows, |row| Some(row.time.end_ns)),
+        Column::floats("duration_ns", rows, |row| Some(row.time.duration_ns()? as f64)),
+    ]);
+    columns
+}

@@ -1,0 +1,77 @@
+//! From the paths that the user names to open captures.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+use rcap_format::Capture;
+
+use crate::error::Error;
+use crate::message::{Code, Log};
+
+pub(super) fn open_all(paths: &[&Path], log: &Log) -> Result<Vec<(PathBuf, Capture)>, Error> {
+    let (mut captures, mut foreign) = (Vec::new(), Vec::new());
+    let mut seen = HashSet::new();
+    for &path in paths {
+        if !seen.insert(path.canonicalize().map_err(|error| Error::input(path, error))?) {
+            continue;
+        }
+        if path.is_dir() {
+            let found = open_folder(path, log)?;
+            foreign.extend(found.is_empty().then_some(path));
+            captures.extend(found);
+            continue;
+        }
+        match Capture::open(path) {
+            Ok(capture) => captures.push((path.to_owned(), capture)),
+            Err(rcap_format::Error::NotACapture) if !is_named_as_capture(path) => foreign.push(path),
+            Err(error) => return Err(Error::input(path, error)),
+        }
+    }
+    if !foreign.is_empty() {
+        captures.extend(import(&foreign)?);
+    }
+    Ok(captures)
+}
+
+fn is_named_as_capture(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("rcap"))
+}
+
+/// A folder's `.rcap` files, if it has any. One rank's bad file does not spoil the others.
+fn open_folder(folder: &Path, log: &Log) -> Result<Vec<(PathBuf, Capture)>, Error> {
+    let visible =
+        |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.');
+    let mut files = Vec::new();
+    for entry in walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().filter_entry(visible) {
+        match entry {
+            Ok(entry) if is_named_as_capture(entry.path()) && entry.path().is_file() => files.push(entry.into_path()),
+            Ok(_) => {}
+            Err(error) if error.depth() == 0 => return Err(Error::input(folder, error)),
+            Err(error) => log.warn(Code::UnreadableInput, error.to_string()),
+        }
+    }
+    if files.is_empty() {
+        return Ok(Vec::new());
+    }
+    let opened: Vec<_> = files.par_iter().map(Capture::open).collect();
+    let (mut captures, mut failures) = (Vec::new(), Vec::new());
+    for (path, result) in files.into_iter().zip(opened) {
+        match result {
+            Ok(capture) => captures.push((path, capture)),
+            Err(error) => failures.push(Error::input(path, error)),
+        }
+    }
+    if captures.is_empty() {
+        return Err(failures.swap_remove(0));
+    }
+    failures.iter().for_each(|failure| log.warn(Code::UnreadableInput, format!("{failure}; this file is left out")));
+    Ok(captures)
+}
+
+/// AMD's files are read together, since one run's passes may be given one by one.
+fn import(paths: &[&Path]) -> Result<Vec<(PathBuf, Capture)>, Error> {
+    let open = |run: rcap_import::Run| Ok((run.path().to_owned(), run.into_capture()?));
+    let captures = rcap_import::read(paths).and_then(|runs| runs.into_par_iter().map(open).collect());
+    captures.map_err(|error| Error::input(error.path(), error.detail()))
+}

@@ -1,0 +1,167 @@
+//! The opened inputs, read as one: shared names, one time axis for each run, and passes joined.
+
+mod clocks;
+mod corrections;
+mod discover;
+mod entities;
+mod join;
+mod load;
+mod matcher;
+mod models;
+mod options;
+mod relation;
+mod sequence;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use indexmap::IndexSet;
+use rcap_collectives::Collectives;
+use rcap_format::{Capture, Layout, RecordKind, ReplayMode};
+
+pub(crate) use entities::LayoutKey;
+pub use entities::{Gpu, GpuKey, Input, Kernel, KernelKey, Process, ProcessKey, Range, RangeKey, Run, RunKey, TextKey};
+pub(crate) use join::{JoinedChunk, RowRef, Side};
+pub(crate) use models::{counter_key, definitions, read_definition_files};
+pub use options::Options;
+pub use relation::Relation;
+pub(crate) use sequence::Sequence;
+
+use crate::error::Error;
+use crate::message::{Log, Message};
+use models::Models;
+
+/// Captures and other profilers' files, opened for analysis. Rows stay on disk until a query reads them.
+///
+/// A store has no filter and never changes, so any number of views and threads can share it. Rows name things by
+/// small keys, which index the store: `store[row.gpu]`.
+pub struct Store {
+    options: Options,
+    inputs: Vec<Input>,
+    messages: Vec<Message>,
+    layouts: IndexSet<Layout>,
+    models: Models,
+    runs: Vec<Run>,
+    gpus: Vec<Gpu>,
+    processes: Vec<Process>,
+    kernels: Vec<Kernel>,
+    ranges: IndexSet<Range>,
+    texts: IndexSet<String>,
+}
+
+impl Store {
+    /// Opens `.rcap` files, AMD's output files, and folders of either.
+    pub fn open(paths: &[impl AsRef<Path>], options: &Options) -> Result<Self, Error> {
+        let paths: Vec<&Path> = paths.iter().map(AsRef::as_ref).collect();
+        let log = Log::default();
+        let captures = discover::open_all(&paths, &log)?;
+        Self::assemble(captures.into_iter().map(|(path, capture)| (path, Arc::new(capture))).collect(), options, &log)
+    }
+
+    /// One of the inputs as a store of its own, on its own host's clock. The file is not opened again.
+    pub fn of_input(&self, input: &Input) -> Result<Self, Error> {
+        Self::assemble(vec![(input.path.clone(), input.capture.clone())], &self.options, &Log::default())
+    }
+
+    fn assemble(captures: Vec<(PathBuf, Arc<Capture>)>, options: &Options, log: &Log) -> Result<Self, Error> {
+        let mut store = load::load(captures, options.clone(), log);
+        clocks::align(&mut store, log);
+        store.models = Models::new(&store, log)?;
+        store.messages = log.all();
+        Ok(store)
+    }
+
+    /// What it was opened with.
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    /// What was found on opening the inputs.
+    pub fn load_messages(&self) -> &[Message] {
+        &self.messages
+    }
+
+    /// The captures, in the order of their ranks.
+    pub fn inputs(&self) -> &[Input] {
+        &self.inputs
+    }
+
+    /// The runs; usually one.
+    pub fn runs(&self) -> &[Run] {
+        &self.runs
+    }
+
+    /// Every GPU that an input describes, whether or not it was used.
+    pub fn gpus(&self) -> impl Iterator<Item = (GpuKey, &Gpu)> {
+        (0..).map(GpuKey).zip(&self.gpus)
+    }
+
+    /// Every process.
+    pub fn processes(&self) -> impl Iterator<Item = (ProcessKey, &Process)> {
+        (0..).map(ProcessKey).zip(&self.processes)
+    }
+
+    pub(crate) fn kernels(&self) -> &[Kernel] {
+        &self.kernels
+    }
+
+    /// Every range, each after the one that encloses it.
+    pub(crate) fn ranges(&self) -> impl Iterator<Item = (RangeKey, &Range)> {
+        (0..).map(RangeKey).zip(&self.ranges)
+    }
+
+    /// A kernel's full demangled name.
+    pub fn kernel_name(&self, kernel: KernelKey) -> &str {
+        &self[self[kernel].name]
+    }
+
+    /// The names of a range and of those around it, outermost first, joined by `/`.
+    pub fn range_path(&self, range: RangeKey) -> String {
+        let outwards = std::iter::successors(Some(range), |&range| self[range].parent);
+        let mut names: Vec<&str> = outwards.map(|range| self[self[range].name].as_str()).collect();
+        names.reverse();
+        names.join("/")
+    }
+
+    /// Whether counting kept kernels from overlapping, so that the timeline is not the program's own.
+    pub fn is_serialised(&self) -> bool {
+        self.runs.iter().any(|run| run.metadata.serialised)
+    }
+
+    /// Whether a kernel that a process launched is a collective: by the built-in names, then by what `rcap` was told
+    /// when it recorded that process, and then by the options.
+    pub fn is_collective(&self, process: ProcessKey, kernel: KernelKey) -> bool {
+        let run = &self.inputs[self[process].input].capture.metadata().run;
+        let undone = Collectives::changes(&[], &self.options.collectives);
+        let recorded = run.iter().flat_map(|run| &run.collectives).filter(|change| !undone.contains(change));
+        let given = Collectives::changes(&self.options.collectives, &self.options.not_collectives);
+        Collectives::new(&recorded.cloned().chain(given).collect::<Vec<_>>()).matches(self.kernel_name(kernel))
+    }
+
+    /// Whether any input has records of this kind.
+    pub fn has_records(&self, kind: RecordKind) -> bool {
+        self.inputs.iter().any(|input| !input.capture.chunks_of(kind).is_empty())
+    }
+
+    pub(crate) fn layouts(&self) -> impl Iterator<Item = &Layout> {
+        self.layouts.iter()
+    }
+
+    pub(crate) fn layout(&self, key: LayoutKey) -> &Layout {
+        &self.layouts[key.0 as usize]
+    }
+
+    pub(crate) fn layouts_of(&self, gpu: GpuKey) -> impl Iterator<Item = LayoutKey> {
+        self[gpu].layouts.iter().copied()
+    }
+
+    /// Whether the passes were multiplexed over launches, so that no dispatch has more than one.
+    pub(crate) fn is_rotated(&self) -> bool {
+        self.runs.iter().any(|run| run.metadata.replay == Some(ReplayMode::Rotate))
+    }
+
+    /// Whether the GPUs are on more than one host.
+    pub fn has_several_hosts(&self) -> bool {
+        self.gpus.iter().any(|gpu| gpu.agent.host != self.gpus[0].agent.host)
+    }
+}

@@ -1,0 +1,21 @@
+//! What applies to every query on a store.
+
+use std::path::PathBuf;
+
+/// How the inputs are read.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// Files of further definitions, which win over all others.
+    pub definition_files: Vec<PathBuf>,
+    /// Further metrics, as names and formulas, which win even over those.
+    pub formulas: Vec<(String, String)>,
+    /// Values that replace or add to every GPU's properties.
+    pub constants: Vec<(String, f64)>,
+    /// Further names of collectives, as `--collective` takes them. They win over what a capture says.
+    pub collectives: Vec<String>,
+    /// Names of kernels that are not collectives, as `--not-collective` takes them.
+    pub not_collectives: Vec<String>,
+    /// Whether dividing by zero gives 0, as in AMD's tools, rather than null.
+    pub zero_on_division_by_zero: bool,
+}

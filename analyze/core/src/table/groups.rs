@@ -1,0 +1,148 @@
+//! The tables with a row for each group of dispatches.
+
+use indexmap::IndexMap;
+
+use super::cells::Pieces;
+use super::rows::size_columns;
+use crate::column::{Column, Sink};
+use crate::error::Error;
+use crate::group::{self, Aggregate, Durations, Group, Key, Shape};
+use crate::metrics::Metrics;
+use crate::records::{self, EventName, hash_column};
+use crate::store::{ProcessKey, RangeKey, Store};
+use crate::view::{Dispatch, Scan};
+
+/// A range, and the rank if that is a key.
+type RangeOfRank = (RangeKey, Option<u32>);
+
+#[derive(Clone, Copy)]
+struct Row<'a> {
+    /// Absent for a range in which nothing was launched directly.
+    group: Option<&'a Group>,
+    range: Option<RangeKey>,
+    rank: Option<u32>,
+    visits: Option<Visits>,
+}
+
+/// How often a range was entered, and for how long in all.
+#[derive(Clone, Copy, Default)]
+struct Visits {
+    calls: u64,
+    wall_ns: u64,
+    has_dispatches: bool,
+}
+
+/// The columns that show one key of groups, given a dispatch of each.
+pub(crate) fn key_columns<R>(
+    store: &Store,
+    key: Key,
+    rows: &[R],
+    first: impl Fn(&R) -> Option<&Dispatch>,
+) -> Vec<Column> {
+    let (name, first) = (key.name(), &first);
+    let column = match key {
+        Key::Kernel => Column::interned(name, rows, |row| Some(store[first(row)?.kernel].name), |name| &store[name]),
+        Key::Shape => {
+            Column::interned(name, rows, |row| Some(Shape::of(store, first(row)?)), |shape| shape.to_string())
+        }
+        Key::Range => Column::interned(name, rows, |row| first(row)?.range, |range| store.range_path(range)),
+        Key::Rank => Column::integers(name, rows, |row| store[first(row)?.process].metadata.rank),
+        Key::Gpu => Column::integers(name, rows, |row| store[first(row)?.gpu].agent.gpu),
+    };
+    let mut columns = vec![column.key()];
+    if key == Key::Shape {
+        columns.extend(size_columns(rows, first));
+        columns.push(hash_column(rows, |row| Shape::of(store, first(row)?).code_object_hash));
+    }
+    if key == Key::Gpu && store.has_several_hosts() {
+        columns
+            .insert(0, Column::interned("host", rows, |row| Some(first(row)?.gpu), |gpu| &store[gpu].agent.host).key());
+    }
+    columns
+}
+
+pub(super) fn group_table(metrics: &Metrics, keys: &[Key], aggregate: Aggregate, sink: Sink) -> Result<(), Error> {
+    let scan = metrics.scan();
+    let groups = group::by_keys(metrics, keys, aggregate);
+    group::remark_on(&groups, metrics);
+    let mut pieces = Pieces::new(metrics, |rows: &[Row]| group_columns(scan, keys, metrics, rows), sink);
+    for row in group_rows(scan, keys, &groups) {
+        let (gpu, values) = (row.group.map(|group| group.first.gpu), row.group.map_or(&[][..], |group| &group.metrics));
+        let text = row.group.map_or(0, |group| scan.kernel_name(group.first.kernel).len());
+        pieces.push(row, gpu, text, |metric| &values[metric].values)?;
+    }
+    pieces.finish()
+}
+
+fn group_rows<'a>(scan: &Scan, keys: &[Key], groups: &'a [Group]) -> Vec<Row<'a>> {
+    let rank = |process: ProcessKey| if keys.contains(&Key::Rank) { scan[process].metadata.rank } else { None };
+    let mut visits: IndexMap<RangeOfRank, Visits> = IndexMap::new();
+    for event in keys.contains(&Key::Range).then(|| records::events::rows(scan)).into_iter().flatten() {
+        if let EventName::Range(range) = event.name {
+            let visits = visits.entry((range, rank(event.process))).or_default();
+            visits.calls += 1;
+            visits.wall_ns = visits.wall_ns.saturating_add(event.time.duration_ns().unwrap_or(0));
+        }
+    }
+    let row = |group: &'a Group| {
+        let (range, rank) = (group.first.range, rank(group.first.process));
+        let visits = range.and_then(|range| visits.get_mut(&(range, rank))).map(|visits| {
+            visits.has_dispatches = true;
+            *visits
+        });
+        Row { group: Some(group), range, rank, visits }
+    };
+    let mut rows: Vec<Row> = groups.iter().map(row).collect();
+    let filter = scan.filter();
+    let picks_kernels = !filter.kernels.is_empty() || filter.launches.is_some() || filter.gpus.is_some();
+    if !picks_kernels && keys.iter().all(|key| matches!(key, Key::Range | Key::Rank)) {
+        visits.sort_by_cached_key(|_, visits| std::cmp::Reverse(visits.wall_ns));
+        for ((range, rank), visits) in visits.into_iter().filter(|(_, visits)| !visits.has_dispatches) {
+            rows.push(Row { group: None, range: Some(range), rank, visits: Some(visits) });
+        }
+    }
+    rows
+}
+
+fn group_columns(scan: &Scan, keys: &[Key], metrics: &Metrics, rows: &[Row]) -> Vec<Column> {
+    let of_key = |&key: &Key| match key {
+        Key::Range => vec![Column::interned("range", rows, |row| row.range, |range| scan.range_path(range)).key()],
+        Key::Rank => vec![Column::integers("rank", rows, |row| row.rank).key()],
+        _ => key_columns(scan, key, rows, |row| Some(&row.group?.first)),
+    };
+    let mut columns: Vec<Column> = keys.iter().flat_map(of_key).collect();
+    if metrics.classes.len() > 1 {
+        columns
+            .push(Column::interned("gpu_model", rows, |row| Some(row.group?.first.gpu), |gpu| scan[gpu].model()).key());
+    }
+    let count = |name: &str, count: &dyn Fn(&Group) -> u64| {
+        Column::integers(name, rows, |row| Some(row.group.map_or(0, count)))
+    };
+    let time = |name: &str, time: fn(&Durations) -> Option<f64>| {
+        Column::floats(name, rows, |row| time(&row.group?.durations)).unit("ns")
+    };
+    let partly_counted = !metrics.list().is_empty()
+        && rows.iter().filter_map(|row| row.group).any(|group| group.counted_dispatches < group.dispatches);
+    let roomy = metrics.list().len() < 3 && metrics.dimensions().is_empty();
+    columns.extend([
+        count("dispatches", &|group| group.dispatches).value(),
+        count("counted_dispatches", &|group| group.counted_dispatches).value_if(partly_counted),
+        Column::floats("total_duration_ns", rows, |row| row.group.map_or(Some(0.0), |group| group.durations.total()))
+            .unit("ns")
+            .value(),
+        time("min_duration_ns", Durations::min).value_if(roomy),
+        time("median_duration_ns", Durations::median).value(),
+        time("p99_duration_ns", |durations| durations.quantile(0.99)).value_if(roomy),
+        time("max_duration_ns", Durations::max).value_if(roomy),
+    ]);
+    if keys.contains(&Key::Range) {
+        columns.push(Column::integers("calls", rows, |row| Some(row.visits?.calls)).value());
+        columns.push(Column::integers("wall_ns", rows, |row| Some(row.visits?.wall_ns)).unit("ns").value());
+    }
+    if scan.is_rotated() {
+        for (index, metric) in metrics.list().iter().enumerate() {
+            columns.push(count(&format!("{}_dispatches", metric.name), &|group| group.metrics[index].rows()));
+        }
+    }
+    columns
+}

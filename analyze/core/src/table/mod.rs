@@ -1,0 +1,98 @@
+//! Tables of dispatches, groups and samples.
+
+mod cells;
+mod counters;
+mod groups;
+mod relations;
+mod rows;
+
+use std::str::FromStr;
+
+use crate::column::{Sink, Table};
+use crate::error::Error;
+use crate::group::{Aggregate, Key};
+use crate::health;
+use crate::metrics::{Dims, Metrics};
+use crate::view::Scan;
+
+pub(crate) use groups::key_columns;
+pub use relations::{CounterChoice, count_rows, stream_relation};
+
+/// What a table's rows are. Written as `dispatch`, `sample`, `all`, or keys such as `kernel,rank`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum By {
+    /// Dispatches, in launch order.
+    #[default]
+    Dispatch,
+    /// Device-wide samples.
+    Sample,
+    /// Groups of dispatches, largest total time first. With no keys, all dispatches are one group.
+    Keys(Vec<Key>),
+}
+
+impl FromStr for By {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let key = |name: &str| {
+            Key::ALL.iter().copied().find(|key| key.name() == name).ok_or_else(|| {
+                let keys = Key::ALL.iter().map(|key| key.name()).collect::<Vec<_>>().join(", ");
+                Error::InvalidOption(format!(
+                    "`{name}` is not a key; give any of {keys}, or one of dispatch, sample, all"
+                ))
+            })
+        };
+        match text.trim() {
+            "dispatch" => Ok(Self::Dispatch),
+            "sample" => Ok(Self::Sample),
+            "all" => Ok(Self::Keys(Vec::new())),
+            list => {
+                let keys = list.trim_end_matches(',').split(',').map(str::trim).map(key);
+                Ok(Self::Keys(keys.collect::<Result<indexmap::IndexSet<_>, _>>()?.into_iter().collect()))
+            }
+        }
+    }
+}
+
+/// A request for a table. The default is one row per dispatch, with the metrics that were collected.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Query {
+    /// The counters and metrics, each a column; `None` for those that were collected.
+    pub metrics: Option<Vec<String>>,
+    /// What the rows are.
+    pub by: By,
+    /// The dimensions to keep, with one row for each cell.
+    pub dims: Dims,
+    /// Whether a group's counts are means or totals.
+    pub aggregate: Aggregate,
+}
+
+impl Query {
+    /// These metrics, for these rows.
+    pub fn new(metrics: impl IntoIterator<Item = impl Into<String>>, by: By) -> Self {
+        Self { metrics: Some(metrics.into_iter().map(Into::into).collect()), by, ..Self::default() }
+    }
+}
+
+/// Hands a table to `sink` piece by piece, so that memory does not grow with its length.
+pub fn stream(scan: &Scan, query: &Query, sink: Sink) -> Result<(), Error> {
+    let metrics = Metrics::named_or_default(scan, query.metrics.as_deref(), &query.dims)?;
+    let mut height = 0;
+    let mut checking = |piece: Table| {
+        height += piece.height();
+        health::check_shares(&piece, scan.log());
+        sink(piece)
+    };
+    match &query.by {
+        By::Dispatch => rows::dispatch_table(&metrics, &mut checking)?,
+        By::Sample => rows::sample_table(&metrics, &mut checking)?,
+        By::Keys(keys) => groups::group_table(&metrics, keys, query.aggregate, &mut checking)?,
+    }
+    health::spot_check(&metrics);
+    if height == 0 {
+        scan.log().add(scan.why_empty(query.by == By::Sample));
+    }
+    Ok(())
+}

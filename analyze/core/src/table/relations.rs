@@ -1,0 +1,47 @@
+//! Any relation as a table.
+
+use super::{counters, rows};
+use crate::column::Sink;
+use crate::error::Error;
+use crate::metrics::Metrics;
+use crate::records::{self, Source};
+use crate::store::Relation;
+
+/// Which counters the tables of counters hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CounterChoice {
+    /// All that were recorded.
+    All,
+    /// Only those that the metrics read.
+    InputsOfMetrics,
+}
+
+impl CounterChoice {
+    fn of<'a, 'b>(self, metrics: &'a Metrics<'b>) -> Option<&'a Metrics<'b>> {
+        (self == Self::InputsOfMetrics).then_some(metrics)
+    }
+}
+
+/// Hands a relation to `sink` piece by piece. `metrics` become columns of `dispatches` and `samples`.
+pub fn stream_relation(metrics: &Metrics, relation: Relation, choice: CounterChoice, sink: Sink) -> Result<(), Error> {
+    let scan = metrics.scan();
+    match records::source(scan, relation) {
+        Source::Dispatches => rows::dispatch_table(metrics, sink),
+        Source::DispatchCounters => counters::counter_table(scan, choice.of(metrics), sink),
+        Source::Samples => rows::sample_table(metrics, sink),
+        Source::SampleCounters => counters::sample_counter_table(scan, choice.of(metrics), sink),
+        Source::Records(records) => records.stream(sink),
+    }
+}
+
+/// The number of rows in a relation, found without reading any counter.
+pub fn count_rows(metrics: &Metrics, relation: Relation, choice: CounterChoice) -> u64 {
+    let scan = metrics.scan();
+    match records::source(scan, relation) {
+        Source::Dispatches => scan.dispatch_batches().map(|batch| batch.rows.len() as u64).sum(),
+        Source::DispatchCounters => counters::count_values(scan, scan.dispatch_batches(), choice.of(metrics)),
+        Source::Samples => scan.sample_batches().map(|batch| batch.rows.len() as u64).sum(),
+        Source::SampleCounters => counters::count_values(scan, scan.sample_batches(), choice.of(metrics)),
+        Source::Records(records) => records.count(),
+    }
+}

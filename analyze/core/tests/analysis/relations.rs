@@ -1,0 +1,98 @@
+use rcap_analyze_core::store::Relation;
+use rcap_fixtures::*;
+use rcap_format::*;
+
+use crate::support::*;
+
+fn call(recording: &mut Recording, name: &str, start_ns: u64, end_ns: u64, correlation: u64, stack: Option<StackId>) {
+    let mut event = Event::new(EventKind::Call(recording.text(name)), Interval::new(start_ns, end_ns), ThreadId(7));
+    event.correlation = Some(correlation);
+    event.stack = stack;
+    recording.events.push(event);
+}
+
+#[test]
+fn a_dispatch_joins_the_outermost_call_with_its_correlation_id() {
+    let launched = |id, correlation| row(id, "a", 10, &[]).with(|row| row.dispatch.correlation = correlation);
+    let mut recording = Recording::of(Vec::new(), &[launched(1, Some(5)), launched(2, Some(5)), launched(3, None)]);
+    call(&mut recording, "hsa_signal_store", 100, 120, 5, None);
+    call(&mut recording, "hipGraphLaunch", 100, 200, 5, None);
+    call(&mut recording, "hsa_queue_add", 150, 160, 5, None);
+    call(&mut recording, "hipMemcpy", 300, 400, 6, None);
+    let mut copy = MemoryCopy::default();
+    copy.correlation = Some(6);
+    recording.copies.push(copy);
+    let view = whole(&store(&[recording.bytes()]));
+    assert_eq!(relation(&view, Relation::Dispatches, "dispatch_id,correlation"), "1,5 2,5 3,");
+    assert_eq!(relation(&view, Relation::Copies, "correlation"), "6");
+    assert_eq!(
+        relation(&view, Relation::Calls, "name,correlation"),
+        "hsa_signal_store, hipGraphLaunch,5 hsa_queue_add, hipMemcpy,6"
+    );
+}
+
+#[test]
+fn stacks_are_those_of_the_chosen_calls_with_their_callers() {
+    let mut recording = hits();
+    let mut frame = |kind, function: &str, line| {
+        let mut frame = Frame::new(kind, Some(recording.text(function)));
+        frame.line = line;
+        frame
+    };
+    let main = frame(FrameKind::Python, "main", Some(3));
+    let [addmm, save] = [frame(FrameKind::Operator, "aten::addmm", None), frame(FrameKind::Python, "save", Some(9))];
+    let mut interner = StackInterner::default();
+    let [early, late] = [addmm, save].map(|inner| interner.intern([main, inner], &mut recording.facts));
+    call(&mut recording, "hipLaunchKernel", 100, 200, 1, early);
+    call(&mut recording, "hipMemcpy", 5000, 6000, 2, late);
+    let store = store(&[recording.bytes()]);
+    let columns = "pid,stack,parent,kind,function,line";
+    assert_eq!(relation(&whole(&store), Relation::Calls, "name,stack"), "hipLaunchKernel,1 hipMemcpy,2");
+    assert_eq!(
+        relation(&whole(&store), Relation::Stacks, columns),
+        "100,0,,python,main,3 100,1,0,operator,aten::addmm, 100,2,0,python,save,9"
+    );
+    let late = view(&store, |filter| filter.time = "1us..".parse().ok());
+    assert_eq!(relation(&late, Relation::Stacks, columns), "100,0,,python,main,3 100,2,0,python,save,9");
+}
+
+#[test]
+fn code_objects_join_dispatches_by_their_hash() {
+    let (mut recording, elf) = (hits(), b"\x7fELF and so on");
+    let mut unloaded = CodeObject::new(ContentHash(0xab), PROCESS, GPU, 0x1000..0x1800, 10);
+    unloaded.unload_ns = Some(900);
+    unloaded.uri = Some("file:///app#offset=4096".into());
+    let stored = CodeObject::new(ContentHash::of(elf), PROCESS, GPU, 0x1000..0x3000, 950);
+    recording.facts.kernels.values_mut().for_each(|kernel| kernel.code_object_hash = Some(stored.hash.0));
+    recording.facts.code_objects.extend([(CodeObjectId(0), unloaded), (CodeObjectId(1), stored)]);
+    recording.attachments.push(elf.to_vec());
+    let store = store(&[recording.bytes()]);
+    assert_eq!(
+        relation(
+            &whole(&store),
+            Relation::CodeObjects,
+            "pid,gpu,uri,load_base,load_size,load_ns,unload_ns,stored_bytes"
+        ),
+        "100,0,file:///app#offset=4096,4096,2048,10,900, 100,0,,4096,8192,950,,14"
+    );
+    let last_dispatch = view(&store, |filter| filter.time = "3ms..".parse().ok());
+    let [loaded, launched] =
+        [Relation::CodeObjects, Relation::Dispatches].map(|of| relation(&last_dispatch, of, "code_object_hash"));
+    assert_eq!((loaded.len(), &loaded), (16, &launched));
+    assert_eq!(relation(&view(&store, |filter| filter.gpus = "1".parse().ok()), Relation::CodeObjects, "gpu"), "");
+}
+
+#[test]
+fn a_run_of_unknown_start_begins_with_its_first_record_but_not_with_a_sensor_reading() {
+    let mut recording = hits();
+    recording.run().start_ns = None;
+    recording.readings.push((Sensor::new("power", "W"), vec![Reading { time_ns: 5, value: 1.0 }]));
+    let start = |recording: &Recording| store(&[recording.bytes()]).runs()[0].start_ns;
+    assert_eq!(start(&recording), Some(1_000_000));
+    call(&mut recording, "hipInit", 700, 800, 1, None);
+    assert_eq!(start(&recording), Some(700));
+    let mut copy = MemoryCopy::default();
+    copy.time = Interval::new(60, 70);
+    recording.copies.push(copy);
+    assert_eq!(start(&recording), Some(60));
+}

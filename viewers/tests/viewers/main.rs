@@ -1,0 +1,8 @@
+//! Traces as Perfetto's trace processor reads them, reports as Chromium shows them, and snapshots of terminal text.
+
+mod captures;
+mod real;
+mod report;
+mod run;
+mod terminal;
+mod trace;

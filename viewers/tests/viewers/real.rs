@@ -1,0 +1,61 @@
+//! Other people's recordings from real GPUs, where they are at hand.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rcap_tests::{perfetto, workspace};
+
+use crate::report::assert_numbers_match;
+use crate::run::{KERNEL_SLICES, Request, assert_slices_match};
+
+/// The folder of recordings, unless the test has to be skipped.
+fn recordings() -> Option<PathBuf> {
+    let folder = workspace::root().with_file_name("shared").join("data/real");
+    if !folder.is_dir() {
+        assert!(std::env::var_os("CI").is_none(), "{} is missing", folder.display());
+        // Written past the test harness, which would hide `eprintln!`.
+        std::io::Write::write_all(&mut std::io::stderr(), b"SKIPPED: there are no real recordings\n").unwrap();
+    }
+    folder.is_dir().then_some(folder)
+}
+
+#[test]
+fn every_recording_gives_a_report_and_a_slice_per_timed_dispatch() {
+    let Some(recordings) = recordings() else { return };
+    let out = tempfile::tempdir().unwrap();
+    let mut traced = Vec::new();
+    for entry in fs::read_dir(&recordings).unwrap().map(Result::unwrap) {
+        let set = entry.file_name().into_string().unwrap();
+        if !entry.path().is_dir() || set == "counter-inputs" {
+            continue;
+        }
+        let page = out.path().join("report.html");
+        let request = Request::new(&recordings, &[&set]);
+        request.report(&page);
+        assert!(fs::metadata(page).unwrap().len() < 5_000_000, "{set}");
+
+        let trace = out.path().join(&set);
+        let dispatches = request.clone().formula("one", "1").table("dispatch");
+        if dispatches.iter().all(|row| row["start_ns"].is_empty()) {
+            let refusal = request.trace(&trace).unwrap_err().to_string();
+            assert!(refusal.contains("has times"), "{set}: {refusal}");
+        } else {
+            request.trace(&trace).unwrap();
+            traced.push((set, trace, dispatches));
+        }
+    }
+    assert!(traced.len() >= 18, "only {} recordings have times", traced.len());
+
+    let traces: Vec<&Path> = traced.iter().map(|(_, trace, _)| trace.as_path()).collect();
+    let arrows = "select count(*) as n from flow join slice on slice_out = slice.id where category = 'call'";
+    for ((set, _, dispatches), answers) in traced.iter().zip(perfetto::query_each(&traces, &[KERNEL_SLICES, arrows])) {
+        assert_slices_match(&answers[0], dispatches, set);
+        assert!(set != "v3-systrace-perfetto" || answers[1][0]["n"] != "0", "no API call has an arrow");
+    }
+}
+
+#[test]
+fn the_report_of_a_real_workload_has_the_tables_numbers() {
+    let Some(recordings) = recordings() else { return };
+    assert_numbers_match(&Request::new(&recordings, &["montecarlo-mi308x"]));
+}

@@ -1,0 +1,196 @@
+use std::fs;
+
+use rcap_analyze_core::group::Key;
+use rcap_format::*;
+use rcap_tests::browser::Step::*;
+use rcap_tests::browser::visit;
+use rcap_viewers::report;
+use serde_json::json;
+
+use crate::captures::{self, GEMM, GPU, MARKUP, PROCESS, dispatch, launch};
+use crate::run::Request;
+
+const VISIBLE: &str = "[...document.querySelectorAll('#kernels tbody tr')].filter(row => row.checkVisibility())
+    .map(row => row.dataset.name)";
+const SELECTED: &str = "document.querySelector('#full-name').textContent";
+const CARDS: &str = "[...document.querySelectorAll('#cards [data-card]')].map(card => card.dataset.card)";
+
+/// Selects each kernel in turn, and gives the exact values in its row and in its list of metrics, by name.
+const NUMBERS: &str = "[...document.querySelectorAll('#kernels tbody tr')].map(row => {
+    row.click();
+    const columns = [...document.querySelectorAll('#kernels thead th')].map(header => header.dataset.column);
+    const cells = [...row.cells].map((cell, at) => [columns[at], cell.dataset.value ?? '']);
+    const metrics = [...document.querySelectorAll('.metrics tbody tr')];
+    const values = metrics.map(row => [row.cells[0].textContent, row.cells[1].dataset.value ?? '']);
+    return [row.dataset.name, [...cells.slice(1), ...values]];
+})";
+
+/// Asserts that every number which both a report and `table --by kernel` have is the same.
+pub fn assert_numbers_match(request: &Request) {
+    let out = tempfile::tempdir().unwrap();
+    let page = out.path().join("report.html");
+    request.report(&page);
+    let shown: Vec<(String, Vec<(String, String)>)> =
+        serde_json::from_value(visit(&page, &[Read(NUMBERS)]).remove(0)).unwrap();
+    let rows = request.table("kernel");
+    assert_eq!(shown.len(), rows.len());
+    for ((kernel, numbers), row) in shown.iter().zip(&rows) {
+        assert_eq!(kernel, &row["kernel"]);
+        let shared: Vec<_> = numbers.iter().filter(|(name, _)| row.contains_key(name)).collect();
+        assert!(shared.len() > 12, "{shared:?}");
+        for (name, value) in shared {
+            assert_eq!(value.parse::<f64>().ok(), row[name].parse().ok(), "{name} of {kernel}");
+        }
+    }
+}
+
+#[test]
+fn the_numbers_are_the_tables() {
+    let folder = tempfile::tempdir().unwrap();
+    captures::counted(&folder.path().join("a.rcap"), &[0, 1, 2], 20, 1);
+    assert_numbers_match(&Request::new(folder.path(), &["a.rcap"]));
+}
+
+#[test]
+fn mouse_and_keyboard_sort_search_and_select() {
+    let folder = tempfile::tempdir().unwrap();
+    captures::counted(&folder.path().join("a.rcap"), &[0, 1, 2], 20, 1);
+    Request::new(folder.path(), &["a.rcap"]).report(folder.path().join("a.html"));
+    let background = "getComputedStyle(document.body).backgroundColor";
+    let hottest = "(cells => { const values = cells.map(cell => Number(cell.dataset.value));
+        const hot = cells[values.indexOf(Math.max(...values))];
+        return [cells.length, hot.parentElement.cells[0].textContent, hot.cellIndex - 1, Math.max(...values)];
+    })([...document.querySelectorAll('[data-layout=\"XCD and L2 channel\"] td')])";
+    let channels = "[data-layout='XCD and L2 channel'] select";
+
+    let script = [
+        (&[Read(VISIBLE)][..], json!([GEMM, "copy", MARKUP])),
+        (
+            &[Read(CARDS)],
+            json!([
+                "Overview",
+                "Roofline",
+                "Percent of peak",
+                "Memory hierarchy",
+                "Durations",
+                "Across the chip",
+                "Metrics"
+            ]),
+        ),
+        (&[Click("[data-column=l2_hit_pct] button"), Read(VISIBLE)], json!([GEMM, MARKUP, "copy"])),
+        (&[Press("Enter"), Read(VISIBLE)], json!(["copy", MARKUP, GEMM])),
+        (&[Click("#kernels tbody tr:first-child"), Read(SELECTED)], json!("copy")),
+        (&[Read("document.querySelector('#cards .tag').className")], json!("tag memory")),
+        // Three times 190 misses a microsecond, for a mean of 52 µs.
+        (&[Choose(channels, "TCC_MISS"), Read(hottest)], json!([32, "xcc 1", 3, 29640])),
+        (&[Focus("[aria-current]"), Press("ArrowDown"), Read(SELECTED)], json!(MARKUP)),
+        (&[Press("Enter"), Read("document.activeElement.id")], json!("detail")),
+        (&[Reload, Read(SELECTED)], json!(MARKUP)),
+        (&[Read("[document.images.length, document.scripts.length]")], json!([0, 2])),
+        (&[Press("/"), Type("BLAS float"), Read(VISIBLE)], json!([GEMM])),
+        (&[Read(SELECTED)], json!(GEMM)),
+        (&[Click(".verdicts a:nth-child(2)"), Read(SELECTED)], json!("copy")),
+        (&[Read(background)], json!("rgb(245, 245, 242)")),
+        (&[Scheme("dark"), Read(background)], json!("rgb(17, 19, 23)")),
+        (&[Read("getComputedStyle(document.querySelector('svg text')).fill")], json!("rgb(154, 163, 177)")),
+        (&[Focus("#theme"), Press("Space"), Read(background)], json!("rgb(245, 245, 242)")),
+        (&[Size("400", "800"), Read("document.documentElement.scrollWidth")], json!(400)),
+    ];
+    let steps: Vec<_> = script.iter().flat_map(|(steps, _)| steps.iter().copied()).collect();
+    let seen = visit(folder.path().join("a.html"), &steps);
+    assert_eq!(seen.len(), script.len());
+    for (seen, (steps, expected)) in seen.iter().zip(&script) {
+        assert_eq!(seen, expected, "after {steps:?}");
+    }
+}
+
+#[test]
+fn a_diff_shows_both_runs_side_by_side() {
+    let folder = tempfile::tempdir().unwrap();
+    captures::counted(&folder.path().join("before.rcap"), &[0, 1], 10, 1);
+    captures::counted(&folder.path().join("after.rcap"), &[0, 2], 10, 2);
+    let [before, after] = ["before.rcap", "after.rcap"].map(|input| Request::new(folder.path(), &[input]).view());
+    let page = fs::File::create(folder.path().join("diff.html")).unwrap();
+    let compare =
+        |before: &_, after: &_| report::write_comparison([before, after], &[Key::Kernel], &Default::default(), page);
+    before.query(|before| after.query(|after| compare(before, after))).value.value.unwrap();
+    let totals = "[...document.querySelectorAll('#kernels tbody tr')].map(row => ['duration_ns_before', 'duration_ns_after', 'change_ns'].map(
+        name => row.cells[document.querySelector(`[data-column=total_${name}]`).cellIndex].dataset.value))";
+    let rooflines = "[...document.querySelectorAll('[data-card=Roofline]')].map(card =>
+        [card.querySelector('.side').textContent, card.offsetTop - document.querySelector('[data-card=Roofline]').offsetTop])";
+    let absent = "document.querySelector('[data-card=Overview] ~ [data-card=Overview] small').textContent";
+    let steps = [Read(VISIBLE), Read(totals), Read(rooflines), Click("#kernels tbody tr:nth-child(2)"), Read(absent)];
+    assert_eq!(
+        visit(folder.path().join("diff.html"), &steps),
+        [
+            json!([GEMM, "copy", MARKUP]),
+            json!([
+                ["2020000.0", "4020000.0", "2000000.0"],
+                ["520000.0", null, "-520000.0"],
+                [null, "120000.0", "120000.0"]
+            ]),
+            json!([["Before", 0], ["After", 0]]),
+            json!("not launched in this run"),
+        ]
+    );
+}
+
+#[test]
+fn a_report_without_kernels_still_shows_the_samples() {
+    let folder = tempfile::tempdir().unwrap();
+    crate::trace::write_activity(&folder.path().join("a.rcap"));
+    let request =
+        Request::new(folder.path(), &["a.rcap"]).filter(|filter| filter.kernels = vec!["absent".parse().unwrap()]);
+    request.report(folder.path().join("a.html"));
+    let waves = "document.querySelector('[data-card=\"Device-wide counters\"] [data-value]').dataset.value";
+    assert_eq!(visit(folder.path().join("a.html"), &[Read(VISIBLE), Read(waves)]), [json!([]), json!("36.5")]);
+}
+
+#[test]
+fn thousands_of_kernels_with_long_names_stay_under_five_megabytes() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut facts = captures::facts("host", None);
+    let mut batch = Dispatches::new(Source::new(PROCESS, GPU, None));
+    for id in 0..6000 {
+        facts.kernels.insert(KernelId(id), Kernel::new(format!("k{id}<{}>()", "a<b>, ".repeat(id as usize % 20))));
+        let start = 100_000 * u64::from(id);
+        batch.push(launch(id), dispatch(id.into(), 1, Some((start, start + 90_000 - u64::from(id)))));
+    }
+    let mut writer = captures::create(&folder.path().join("a.rcap"), &facts);
+    writer.dispatches(&batch, &[]).unwrap();
+    writer.finish(End::default()).unwrap();
+
+    Request::new(folder.path(), &["a.rcap"]).report(folder.path().join("a.html"));
+    let page = folder.path().join("a.html");
+    assert!(fs::metadata(&page).unwrap().len() < 5_000_000);
+    let texts = "['#omission', '#cards'].map(id => document.querySelector(id).textContent).join()";
+    let seen = visit(page, &[Focus("[aria-current]"), Press("End"), Read(texts)]).remove(0).to_string();
+    assert!(seen.contains("of 6,000 kernels") && seen.contains("To keep this file small"), "{seen}");
+}
+
+#[test]
+fn a_definition_file_replaces_the_sections_and_labels_of_the_charts() {
+    let folder = tempfile::tempdir().unwrap();
+    captures::counted(&folder.path().join("a.rcap"), &[0], 5, 1);
+    let definitions = "
+miss_pct [%]
+    label: L2 misses
+    all: 100 * TCC_MISS / (TCC_HIT + TCC_MISS)
+[section utilisation]
+    miss_pct \"\" \"of all requests\"
+[section kernel_table]
+    miss_pct \"Missed\"
+";
+    fs::write(folder.path().join("mine.defs"), definitions).unwrap();
+    let page = folder.path().join("a.html");
+    Request::new(folder.path(), &["a.rcap"]).definitions(folder.path().join("mine.defs")).report(&page);
+    let heading = "document.querySelector('#kernels thead th:last-child').textContent.trim()";
+    let seen = visit(
+        page,
+        &[Read(heading), Read("document.querySelector('#cards [data-card=\"Percent of peak\"]').textContent")],
+    );
+    assert_eq!(seen[0], "Missed");
+    let bars = seen[1].as_str().unwrap();
+    assert!(["L2 misses", "10%", "of all requests", "Memory"].iter().all(|text| bars.contains(text)), "{bars}");
+    assert!(!bars.contains("Vector ALUs busy"), "{bars}");
+}
