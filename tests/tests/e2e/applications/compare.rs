@@ -58,7 +58,6 @@ fn place(copy: Row, column: &str) -> Place {
 #[track_caller]
 pub fn unrecorded_transfers(bed: &Bed) -> Vec<Transfer> {
     let mut transfers = bed.truth().transfers;
-    transfers.retain(|transfer| transfer.to != Place::Code);
     for copy in copy_table(bed).rows() {
         assert_eq!(copy.text("status"), "ok", "{copy:?}");
         let ends = (copy.int("pid") as u32, Some(place(copy, "from_gpu")), place(copy, "to_gpu"));
@@ -66,7 +65,9 @@ pub fn unrecorded_transfers(bed: &Bed) -> Vec<Transfer> {
         // An engine is given a large copy in pieces.
         let mut missing = copy.int("bytes");
         transfers.retain(|piece| {
-            let belongs = (piece.pid, piece.from, piece.to) == ends
+            // A program may write to the variables of its code.
+            let to = if piece.to == Place::Code { Place::Gpu(piece.gpu) } else { piece.to };
+            let belongs = (piece.pid, piece.from, to) == ends
                 && start_ns < piece.start_ns + CLOCK_ERROR_NS
                 && piece.end_ns < end_ns + CLOCK_ERROR_NS
                 && piece.bytes <= missing;
@@ -76,6 +77,7 @@ pub fn unrecorded_transfers(bed: &Bed) -> Vec<Transfer> {
         let near = transfers.iter().min_by_key(|piece| piece.start_ns.abs_diff(start_ns));
         assert!(missing == 0, "{missing} bytes of {copy:?} were not moved then; the nearest is {near:?}");
     }
+    transfers.retain(|transfer| transfer.to != Place::Code);
     transfers
 }
 

@@ -1,7 +1,7 @@
 //! llama.cpp: over a thousand short kernels, launched one by one for the prompt and as a graph for each token.
 
-use super::Job;
 use super::compare::{self, Mode};
+use super::{Job, RUNTIMES};
 use crate::expect;
 use crate::replay::TWO_PASSES;
 use rcap_tests::{Application, Bed, Dispatch, Model, ProfilerLock, identifier};
@@ -38,67 +38,73 @@ fn tensors_split_over_two_gpus_are_recorded() {
 
 #[test]
 fn rotation_counts_each_dispatch_in_one_of_the_passes() {
-    let bed = ONE_GPU.bed();
-    std::fs::write(bed.path("passes.txt"), "pmc: SQ_WAVES\npmc: SPI_CSN_WAVE\n").unwrap();
-    ONE_GPU.record(&bed, &["--replay", "rotate", "-i", "passes.txt"]);
-    compare::dispatches(&bed, Mode::Timed);
-    compare::copies(&bed);
-    let (table, truth) = (bed.table(["run.rcap", "-m", "SQ_WAVES,SPI_CSN_WAVE"]), bed.truth().dispatches);
-    let mut counted = [0; 2];
-    for (row, dispatch) in expect::pair(&table, &truth) {
-        let pass = usize::from(row.is_null("SQ_WAVES"));
-        let [own, other] = [pass, 1 - pass].map(|pass| ["SQ_WAVES", "SPI_CSN_WAVE"][pass]);
-        assert!(row.int(own) == dispatch.waves && row.is_null(other), "{row:?}\nis not\n{dispatch:?}");
-        counted[pass] += 1;
+    for runtime in RUNTIMES {
+        let bed = ONE_GPU.bed(runtime);
+        std::fs::write(bed.path("passes.txt"), "pmc: SQ_WAVES\npmc: SPI_CSN_WAVE\n").unwrap();
+        ONE_GPU.record(&bed, &["--replay", "rotate", "-i", "passes.txt"]);
+        compare::dispatches(&bed, Mode::Timed);
+        compare::copies(&bed);
+        let (table, truth) = (bed.table(["run.rcap", "-m", "SQ_WAVES,SPI_CSN_WAVE"]), bed.truth().dispatches);
+        let mut counted = [0; 2];
+        for (row, dispatch) in expect::pair(&table, &truth) {
+            let pass = usize::from(row.is_null("SQ_WAVES"));
+            let [own, other] = [pass, 1 - pass].map(|pass| ["SQ_WAVES", "SPI_CSN_WAVE"][pass]);
+            assert!(row.int(own) == dispatch.waves && row.is_null(other), "{row:?}\nis not\n{dispatch:?}");
+            counted[pass] += 1;
+        }
+        assert!(counted.iter().all(|&launches| launches > truth.len() / 3), "{counted:?}");
     }
-    assert!(counted.iter().all(|&launches| launches > truth.len() / 3), "{counted:?}");
 }
 
 #[test]
 fn kernel_replay_runs_each_dispatch_once_per_pass() {
-    // Each dispatch costs a copy of the model.
-    let job = Job { arguments: "-p 8 -n 4 -r 1 -t 1 --no-warmup", ..ONE_GPU };
-    let (timed, replayed) = (job.bed(), job.bed());
-    job.record(&timed, &Mode::Timed.options());
-    compare::copies(&timed);
-    let counters = format!("SQ_WAVES,{TWO_PASSES}");
-    job.record(&replayed, &["--replay", "kernel", "-m", &counters]);
+    for runtime in RUNTIMES {
+        // Each dispatch costs a copy of the model.
+        let job = Job { arguments: "-p 8 -n 4 -r 1 -t 1 --no-warmup", ..ONE_GPU };
+        let (timed, replayed) = (job.bed(runtime), job.bed(runtime));
+        job.record(&timed, &Mode::Timed.options());
+        compare::copies(&timed);
+        let counters = format!("SQ_WAVES,{TWO_PASSES}");
+        job.record(&replayed, &["--replay", "kernel", "-m", &counters]);
 
-    let mut executions = replayed.truth().dispatches;
-    executions.retain(|dispatch| identifier(&dispatch.kernel) != "rcap_restore");
-    let launch = |dispatch: &Dispatch| (dispatch.kernel.clone(), dispatch.grid, dispatch.workgroup);
-    let (pairs, rest) = executions.as_chunks::<2>();
-    assert!(rest.is_empty() && pairs.iter().all(|[first, second]| launch(first) == launch(second)));
-    let firsts: Vec<_> = pairs.iter().map(|[first, _]| first.clone()).collect();
-    assert!(firsts.iter().map(launch).eq(timed.truth().dispatches.iter().map(launch)), "the program ran otherwise");
-    for (row, dispatch) in expect::pair(&replayed.table(["run.rcap", "-m", &counters]), &firsts) {
-        expect::row_is_true(row, dispatch, expect::Mode::Counting);
-        assert!(counters.split(',').all(|name| !row.is_null(name)), "{row:?}");
-    }
-
-    // The other transfers are rcap's own, which save and restore memory.
-    compare::unrecorded_transfers(&replayed);
-    let copies = |bed| {
-        let mut copies = BTreeMap::<_, u32>::new();
-        for copy in compare::copy_table(bed).rows() {
-            *copies.entry((copy.text("direction").to_owned(), copy.int("bytes"))).or_default() += 1;
+        let mut executions = replayed.truth().dispatches;
+        executions.retain(|dispatch| identifier(&dispatch.kernel) != "rcap_restore");
+        let launch = |dispatch: &Dispatch| (dispatch.kernel.clone(), dispatch.grid, dispatch.workgroup);
+        let (pairs, rest) = executions.as_chunks::<2>();
+        assert!(rest.is_empty() && pairs.iter().all(|[first, second]| launch(first) == launch(second)));
+        let firsts: Vec<_> = pairs.iter().map(|[first, _]| first.clone()).collect();
+        assert!(firsts.iter().map(launch).eq(timed.truth().dispatches.iter().map(launch)), "the program ran otherwise");
+        for (row, dispatch) in expect::pair(&replayed.table(["run.rcap", "-m", &counters]), &firsts) {
+            expect::row_is_true(row, dispatch, expect::Mode::Counting);
+            assert!(counters.split(',').all(|name| !row.is_null(name)), "{row:?}");
         }
-        copies
-    };
-    assert_eq!(copies(&replayed), copies(&timed));
+
+        // The other transfers are rcap's own, which save and restore memory.
+        compare::unrecorded_transfers(&replayed);
+        let copies = |bed| {
+            let mut copies = BTreeMap::<_, u32>::new();
+            for copy in compare::copy_table(bed).rows() {
+                *copies.entry((copy.text("direction").to_owned(), copy.int("bytes"))).or_default() += 1;
+            }
+            copies
+        };
+        assert_eq!(copies(&replayed), copies(&timed));
+    }
 }
 
 #[test]
 fn samples_add_up_to_every_wave_of_each_gpu() {
-    // With the driver's lock, the kernels with which the runtime loads code would be counted too.
-    let bed = TWO_GPUS.bed().machine(|machine| machine.profiler_lock = ProfilerLock::Absent);
-    TWO_GPUS.record(&bed, &["--sample", "5ms", "-m", "SQ_WAVES"]);
-    compare::dispatches(&bed, Mode::Timed);
-    compare::copies(&bed);
-    let (mut sampled, mut launched) = ([0; 2], [0; 2]);
-    for sample in bed.table(["run.rcap", "--by", "sample", "-m", "SQ_WAVES"]).rows() {
-        sampled[sample.int("gpu") as usize] += sample.int("SQ_WAVES");
+    for runtime in RUNTIMES {
+        // With the driver's lock, the kernels with which the runtime loads code would be counted too.
+        let bed = TWO_GPUS.bed(runtime).machine(|machine| machine.profiler_lock = ProfilerLock::Absent);
+        TWO_GPUS.record(&bed, &["--sample", "5ms", "-m", "SQ_WAVES"]);
+        compare::dispatches(&bed, Mode::Timed);
+        compare::copies(&bed);
+        let (mut sampled, mut launched) = ([0; 2], [0; 2]);
+        for sample in bed.table(["run.rcap", "--by", "sample", "-m", "SQ_WAVES"]).rows() {
+            sampled[sample.int("gpu") as usize] += sample.int("SQ_WAVES");
+        }
+        bed.truth().dispatches.iter().for_each(|dispatch| launched[dispatch.gpu as usize] += dispatch.waves);
+        assert_eq!(sampled, launched);
     }
-    bed.truth().dispatches.iter().for_each(|dispatch| launched[dispatch.gpu as usize] += dispatch.waves);
-    assert_eq!(sampled, launched);
 }

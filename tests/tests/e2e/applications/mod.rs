@@ -13,6 +13,14 @@ use std::time::Duration;
 /// Loading RCCL or rocBLAS, or compiling CuPy's kernels, takes minutes on a busy host.
 const PATIENCE: Duration = Duration::from_secs(600);
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Runtime {
+    Rocm7,
+    ShapedAsRocm10,
+}
+
+const RUNTIMES: [Runtime; 2] = [Runtime::Rocm7, Runtime::ShapedAsRocm10];
+
 /// What is run, and on which GPUs.
 #[derive(Clone, Copy)]
 struct Job<'a> {
@@ -28,25 +36,29 @@ impl<'a> Job<'a> {
         Job { application, gpus, launcher: &[], arguments }
     }
 
-    fn bed(self) -> Bed {
-        Bed::new().gpus(self.gpus.iter().copied())
+    fn bed(self, runtime: Runtime) -> Bed {
+        println!("{:?} {} on {:?} and {runtime:?}", self.application, self.arguments, self.gpus);
+        let bed = Bed::new().gpus(self.gpus.iter().copied());
+        if runtime == Runtime::ShapedAsRocm10 { bed.shaped_as_rocm10() } else { bed }
     }
 
     #[track_caller]
     fn record(self, bed: &Bed, options: &[&str]) -> Output {
+        println!("  with {options:?}");
         let mut command = bed.application_command(options, self.launcher, self.application);
         Process::spawn(command.args(self.arguments.split_whitespace()), false).patience(PATIENCE).wait().success()
     }
 
-    /// Records the job timed, and then counted. Each capture must be exact, and pass `check`.
+    /// Records the job timed and counted, on each runtime. Each capture must be exact, and pass `check`.
     fn is_recorded(self, check: impl Fn(&Bed, &Output)) {
-        for mode in [Mode::Timed, Mode::Counted] {
-            println!("{:?} {} on {:?}, {mode:?}", self.application, self.arguments, self.gpus);
-            let bed = self.bed();
-            let output = self.record(&bed, &mode.options());
-            compare::dispatches(&bed, mode);
-            compare::copies(&bed);
-            check(&bed, &output);
+        for runtime in RUNTIMES {
+            for mode in [Mode::Timed, Mode::Counted] {
+                let bed = self.bed(runtime);
+                let output = self.record(&bed, &mode.options());
+                compare::dispatches(&bed, mode);
+                compare::copies(&bed);
+                check(&bed, &output);
+            }
         }
     }
 }
@@ -55,5 +67,16 @@ impl<'a> Job<'a> {
 fn clpeak_is_recorded() {
     Job::new(Application::Clpeak, &[Model::Mi300x], "--compute-sp").is_recorded(|bed, _| {
         assert_eq!(bed.table(["run.rcap", "--by", "kernel"]).kernel("compute_sp").len(), 5);
+    });
+}
+
+#[test]
+fn openmp_offload_is_recorded() {
+    Job::new(Application::OpenMp, &[Model::Mi300x], "").is_recorded(|bed, _| {
+        assert_eq!(bed.table(["run.rcap"]).kernel("main").len(), 10);
+        let copies = compare::copy_table(bed);
+        assert_eq!(copies.len(), bed.truth().transfers.len(), "writes to the code's own variables count too");
+        let arrays = copies.rows().filter(|copy| copy.int("bytes") == 8 << 20).count();
+        assert_eq!(arrays, 10 * 2 * 2, "each step copies two arrays both ways");
     });
 }

@@ -3,14 +3,10 @@
 use super::{Job, compare};
 use rcap_tests::{Application, Bed, Model};
 use std::collections::BTreeSet;
-use std::sync::{Mutex, PoisonError};
 
 /// Ten all-reduces and ten broadcasts.
 const COLLECTIVES: usize = 20;
 const ONE_PROCESS: Job = Job::new(Application::Rccl, &[Model::Mi300x; 2], "");
-
-/// Each rank needs over a gigabyte of memory.
-static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
 
 /// No collective ended before its peer had begun, and so the punctual rank waited for the late one.
 fn ranks_met(bed: &Bed, processes: usize) {
@@ -26,7 +22,6 @@ fn ranks_met(bed: &Bed, processes: usize) {
 
 #[test]
 fn ranks_in_one_process_are_recorded() {
-    let _alone = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
     // RCCL then asks rocm-smi about the GPUs, and not only the driver's topology.
     let launcher = &["env", "RCCL_USE_ROCM_SMI_LIB=1", "NCCL_DEBUG=INFO"];
     Job { launcher, ..ONE_PROCESS }.is_recorded(|bed, output| {
@@ -37,7 +32,6 @@ fn ranks_in_one_process_are_recorded() {
 
 #[test]
 fn ranks_in_two_processes_are_recorded() {
-    let _alone = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
     let both = r#"RANK=1 "$@" & RANK=0 "$@" && wait $!"#;
     let launcher = &["env", "WORLD_SIZE=2", "NCCL_DEBUG=INFO", "sh", "-c", both, "sh"];
     Job { launcher, ..ONE_PROCESS }.is_recorded(|bed, output| {
