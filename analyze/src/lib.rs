@@ -43,7 +43,7 @@ pub use rcap_analyze_core::error::Error;
 pub use rcap_analyze_core::group::{Aggregate, Key};
 pub use rcap_analyze_core::message::{Answer, Code, Message};
 pub use rcap_analyze_core::metrics::Dims;
-pub use rcap_analyze_core::store::{Options, Relation};
+pub use rcap_analyze_core::store::{AgentIndex, Options, Relation};
 pub use rcap_analyze_core::summary::{KernelSummary, Summary, Variant};
 pub use rcap_analyze_core::table::{By, Query};
 pub use rcap_analyze_core::verdict::{Bound, Finding, Verdict};

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use rcap_analyze_core::store::{Options, Relation};
+use rcap_analyze_core::store::{AgentIndex, Options, Relation};
 use rcap_analyze_core::view::{Filter, Numbers, TimeWindow};
 use rcap_collectives::Collectives;
 use rcap_expr::command_line::{split_assignment, split_names};
@@ -48,6 +48,39 @@ pub struct Common {
     /// Treat kernels with this identifier as ordinary ones, whatever else they match
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = Collectives::parse_name, help_heading = "Verdicts")]
     not_collective: Vec<String>,
+    #[command(flatten)]
+    reading: ReadingFlags,
+}
+
+/// How the inputs are read.
+#[derive(clap::Args, Default)]
+pub struct ReadingFlags {
+    /// Correct nothing, and merge a workload's passes into one, for comparing with AMD's tools
+    #[arg(long, help_heading = "AMD's files")]
+    as_recorded: bool,
+    /// The --agent-index that rocprofv3 wrote its CSV files with [default: worked out from them]
+    #[arg(long, value_enum, value_name = "KIND", help_heading = "AMD's files")]
+    agent_index: Option<AgentIndexFlag>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum AgentIndexFlag {
+    Absolute,
+    Relative,
+    TypeRelative,
+}
+
+impl ReadingFlags {
+    pub fn options(&self) -> Options {
+        let mut options = Options::default();
+        options.as_recorded = self.as_recorded;
+        options.agent_index = self.agent_index.map(|index| match index {
+            AgentIndexFlag::Absolute => AgentIndex::Absolute,
+            AgentIndexFlag::Relative => AgentIndex::Relative,
+            AgentIndexFlag::TypeRelative => AgentIndex::TypeRelative,
+        });
+        options
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
@@ -99,7 +132,7 @@ impl Common {
     }
 
     pub fn options(&self, metrics: &MetricFlags) -> Options {
-        let mut options = Options::default();
+        let mut options = self.reading.options();
         options.definition_files = self.defs.clone();
         options.formulas = metrics.formulas.clone();
         options.constants = self.constants.clone();

@@ -7,6 +7,7 @@ use rcap_analyze_core::text::counted;
 use rcap_analyze_core::view::{Filter, View};
 use rcap_viewers::terminal;
 
+use crate::flags::ReadingFlags;
 use crate::output::Force;
 
 const EXAMPLES: &str = "\
@@ -27,11 +28,13 @@ pub struct Args {
     output: PathBuf,
     #[command(flatten)]
     force: Force,
+    #[command(flatten)]
+    reading: ReadingFlags,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let mut out = args.force.create(&args.output, &args.inputs)?;
-    let runs = rcap_import::read(&args.inputs)?;
+    let runs = rcap_import::read_with(&args.inputs, &args.reading.options().for_import())?;
     let dispatches: usize = runs.iter().map(rcap_import::Run::dispatches).sum();
     rcap_import::write(runs, &mut out)?;
     out.commit()?;

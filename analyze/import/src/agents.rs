@@ -10,15 +10,15 @@ use serde_json::Value;
 pub enum AgentNumber {
     /// In whichever numbering the tool was using.
     Any(u32),
-    /// Its place among the GPUs.
+    /// Its index among the GPUs.
     Gpu(u32),
-    /// Its place among the CPUs.
+    /// Its index among the CPUs.
     Cpu(u32),
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Listed {
-    /// Its place among the nodes that the process could see.
+    /// Its index among the nodes that the process could see.
     pub logical: u32,
     pub agent: Agent,
 }
@@ -58,10 +58,10 @@ impl Listed {
     }
 }
 
-/// Puts a list in the order of its nodes, and gives each GPU its place.
+/// Puts a list in the order of its nodes, and gives each GPU its index.
 pub fn number_gpus(mut agents: Vec<Listed>) -> Vec<Listed> {
     agents.sort_by_key(|listed| listed.agent.node);
-    (0..).zip(agents.iter_mut().filter_map(|listed| listed.agent.gpu.as_mut())).for_each(|(place, gpu)| *gpu = place);
+    (0..).zip(agents.iter_mut().filter_map(|listed| listed.agent.gpu.as_mut())).for_each(|(index, gpu)| *gpu = index);
     agents
 }
 
@@ -76,24 +76,37 @@ pub struct Directory<'a> {
     numbering: Option<Numbering>,
 }
 
-type Numbering = fn(&Listed) -> Option<u32>;
+/// What the number in [`AgentNumber::Any`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Numbering {
+    Logical,
+    Node,
+    AmongGpus,
+    DriverId,
+}
+
+impl Numbering {
+    /// The likeliest first.
+    pub const ALL: [Self; 4] = [Self::Logical, Self::Node, Self::AmongGpus, Self::DriverId];
+
+    fn of(self, listed: &Listed) -> Option<u32> {
+        match self {
+            Self::Logical => Some(listed.logical),
+            Self::Node => Some(listed.agent.node),
+            Self::AmongGpus => listed.agent.gpu,
+            Self::DriverId => listed.agent.properties.get("gpu_id").map(|&id| id as u32),
+        }
+    }
+}
 
 impl<'a> Directory<'a> {
-    /// Files do not say how they number agents, so this takes the first way in which every dispatch ran on a GPU.
-    pub fn new(agents: &'a [Listed], used: &BTreeSet<AgentNumber>) -> Self {
-        let numberings: [Numbering; 4] = [
-            |listed| Some(listed.logical),
-            |listed| Some(listed.agent.node),
-            |listed| listed.agent.gpu,
-            |listed| listed.agent.properties.get("gpu_id").map(|&id| id as u32),
-        ];
-        let mut directory = Self { agents, numbering: None };
-        let fits = |&numbering: &Numbering| {
-            let trial = Self { agents, numbering: Some(numbering) };
-            used.iter().all(|&number| trial.find(number).is_some_and(|agent| agent.gpu.is_some()))
-        };
-        directory.numbering = numberings.into_iter().find(fits);
-        directory
+    pub fn new(agents: &'a [Listed], numbering: Option<Numbering>) -> Self {
+        Self { agents, numbering }
+    }
+
+    /// Whether each of these numbers is that of a GPU.
+    pub fn has_gpus(&self, numbers: &BTreeSet<AgentNumber>) -> bool {
+        numbers.iter().all(|&number| self.find(number).is_some_and(|agent| agent.gpu.is_some()))
     }
 
     pub fn listed(&self) -> impl Iterator<Item = &'a Agent> + use<'a> {
@@ -102,16 +115,16 @@ impl<'a> Directory<'a> {
 
     pub fn find(&self, number: AgentNumber) -> Option<&'a Agent> {
         match number {
-            AgentNumber::Gpu(place) => self.listed().find(|agent| agent.gpu == Some(place)),
-            AgentNumber::Cpu(place) => self.listed().filter(|agent| agent.gpu.is_none()).nth(place as usize),
+            AgentNumber::Gpu(index) => self.listed().find(|agent| agent.gpu == Some(index)),
+            AgentNumber::Cpu(index) => self.listed().filter(|agent| agent.gpu.is_none()).nth(index as usize),
             AgentNumber::Any(number) => {
                 let (numbering, mut listed) = (self.numbering?, self.agents.iter().filter(|it| it.logical != u32::MAX));
-                listed.find(|listed| numbering(listed) == Some(number)).map(|listed| &listed.agent)
+                listed.find(|listed| numbering.of(listed) == Some(number)).map(|listed| &listed.agent)
             }
         }
     }
 
-    /// The GPU that ran a dispatch. One that is not listed keeps the file's number, and has the facts of the listed
+    /// The GPU that ran a dispatch. One that is not listed keeps the file's number, and has the properties of the listed
     /// ones if those are all of one model.
     pub fn gpu(&self, number: AgentNumber) -> Agent {
         self.find(number).filter(|agent| agent.gpu.is_some()).cloned().unwrap_or_else(|| {

@@ -11,7 +11,8 @@ use crate::recording::file_name;
 use crate::{Error, limits};
 
 /// How rocprofv3 and rocprof end the names of one process's files. The longer of two that end alike comes first.
-const ENDINGS: &str = "counter_collection kernel_trace agent_info hip_api_trace hsa_api_trace marker_api_trace \
+const ENDINGS: &str = "native_counter_collection spm_counter_collection_trace spm_counter_collection \
+    counter_collection_trace counter_collection kernel_trace agent_info hip_api_trace hsa_api_trace marker_api_trace \
     rccl_api_trace regions_trace memory_copy_trace memory_allocation_trace results sysinfo";
 
 /// How the name of a table of statistics ends, and what it is about. Those with a point are rocprof's.
@@ -105,10 +106,10 @@ pub fn find(paths: &[&Path]) -> Result<Found, Error> {
     let mut finder = Finder { found: Found { first_input, ..Found::default() }, seen: BTreeSet::new() };
     let mut lone_folders = BTreeSet::new();
     for &path in paths {
-        let facts = path.metadata().map_err(|error| Error::new(path, error))?;
-        if facts.is_dir() {
+        let file = path.metadata().map_err(|error| Error::new(path, error))?;
+        if file.is_dir() {
             finder.walk(path)?;
-        } else if facts.is_file() {
+        } else if file.is_file() {
             finder.add(path, Kind::of(path)?, true);
             lone_folders.insert(folder_of(path));
         } else {
@@ -150,8 +151,8 @@ impl Finder {
     fn add(&mut self, path: &Path, kind: Kind, is_chosen: bool) {
         // Only the folder is resolved: data stores link many names to one copy of equal content.
         let folder = folder_of(path);
-        let place = Path::new(".").join(&folder).canonicalize().unwrap_or_else(|_| folder.clone());
-        if self.seen.insert(place.join(path.file_name().unwrap_or_default())) {
+        let resolved = Path::new(".").join(&folder).canonicalize().unwrap_or_else(|_| folder.clone());
+        if self.seen.insert(resolved.join(path.file_name().unwrap_or_default())) {
             self.found.folders.entry(folder).or_default().push(File { path: path.to_owned(), kind, is_chosen });
         }
     }

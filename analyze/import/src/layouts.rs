@@ -1,6 +1,6 @@
 //! From the names that a file gives its counters to a layout, and from packed readings to that layout's columns.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rcap_expr::Definitions;
 use rcap_format::{Accumulate, Agent, Counter, CounterKind, Dimension, Values};
@@ -13,18 +13,21 @@ const CHANNELS_PER_DIE: u32 = 16;
 /// Beyond these, columns are kept one by one, so that filling in absent channels cannot blow a file up.
 const MOST_CHANNELS: u32 = 512;
 const MOST_GRIDS: usize = 256;
+const MOST_CELLS_PER_COLUMN: usize = 16;
 
 /// The columns that a dispatch has, each with the number of hardware instances that it has a value for.
 pub type Columns = BTreeMap<usize, u32>;
 
-pub fn columns_of(readings: &Readings) -> Columns {
+pub fn columns_of(readings: &Readings, names: &Names) -> Columns {
     let mut seen: BTreeMap<usize, (u32, u32)> = BTreeMap::new();
     for reading in readings.iter() {
         let (pass, instances) = seen.entry(reading.column).or_default();
         *instances = if *pass == reading.pass { instances.saturating_add(1) } else { 1 };
         *pass = reading.pass;
     }
-    seen.into_iter().map(|(column, (_, instances))| (column, instances)).collect()
+    // The repeats of one cell are samples over time, whose number differs from dispatch to dispatch.
+    let instances = |column: usize, count| if located(&names.0[column]).is_some() { 1 } else { count };
+    seen.into_iter().map(|(column, (_, count))| (column, instances(column, count))).collect()
 }
 
 /// Where a stored counter takes its values from.
@@ -55,6 +58,52 @@ fn indexed(name: &str) -> Option<(&str, u32)> {
     Some((name, index.parse().ok()?))
 }
 
+/// A cell's coordinates, in the canonical order of dimensions.
+type Coordinates = Vec<(Dimension, u32)>;
+
+/// The counter and the cell in a name such as `SQ_WAVES[XCC: 0, SE: 1, Instance: 0]`, which streamed counters have.
+fn located(name: &str) -> Option<(&str, Coordinates)> {
+    let (name, list) = name.strip_suffix(']')?.split_once('[')?;
+    let coordinate = |text: &str| {
+        let (dimension, index) = text.split_once([':', '='])?;
+        let dimension = match dimension.trim().to_ascii_lowercase().trim_start_matches("dimension_") {
+            "xcc" => Dimension::Xcc,
+            "aid" => Dimension::Aid,
+            "se" | "shader_engine" => Dimension::Se,
+            "sa" | "shader_array" => Dimension::Sa,
+            "wgp" => Dimension::Wgp,
+            "instance" => Dimension::Instance,
+            _ => return None,
+        };
+        Some((dimension, index.trim().parse().ok().filter(|&index| index < MOST_CHANNELS)?))
+    };
+    let mut coordinates: Coordinates = list.split(',').map(coordinate).collect::<Option<_>>()?;
+    coordinates.sort_unstable();
+    coordinates.is_sorted_by(|a, b| a.0 < b.0).then_some((name.trim_end(), coordinates))
+}
+
+/// The counter that holds these cells, and the column of each of its cells; `None` if they make no grid.
+fn grid_of(name: &str, cells: &BTreeMap<Coordinates, usize>) -> Option<(Counter, Origin)> {
+    let mut dims = cells.keys().next()?.clone();
+    for coordinates in cells.keys() {
+        if !coordinates.iter().map(|it| it.0).eq(dims.iter().map(|it| it.0)) {
+            return None;
+        }
+        dims.iter_mut().zip(coordinates).for_each(|(dim, &(_, index))| dim.1 = dim.1.max(index));
+    }
+    let counter = Counter::new(name, dims.into_iter().map(|(dimension, last)| (dimension, last + 1)).collect());
+    if counter.cells() > cells.len() * MOST_CELLS_PER_COLUMN {
+        return None;
+    }
+    let mut columns = vec![None; counter.cells()];
+    for (coordinates, &column) in cells {
+        let cell =
+            coordinates.iter().zip(&counter.dims).fold(0, |cell, (at, dim)| cell * dim.1 as usize + at.1 as usize);
+        columns[cell] = Some(column);
+    }
+    Some((counter, Origin::Cells(columns)))
+}
+
 /// The shape of an L2 counter with values up to channel `last`, if that is known. Without it, a few channels would
 /// pass for all, and their sum for the GPU's.
 fn channels(name: &str, last: u32, present: usize, gpu: &Agent) -> Option<Vec<(Dimension, u32)>> {
@@ -75,7 +124,15 @@ fn channels(name: &str, last: u32, present: usize, gpu: &Agent) -> Option<Vec<(D
 }
 
 impl Plan {
-    pub fn new(columns: &Columns, names: &Names, gpu: &Agent, catalogue: &Definitions) -> Self {
+    /// `summed` are the counters that other passes have as `X_sum`. They are stored alike here, so that a formula can
+    /// take them from whichever pass has its other inputs.
+    pub fn new(
+        columns: &Columns,
+        names: &Names,
+        summed: &BTreeSet<String>,
+        gpu: &Agent,
+        catalogue: &Definitions,
+    ) -> Self {
         let mut plan = Self { column_count: names.0.len(), ..Self::default() };
         let has = |name: &str| names.0.get_index_of(name).is_some_and(|column| columns.contains_key(&column));
         // `X_sum` leads to `X` only where `X` is a known counter. Any other must keep the name that the user knows.
@@ -85,7 +142,12 @@ impl Plan {
         // Related counters then lie together, and compress better.
         named.sort_unstable();
         let mut grids: BTreeMap<&str, BTreeMap<u32, usize>> = BTreeMap::new();
+        let mut streamed: BTreeMap<&str, BTreeMap<Coordinates, usize>> = BTreeMap::new();
         for (name, column, instances) in named {
+            if let Some((name, coordinates)) = located(name) {
+                streamed.entry(name).or_default().insert(coordinates, column);
+                continue;
+            }
             if let Some((name, index)) = indexed(name) {
                 grids.entry(name).or_default().insert(index, column);
                 continue;
@@ -97,6 +159,7 @@ impl Plan {
                     stored.accumulate = Accumulate::HighRes;
                     stored
                 }
+                _ if summed.contains(name) && is_known(name) => counter(name, CounterKind::Total),
                 _ => counter(name, if instances > 1 { CounterKind::Total } else { CounterKind::Reported }),
             };
             let spread = [
@@ -113,9 +176,9 @@ impl Plan {
                 }
             }
         }
-        for (place, (name, cells)) in grids.into_iter().enumerate() {
+        for (index, (name, cells)) in grids.into_iter().enumerate() {
             match channels(name, cells.keys().last().copied().unwrap_or(0), cells.len(), gpu)
-                .filter(|_| place < MOST_GRIDS)
+                .filter(|_| index < MOST_GRIDS)
             {
                 Some(dims) => {
                     let stored = Counter::new(name, dims);
@@ -123,12 +186,20 @@ impl Plan {
                         Origin::Cells((0..stored.cells() as u32).map(|cell| cells.get(&cell).copied()).collect());
                     plan.add(stored, origin);
                 }
-                None => cells.into_values().for_each(|column| {
-                    plan.add(counter(&names.0[column], CounterKind::Reported), Origin::Cells(vec![Some(column)]));
-                }),
+                None => cells.into_values().for_each(|column| plan.add_as_named(names, column)),
+            }
+        }
+        for (name, cells) in streamed {
+            match grid_of(name, &cells) {
+                Some((counter, origin)) => plan.add(counter, origin),
+                None => cells.into_values().for_each(|column| plan.add_as_named(names, column)),
             }
         }
         plan
+    }
+
+    fn add_as_named(&mut self, names: &Names, column: usize) {
+        self.add(counter(&names.0[column], CounterKind::Reported), Origin::Cells(vec![Some(column)]));
     }
 
     fn add(&mut self, counter: Counter, origin: Origin) {

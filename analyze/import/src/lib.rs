@@ -26,6 +26,7 @@ mod json;
 mod kind;
 mod layouts;
 mod limits;
+mod options;
 mod ranges;
 mod readings;
 mod recording;
@@ -40,6 +41,7 @@ use std::path::{Path, PathBuf};
 use rcap_format::{Capture, Effort, Note, Statistics};
 
 pub use error::Error;
+pub use options::{AgentIndex, Options};
 use recording::Recording;
 
 /// One run of a program on one host, with all its processes and passes.
@@ -55,8 +57,13 @@ pub struct Run {
 
 /// Reads files and folders. A file is read with the agent or system file beside it.
 pub fn read(paths: &[impl AsRef<Path>]) -> Result<Vec<Run>, Error> {
+    read_with(paths, &Options::default())
+}
+
+/// As [`read`], with choices other than the defaults.
+pub fn read_with(paths: &[impl AsRef<Path>], options: &Options) -> Result<Vec<Run>, Error> {
     let paths: Vec<&Path> = paths.iter().map(AsRef::as_ref).collect();
-    arrange::runs(discover::find(&paths)?)
+    arrange::runs(discover::find(&paths)?, options)
 }
 
 /// Whether a file is, by its content, one of those that AMD's profilers write.

@@ -10,7 +10,7 @@ use crate::recording::{Marker, Recording};
 struct Span {
     time: Interval,
     range: RangeId,
-    /// The place of the enclosing span among its thread's.
+    /// The index of the enclosing span among its thread's.
     parent: Option<usize>,
 }
 
@@ -87,7 +87,7 @@ pub fn resolve(recording: &mut Recording, mut range: impl FnMut(Option<RangeId>,
     if calls.is_empty() && !recording.rows.is_empty() && threads.values().any(|thread| !thread.spans.is_empty()) {
         recording.warn(
             "without a trace of HIP calls, a kernel is counted in a range only if it surely was launched there; \
-             add --hip-runtime-trace to place them all",
+             add --hip-runtime-trace to index them all",
         );
     }
     recording.calls.sort_by_key(|event| (event.time.start_ns, Reverse(event.time.end_ns)));

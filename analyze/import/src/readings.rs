@@ -46,11 +46,13 @@ impl Value {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Reading {
-    /// The place of the counter's name in its recording.
+    /// The index of the counter's name in its recording.
     pub column: usize,
     pub value: Value,
     /// A column that repeats within a pass has a value per hardware instance; in a later pass, a new measurement.
     pub pass: u32,
+    /// How long the kernel ran in that pass, if that differs from pass to pass.
+    pub duration_ns: Option<f64>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -79,10 +81,10 @@ impl Readings {
         self.count = self.count.saturating_add(1);
     }
 
-    pub fn begin_pass(&mut self) {
-        if !self.is_empty() {
-            self.break_order(NEXT_PASS);
-        }
+    /// Starts the values of another execution of the kernel.
+    pub fn begin_pass(&mut self, duration_ns: Option<f64>) {
+        self.break_order(NEXT_PASS);
+        self.bytes.extend(duration_ns.unwrap_or(f64::NAN).to_le_bytes());
     }
 
     fn break_order(&mut self, word: u64) {
@@ -121,32 +123,53 @@ impl Readings {
         (self.jumps, self.next_column)
     }
 
+    /// The values of each pass, with its duration. Of passes with the same columns, only the last is kept.
+    pub fn split_passes(&self) -> Vec<(Option<f64>, Self)> {
+        let (mut passes, mut current) = (Vec::<(Option<f64>, Self)>::new(), None);
+        for reading in self.iter() {
+            if current.replace(reading.pass) != Some(reading.pass) {
+                passes.push((reading.duration_ns, Self::default()));
+            }
+            if let Some((_, readings)) = passes.last_mut() {
+                readings.push(reading.column, reading.value);
+            }
+        }
+        let mut seen = foldhash::HashSet::default();
+        passes.reverse();
+        passes.retain(|(_, readings)| seen.insert(readings.pattern()));
+        passes.reverse();
+        passes
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = Reading> {
-        let (mut bytes, mut column, mut pass) = (self.bytes.as_slice(), 0, 0);
+        let (mut bytes, mut column, mut pass, mut duration_ns) = (self.bytes.as_slice(), 0, 0, None);
         std::iter::from_fn(move || {
             loop {
                 let word = take_word(&mut bytes)?;
                 let value = match word & ((1 << TAG_BITS) - 1) {
                     WHOLE => Value::Whole(word >> TAG_BITS),
-                    REAL => {
-                        let (real, rest) = bytes.split_first_chunk()?;
-                        bytes = rest;
-                        Value::Real(f64::from_le_bytes(*real))
-                    }
+                    REAL => Value::Real(take_real(&mut bytes)?),
                     JUMP => {
                         column = (word >> TAG_BITS) as usize;
                         continue;
                     }
                     _ => {
                         pass += 1;
+                        duration_ns = Some(take_real(&mut bytes)?).filter(|ns| !ns.is_nan());
                         continue;
                     }
                 };
                 column += 1;
-                return Some(Reading { column: column - 1, value, pass });
+                return Some(Reading { column: column - 1, value, pass, duration_ns });
             }
         })
     }
+}
+
+fn take_real(bytes: &mut &[u8]) -> Option<f64> {
+    let (real, rest) = bytes.split_first_chunk()?;
+    *bytes = rest;
+    Some(f64::from_le_bytes(*real))
 }
 
 #[inline]
@@ -172,12 +195,14 @@ mod tests {
         let mut readings = Readings::default();
         given.iter().for_each(|&(column, value)| readings.push(column, value));
         let pattern = readings.pattern();
-        readings.begin_pass();
+        readings.begin_pass(Some(7.5));
         readings.push(700, Value::Whole(128));
 
         let found: Vec<_> = readings.iter().map(|reading| (reading.column, reading.value)).collect();
         assert_eq!(found, [&given[..], &[(700, Value::Whole(128))]].concat());
         assert_eq!(readings.iter().map(|reading| reading.pass).collect::<Vec<_>>(), [0, 0, 0, 1]);
         assert_ne!(readings.pattern(), pattern);
+        let passes: Vec<_> = readings.split_passes().into_iter().map(|(ns, readings)| (ns, readings.len())).collect();
+        assert_eq!(passes, [(None, 3), (Some(7.5), 1)]);
     }
 }

@@ -1,23 +1,23 @@
 //! What every reader produces: one process, as one file tells of it.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
 use rcap_format::{Dispatch, Event, EventKind, Interval, KernelId, Launch, MemoryCopy, Note, TextId, ThreadId};
 
-use crate::agents::{AgentNumber, Listed};
+use crate::agents::{AgentNumber, Listed, Numbering};
 use crate::allocations::Allocated;
 use crate::readings::Readings;
 
 pub type IndexSet<T> = indexmap::IndexSet<T, foldhash::fast::RandomState>;
 
-/// Strings, each kept once and known by its place.
+/// Strings, each kept once and known by its index.
 #[derive(Clone, Default)]
 pub struct Names(pub IndexSet<String>);
 
 impl Names {
-    pub fn place(&mut self, name: &str) -> usize {
+    pub fn intern(&mut self, name: &str) -> usize {
         self.0.get_index_of(name).unwrap_or_else(|| self.0.insert_full(name.to_owned()).0)
     }
 
@@ -51,8 +51,9 @@ pub struct Marker {
     pub correlation: Option<u64>,
 }
 
+/// A copy whose agents still have the file's numbers.
 #[derive(Clone, Copy)]
-pub struct Transfer {
+pub struct ListedCopy {
     pub copy: MemoryCopy,
     pub from: Option<AgentNumber>,
     pub to: Option<AgentNumber>,
@@ -68,8 +69,11 @@ pub struct Recording {
     pub tool: &'static str,
     pub host: String,
     pub pid: Option<u32>,
+    pub rank: Option<u32>,
     pub command: Vec<String>,
     pub agents: Vec<Listed>,
+    /// How its rows number those agents. CSV files do not say, so theirs is settled once their run is known.
+    pub numbering: Option<Numbering>,
     pub kernel_symbols: Option<u64>,
     /// The names of kernels, calls and markers.
     pub texts: Names,
@@ -78,11 +82,13 @@ pub struct Recording {
     pub counters: Names,
     /// Whether the file had a row per value, rather than a column per counter.
     pub is_long: bool,
+    /// Whether the passes within a row's readings are stored apart, as further executions of its dispatch.
+    pub keeps_passes_apart: bool,
     /// In the order of their ids.
     pub rows: Vec<Row>,
     pub calls: Vec<Event>,
     pub markers: Vec<Marker>,
-    pub copies: Vec<Transfer>,
+    pub copies: Vec<ListedCopy>,
     pub allocations: Vec<Allocated>,
     pub notes: Vec<Note>,
 }
@@ -93,7 +99,7 @@ impl Recording {
     }
 
     pub fn text(&mut self, text: &str) -> TextId {
-        TextId(self.texts.place(text) as u32)
+        TextId(self.texts.intern(text) as u32)
     }
 
     pub fn kernel(&mut self, name: &str, resources: Resources) -> KernelId {
@@ -101,14 +107,14 @@ impl Recording {
         KernelId(self.kernels.insert_full((name, resources)).0 as u32)
     }
 
-    pub fn kernel_facts(&self, kernel: KernelId) -> (&str, Resources) {
+    pub fn kernel_info(&self, kernel: KernelId) -> (&str, Resources) {
         let (name, resources) = self.kernels[kernel.0 as usize];
         (&self.texts.0[name.0 as usize], resources)
     }
 
     /// Our id for one of another recording's kernels.
     pub fn kernel_of(&mut self, other: &Self, kernel: KernelId) -> KernelId {
-        let (name, resources) = other.kernel_facts(kernel);
+        let (name, resources) = other.kernel_info(kernel);
         self.kernel(name, resources)
     }
 
@@ -155,24 +161,48 @@ impl Recording {
         theirs.map(|(identity, row)| waiting.get_mut(&(identity, row.agent))?.pop_front()).collect()
     }
 
+    /// The name of a kernel that has other register counts in `other`, and so was built differently.
+    pub fn kernel_built_differently<'a>(&'a self, other: &Self) -> Option<&'a str> {
+        // Each tool rounds register counts in its own way.
+        if self.tool != other.tool {
+            return None;
+        }
+        let (ours, theirs) = (self.builds(), other.builds());
+        let differs =
+            |(name, builds): &(&&str, &BTreeSet<_>)| theirs.get(**name).is_some_and(|it| it.is_disjoint(builds));
+        ours.iter().find(differs).map(|(&name, _)| name)
+    }
+
+    /// The counts of vector and scalar registers that each kernel is known to have. One name can have several.
+    fn builds(&self) -> BTreeMap<&str, BTreeSet<(u32, u32)>> {
+        let mut builds = BTreeMap::<_, BTreeSet<_>>::new();
+        for &(name, resources) in &self.kernels {
+            if let Some(counts) = resources.vgprs.zip(resources.sgprs) {
+                builds.entry(self.texts.0[name.0 as usize].as_str()).or_default().insert(counts);
+            }
+        }
+        builds
+    }
+
     /// Keeps the counters that `rename` gives a name, under that name.
     pub fn rename_counters(&mut self, rename: impl Fn(&str) -> Option<String>) {
         let old = std::mem::take(&mut self.counters);
-        let columns: Vec<_> = old.iter().map(|name| Some(self.counters.place(&rename(name)?))).collect();
+        let columns: Vec<_> = old.iter().map(|name| Some(self.counters.intern(&rename(name)?))).collect();
         for row in &mut self.rows {
             let old = std::mem::take(&mut row.readings);
-            copy_readings(&old, &columns, &mut row.readings);
+            copy_readings(&old, None, &columns, &mut row.readings);
         }
     }
 }
 
 /// Appends readings as a further pass, each to the column that `columns` gives for its own.
-pub fn copy_readings(from: &Readings, columns: &[Option<usize>], to: &mut Readings) {
+/// `duration_ns` is that of the values which have none of their own.
+pub fn copy_readings(from: &Readings, duration_ns: Option<f64>, columns: &[Option<usize>], to: &mut Readings) {
     let mut pass = None;
     for reading in from.iter() {
         let Some(column) = columns[reading.column] else { continue };
         if pass.replace(reading.pass) != Some(reading.pass) {
-            to.begin_pass();
+            to.begin_pass(reading.duration_ns.or(duration_ns));
         }
         to.push(column, reading.value);
     }

@@ -6,11 +6,12 @@ use std::io::Write;
 use foldhash::HashMap;
 use rcap_expr::Definitions;
 use rcap_format::{self as format, AgentId, Effort, EventKind, KernelId, Layout, LayoutId, Metadata, Note, ProcessId};
-use rcap_format::{Dispatches, End, RangeId, RangePath, Source, TextId, Writer};
+use rcap_format::{Dispatch, Dispatches, End, RangeId, RangePath, ReplayMode, Source, TextId, Writer};
 
 use crate::agents::{AgentNumber, Directory};
 use crate::allocations::{self, Allocated};
 use crate::layouts::{Columns, Plan, columns_of};
+use crate::readings::Readings;
 use crate::recording::{IndexSet, Names, Recording, Resources, Row, file_name};
 use crate::{Error, Run, limits, ranges};
 
@@ -18,14 +19,16 @@ use crate::{Error, Run, limits, ranges};
 const BATCH_ROWS: usize = 1 << 15;
 const BATCH_VALUES: usize = 1 << 22;
 
-/// Batches are written as they are made, and the facts that they refer to at the end, in one piece.
+/// Batches are written as they are made, and the metadata that they refer to at the end, in one piece.
 struct Store<W> {
     writer: Writer<W>,
-    facts: Metadata,
+    metadata: Metadata,
     kernels: IndexSet<(String, Resources)>,
     texts: Names,
     ranges: IndexSet<(Option<RangeId>, String)>,
     layouts: IndexSet<Vec<format::Counter>>,
+    /// The counters that some pass of the current run has as `X_sum`.
+    summed: BTreeSet<String>,
     /// By architecture.
     catalogues: BTreeMap<String, Definitions>,
 }
@@ -53,34 +56,38 @@ impl Failure {
 pub fn write(runs: Vec<Run>, out: impl Write, effort: Effort) -> Result<(), Error> {
     let path = runs.first().map(|run| run.path.clone()).unwrap_or_default();
     let unwritten = |error| Error::new(&path, error);
-    let (facts, kernels, texts, ranges, layouts, catalogues) = Default::default();
+    let (metadata, kernels, texts, ranges, layouts, catalogues) = Default::default();
     let mut store = Store {
         writer: Writer::new(out, effort).map_err(unwritten)?,
-        facts,
+        metadata,
         kernels,
         texts,
         ranges,
         layouts,
+        summed: BTreeSet::new(),
         catalogues,
     };
-    store.facts.run = runs.first().map(|first| describe(first, &runs));
+    store.metadata.run = runs.first().map(|first| describe(first, &runs));
     let ids: BTreeSet<&str> = runs.iter().map(|run| run.id.as_str()).collect();
     if runs.len() > 1 {
         let what = if ids.len() > 1 { "different runs" } else { "hosts" };
         let text =
             format!("{} {what} were imported as one: totals add them up, and their times are unrelated", runs.len());
-        store.facts.notes.push(Note::warning(text));
+        store.metadata.notes.push(Note::warning(text));
     }
     for (index, mut run) in runs.into_iter().enumerate() {
-        store.facts.notes.append(&mut run.notes);
-        store.facts.statistics.append(&mut run.statistics);
+        store.metadata.notes.append(&mut run.notes);
+        store.metadata.statistics.append(&mut run.statistics);
+        let counters = run.passes.iter().flatten().flat_map(|process| process.counters.iter());
+        store.summed = counters.filter_map(|name| name.strip_suffix("_sum")).map(String::from).collect();
         for (replay, pass) in (0..).zip(run.passes) {
             for (role, recording) in pass.into_iter().enumerate() {
-                let mut process = format::Process::default();
-                (process.host, process.pid) = (recording.host.clone(), recording.pid);
+                let mut process = format::Process::new(&recording.host, recording.pid);
+                process.rank = recording.rank;
                 process.name = recording.command.first().map(|program| file_name(program.as_ref())).unwrap_or_default();
                 process.kernel_symbols = recording.kernel_symbols;
-                (process.replay, process.role) = (replay, format!("{index}.{role}"));
+                process.replay = replay;
+                process.role = format!("{index}.{role}");
                 let path = recording.path.clone();
                 store.add(process, recording).map_err(|failure| failure.naming(&path))?;
             }
@@ -90,21 +97,47 @@ pub fn write(runs: Vec<Run>, out: impl Write, effort: Effort) -> Result<(), Erro
 }
 
 fn describe(first: &Run, runs: &[Run]) -> format::Run {
-    let mut facts = format::Run::default();
-    facts.id = first.id.clone();
-    if let Some(process) = first.passes.iter().flatten().next() {
-        (facts.tool, facts.host, facts.command) = (process.tool.into(), process.host.clone(), process.command.clone());
+    let process = first.passes.iter().flatten().next();
+    let mut run = format::Run::new(&first.id, process.map_or("", |process| process.tool));
+    if let Some(process) = process {
+        run.host = process.host.clone();
+        run.command = process.command.clone();
     }
     let mut shown = runs.iter().flat_map(|run| run.passes.first()).flatten();
-    facts.serialised = shown.any(|process| !process.counters.0.is_empty());
-    facts.replay = runs.iter().any(|run| run.passes.len() > 1).then_some(format::ReplayMode::App);
-    facts
+    run.serialised = shown.any(|process| !process.counters.0.is_empty());
+    run.replay = runs.iter().any(|run| run.passes.len() > 1).then_some(ReplayMode::App);
+    run
+}
+
+/// Takes the counters out of the rows that have several passes, and returns a row for each pass, numbered from 1.
+fn take_passes(rows: &mut [Row]) -> Vec<(u32, Row)> {
+    let mut repeats = Vec::new();
+    for row in rows {
+        let passes = row.readings.split_passes();
+        if passes.len() < 2 {
+            continue;
+        }
+        row.readings = Readings::default();
+        for (repeat, (duration_ns, readings)) in (1..).zip(passes) {
+            // Its times are of another run of the program, so only its duration is kept.
+            let mut dispatch = Dispatch::new(row.dispatch.id, None);
+            dispatch.stated_duration_ns = duration_ns.or(row.dispatch.duration_ns());
+            repeats.push((repeat, Row { dispatch, readings, ..*row }));
+        }
+    }
+    repeats
+}
+
+/// Whether the launches of one kernel have groups of counters of which none holds all.
+fn is_multiplexed<'a>(sets: impl Iterator<Item = &'a Columns> + Clone) -> bool {
+    let all: BTreeSet<usize> = sets.clone().flat_map(|columns| columns.keys().copied()).collect();
+    sets.map(Columns::len).all(|len| len < all.len())
 }
 
 impl<W: Write> Store<W> {
-    fn add(&mut self, facts: format::Process, mut recording: Recording) -> Result<(), Failure> {
-        let (process, is_shown) = (ProcessId(self.facts.processes.len() as u32), facts.replay == 0);
-        self.facts.processes.insert(process, facts);
+    fn add(&mut self, described: format::Process, mut recording: Recording) -> Result<(), Failure> {
+        let (process, is_shown) = (ProcessId(self.metadata.processes.len() as u32), described.replay == 0);
+        self.metadata.processes.insert(process, described);
         if is_shown {
             let ranges = &mut self.ranges;
             ranges::resolve(&mut recording, |parent, name| {
@@ -117,13 +150,14 @@ impl<W: Write> Store<W> {
                 figures are null unless --const gives them";
             recording.notes.push(Note::remark(text));
         }
-        self.facts.notes.append(&mut recording.notes);
+        self.metadata.notes.append(&mut recording.notes);
 
         let used: BTreeSet<AgentNumber> = recording.rows.iter().map(|row| row.agent).collect();
         if used.len() > limits::AGENTS {
             return Err(Failure::Input(format!("expected at most {} GPUs, which is the limit", limits::AGENTS)));
         }
-        let directory = Directory::new(&recording.agents, &used);
+        let repeats = if recording.keeps_passes_apart { take_passes(&mut recording.rows) } else { Vec::new() };
+        let directory = Directory::new(&recording.agents, recording.numbering);
         for agent in directory.listed() {
             self.agent(agent.clone(), &recording.host)?;
         }
@@ -131,17 +165,17 @@ impl<W: Write> Store<W> {
         for &number in &used {
             gpus.insert(number, self.agent(directory.gpu(number), &recording.host)?);
         }
-        self.add_dispatches(process, &recording, &gpus)?;
+        self.add_dispatches(process, &recording, &repeats, &gpus)?;
         if is_shown { self.add_activity(process, &recording, &directory) } else { Ok(()) }
     }
 
     fn agent(&mut self, mut agent: format::Agent, host: &str) -> Result<AgentId, Failure> {
         host.clone_into(&mut agent.host);
         let identity = |agent: &format::Agent| (agent.node, agent.gpu, agent.host == host);
-        let mut known = self.facts.agents.iter().filter(|(_, known)| identity(known) == identity(&agent));
+        let mut known = self.metadata.agents.iter().filter(|(_, known)| identity(known) == identity(&agent));
         let Some((&id, same)) = known.find(|(_, known)| known.arch == agent.arch) else {
-            let id = AgentId(self.facts.agents.len() as u32);
-            self.facts.agents.insert(id, agent);
+            let id = AgentId(self.metadata.agents.len() as u32);
+            self.metadata.agents.insert(id, agent);
             return Ok(id);
         };
         let figures = ["cu_per_gpu", "simd_count", "num_xcd", "num_xcc"];
@@ -159,32 +193,55 @@ impl<W: Write> Store<W> {
         &mut self,
         process: ProcessId,
         recording: &Recording,
+        repeats: &[(u32, Row)],
         gpus: &HashMap<AgentNumber, AgentId>,
     ) -> Result<(), Failure> {
+        let executions =
+            recording.rows.iter().map(|row| (0, row)).chain(repeats.iter().map(|(repeat, row)| (*repeat, row)));
         let (mut patterns, mut sets) = (HashMap::default(), IndexSet::<Columns>::default());
-        let mut groups: BTreeMap<(usize, AgentId), Vec<&Row>> = BTreeMap::new();
-        for row in &recording.rows {
-            let set =
-                patterns.entry(row.readings.pattern()).or_insert_with(|| sets.insert_full(columns_of(&row.readings)).0);
+        let mut groups: BTreeMap<(u32, usize, AgentId), Vec<&Row>> = BTreeMap::new();
+        let mut sets_of_kernels = HashMap::<_, BTreeSet<usize>>::default();
+        for (repeat, row) in executions {
+            let set = patterns
+                .entry(row.readings.pattern())
+                .or_insert_with(|| sets.insert_full(columns_of(&row.readings, &recording.counters)).0);
             if *set >= limits::COUNTER_SETS {
                 let limit = limits::COUNTER_SETS;
                 return Err(Failure::Input(format!(
                     "expected at most {limit} combinations of counters, which is the limit"
                 )));
             }
-            groups.entry((*set, gpus[&row.agent])).or_default().push(row);
+            groups.entry((repeat, *set, gpus[&row.agent])).or_default().push(row);
+            if repeat == 0 && !row.readings.is_empty() {
+                sets_of_kernels.entry((row.launch.kernel, row.agent)).or_default().insert(*set);
+            }
         }
+        if let Some(run) = self.metadata.run.as_mut().filter(|run| run.replay.is_none()) {
+            if !repeats.is_empty() {
+                run.replay = Some(ReplayMode::App);
+            } else if sets_of_kernels.values().any(|used| is_multiplexed(used.iter().map(|&set| &sets[set]))) {
+                run.replay = Some(ReplayMode::Rotate);
+            }
+        }
+        // Where one pass has both spellings, they are two measurements, and each keeps its name.
+        let column = |name: &str| recording.counters.0.get_index_of(name);
+        self.summed.retain(|name| {
+            let both = column(name).zip(column(&format!("{name}_sum")));
+            both.is_none_or(|(a, b)| !sets.iter().any(|set| set.contains_key(&a) && set.contains_key(&b)))
+        });
         let mut kernels = HashMap::default();
-        for ((set, agent), rows) in groups {
-            let gpu = &self.facts.agents[&agent];
+        for ((repeat, set, agent), rows) in groups {
+            let gpu = &self.metadata.agents[&agent];
             let catalogue = self.catalogues.entry(gpu.arch.clone()).or_insert_with(|| Definitions::builtin(&gpu.arch));
-            let plan = Plan::new(&sets[set], &recording.counters, gpu, catalogue);
+            let plan = Plan::new(&sets[set], &recording.counters, &self.summed, gpu, catalogue);
             let layout = (!plan.counters.is_empty()).then(|| self.layout(&plan)).transpose()?;
             for rows in rows.chunks((BATCH_VALUES / plan.width().max(1)).clamp(1, BATCH_ROWS)) {
-                let mut batch = Dispatches::new(Source::new(process, agent, layout));
+                let mut source = Source::new(process, agent, layout);
+                source.repeat = repeat;
+                let mut batch = Dispatches::new(source);
                 for &&Row { mut launch, dispatch, .. } in rows {
                     launch.kernel = *kernels.entry(launch.kernel).or_insert_with(|| {
-                        let (name, resources) = recording.kernel_facts(launch.kernel);
+                        let (name, resources) = recording.kernel_info(launch.kernel);
                         KernelId(self.kernels.insert_full((name.to_owned(), resources)).0 as u32)
                     });
                     batch.push(launch, dispatch);
@@ -196,12 +253,12 @@ impl<W: Write> Store<W> {
     }
 
     fn layout(&mut self, plan: &Plan) -> Result<LayoutId, format::Error> {
-        let (place, is_new) = self.layouts.insert_full(plan.counters.clone());
-        let id = LayoutId(place as u32);
+        let (index, is_new) = self.layouts.insert_full(plan.counters.clone());
+        let id = LayoutId(index as u32);
         if is_new {
-            let mut facts = Metadata::default();
-            facts.layouts.insert(id, Layout::new(id.0, plan.counters.clone()));
-            self.writer.metadata(&facts)?;
+            let mut metadata = Metadata::default();
+            metadata.layouts.insert(id, Layout::new(id.0, plan.counters.clone()));
+            self.writer.metadata(&metadata)?;
         }
         Ok(id)
     }
@@ -212,14 +269,14 @@ impl<W: Write> Store<W> {
             let mut events = events.to_vec();
             for event in &mut events {
                 if let EventKind::Call(name) | EventKind::Mark(name) = &mut event.kind {
-                    let stored = || TextId(self.texts.place(&recording.texts.0[name.0 as usize]) as u32);
+                    let stored = || TextId(self.texts.intern(&recording.texts.0[name.0 as usize]) as u32);
                     *name = *texts.entry(*name).or_insert_with(stored);
                 }
             }
             self.writer.write(Source::of_process(process), &events)?;
         }
         let mut owners = HashMap::default();
-        let of_copies = recording.copies.iter().flat_map(|transfer| [transfer.from, transfer.to]);
+        let of_copies = recording.copies.iter().flat_map(|listed| [listed.from, listed.to]);
         for number in of_copies.chain(recording.allocations.iter().map(|allocated| allocated.owner)).flatten() {
             if let Some(agent) = agents.find(number).filter(|_| !owners.contains_key(&number)) {
                 owners.insert(number, self.agent(agent.clone(), &recording.host)?);
@@ -233,13 +290,13 @@ impl<W: Write> Store<W> {
             };
             self.writer.write(Source::of_process(process), &calls.iter().map(call).collect::<Vec<_>>())?;
         }
-        for transfers in recording.copies.chunks(BATCH_ROWS) {
-            let copy = |transfer: &crate::recording::Transfer| {
-                let mut copy = transfer.copy;
-                (copy.from, copy.to) = (owner(transfer.from), owner(transfer.to));
+        for copies in recording.copies.chunks(BATCH_ROWS) {
+            let copy = |listed: &crate::recording::ListedCopy| {
+                let mut copy = listed.copy;
+                (copy.from, copy.to) = (owner(listed.from), owner(listed.to));
                 copy
             };
-            self.writer.write(Source::of_process(process), &transfers.iter().map(copy).collect::<Vec<_>>())?;
+            self.writer.write(Source::of_process(process), &copies.iter().map(copy).collect::<Vec<_>>())?;
         }
         Ok(())
     }
@@ -255,16 +312,16 @@ impl<W: Write> Store<W> {
             } = resources;
             kernel
         };
-        let facts = &mut self.facts;
-        facts.kernels = (0..).map(KernelId).zip(self.kernels.into_iter().map(kernel)).collect();
-        facts.texts = (0..).map(TextId).zip(self.texts.0).collect();
-        facts.ranges = (0..)
+        let metadata = &mut self.metadata;
+        metadata.kernels = (0..).map(KernelId).zip(self.kernels.into_iter().map(kernel)).collect();
+        metadata.texts = (0..).map(TextId).zip(self.texts.0).collect();
+        metadata.ranges = (0..)
             .map(RangeId)
             .zip(self.ranges.into_iter().map(|(parent, name)| RangePath::new(parent, name)))
             .collect();
         let mut said = BTreeSet::new();
-        facts.notes.retain(|note| said.insert(note.text.clone()));
-        self.writer.metadata(facts)?;
+        metadata.notes.retain(|note| said.insert(note.text.clone()));
+        self.writer.metadata(metadata)?;
         self.writer.finish(End::default()).map(drop)
     }
 }

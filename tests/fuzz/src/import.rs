@@ -32,8 +32,9 @@ pub fn run(input: &[u8]) -> bool {
         let dispatches = run.dispatches();
         let Ok(capture) = run.into_capture() else { return false };
         assert!(crate::capture::is_whole(&capture));
-        let is_shown =
-            |chunk: &&rcap_format::Chunk<_>| capture.metadata().processes[&chunk.source().process].replay == 0;
+        let is_shown = |chunk: &&rcap_format::Chunk<_>| {
+            capture.metadata().processes[&chunk.source().process].replay == 0 && chunk.source().repeat == 0
+        };
         assert_eq!(
             capture.dispatch_chunks().iter().filter(is_shown).map(|chunk| chunk.rows()).sum::<usize>(),
             dispatches
@@ -43,9 +44,10 @@ pub fn run(input: &[u8]) -> bool {
     runs.into_iter().all(is_stored)
 }
 
-fn database() -> Vec<u8> {
-    let (file, script) = (tempfile::NamedTempFile::new().unwrap(), std::fs::read_to_string(fixture("77_results.sql")));
-    let script = format!("PRAGMA page_size = 512; PRAGMA synchronous = OFF; {}", script.unwrap().replace('@', ""));
+fn database(scripts: &[&str]) -> Vec<u8> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let script: String = scripts.iter().map(|name| std::fs::read_to_string(fixture(name)).unwrap()).collect();
+    let script = format!("PRAGMA page_size = 512; PRAGMA synchronous = OFF; {}", script.replace('@', ""));
     rusqlite::Connection::open(file.path()).unwrap().execute_batch(&script).unwrap();
     std::fs::read(file.path()).unwrap()
 }
@@ -61,7 +63,17 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let passes = [("pmc_perf_0.csv", "TCC_HIT[0];1,5"), ("pmc_perf_1.csv", "SQ_LEVEL_WAVES_ACCUM;2")];
     folders.extend([
         vec![("77_results.json".into(), std::fs::read(fixture("77_results.json")).unwrap())],
-        vec![("77_results.db".into(), database())],
+        vec![("77_results.db".into(), database(&["77_results.sql"]))],
+        vec![
+            ("node/77_results.db".into(), database(&["77_results.sql", "77_schema_4.sql"])),
+            (
+                "77_native_counter_collection.csv".into(),
+                b"dispatch_id,kernel_id,counter_name,counter_value\n1,5,A,2\n".into(),
+            ),
+        ],
+        ["0", "1"]
+            .map(|rank| (format!("{rank}/pmc_perf_0.csv").into(), format!("{long}A[XCC: 0, SE: 1];2\n").into()))
+            .into(),
         rocprof.map(|(name, text)| (name.into(), text.into())).into(),
         passes.map(|(name, end)| (name.into(), format!("{long}{end}\n").into())).into(),
     ]);

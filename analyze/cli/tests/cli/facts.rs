@@ -27,7 +27,7 @@ impl<'a> Read<'a> {
     }
 
     fn count(&self, rows: &str) -> u64 {
-        ranalyze(&format!("sql 'select count(*) as n from {rows}'"), self.file)[0]["n"].as_u64().unwrap()
+        ranalyze(&format!("sql --as-recorded 'select count(*) as n from {rows}'"), self.file)[0]["n"].as_u64().unwrap()
     }
 
     fn total(&self, column: &str) -> Value {

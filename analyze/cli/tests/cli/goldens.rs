@@ -7,6 +7,9 @@ use serde_json::Value;
 
 use crate::harness::{Folder, Outcome};
 
+/// The expected values are of merged passes, which these sets have only under `--as-recorded`.
+const TELL_PASSES_APART: [&str; 2] = ["vcopy-mi300x-long", "vcopy-mi350"];
+
 /// Each set's folder and its expected values.
 pub fn sets() -> Option<Vec<(PathBuf, Value)>> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data/real");
@@ -55,8 +58,8 @@ pub fn assert_close(ours: &Value, expected: &Value, tolerance: f64, what: &str) 
 }
 
 /// Returns the number of metrics compared.
-fn check_golden(input: &Path, golden: &Value) -> usize {
-    let mut line = format!("table --by all -m {}", names(&golden["metrics"]));
+fn check_golden(input: &Path, flags: &str, golden: &Value) -> usize {
+    let mut line = format!("table {flags} --by all -m {}", names(&golden["metrics"]));
     line.extend(golden["kernel_name_prefix"].as_str().map(|prefix| format!(" --kernel '^{}'", regex::escape(prefix))));
     line.extend(entries(&golden["system_overrides"]).map(|(name, value)| format!(" --const {name}={value}")));
     let row = &ranalyze(&line, input)[0];
@@ -75,8 +78,12 @@ fn every_pooled_metric_is_reproduced_directly_and_once_imported() {
     for (set, expected) in sets {
         for golden in expected["goldens"].as_array().into_iter().flatten() {
             let (folder, input) = (Folder::new(), set.join(golden["directory"].as_str().unwrap()));
-            folder.run(&format!("import '{}' -o run.rcap", input.display()));
-            compared += check_golden(&input, golden) + check_golden(&folder.path("run.rcap"), golden);
+            folder.run(&format!("import --as-recorded '{}' -o run.rcap", input.display()));
+            compared += check_golden(&input, "--as-recorded", golden);
+            compared += check_golden(&folder.path("run.rcap"), "", golden);
+            if !TELL_PASSES_APART.iter().any(|name| set.ends_with(name)) {
+                check_golden(&input, "", golden);
+            }
 
             let gpu = &ranalyze("info", &input)["agents"][0];
             for (name, value) in
@@ -102,7 +109,7 @@ fn a_workloads_own_passes_give_what_its_merged_table_does() {
     {
         std::fs::copy(file.path(), folder.path(file.file_name())).unwrap();
     }
-    assert_eq!(check_golden(&folder.path(""), &expected["goldens"][0]), 50);
+    assert_eq!(check_golden(&folder.path(""), "--as-recorded", &expected["goldens"][0]), 50);
 }
 
 #[test]

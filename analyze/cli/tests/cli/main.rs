@@ -14,6 +14,7 @@ mod imports;
 mod outputs;
 mod overwriting;
 mod passes;
+mod reading;
 mod real;
 mod sql;
 mod summary;

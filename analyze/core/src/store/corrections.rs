@@ -16,6 +16,9 @@ pub(crate) struct Corrections {
 
 impl Store {
     pub(crate) fn corrections(&self, gpu: GpuKey) -> Corrections {
+        if self.options.as_recorded {
+            return Corrections::default();
+        }
         let (constants, arch) = (self.constants(gpu), self[gpu].agent.arch.as_str());
         let architecture = Architecture::of(arch);
         let cus = constants.get("cu_per_gpu").unwrap_or(f64::NAN);

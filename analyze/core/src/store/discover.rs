@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 use rcap_format::Capture;
 
+use super::Options;
 use crate::error::Error;
 use crate::message::{Code, Log};
 
-pub(super) fn open_all(paths: &[&Path], log: &Log) -> Result<Vec<(PathBuf, Capture)>, Error> {
+pub(super) fn open_all(paths: &[&Path], options: &Options, log: &Log) -> Result<Vec<(PathBuf, Capture)>, Error> {
     let (mut captures, mut foreign) = (Vec::new(), Vec::new());
     let mut seen = HashSet::new();
     for &path in paths {
@@ -29,7 +30,7 @@ pub(super) fn open_all(paths: &[&Path], log: &Log) -> Result<Vec<(PathBuf, Captu
         }
     }
     if !foreign.is_empty() {
-        captures.extend(import(&foreign)?);
+        captures.extend(import(&foreign, options)?);
     }
     Ok(captures)
 }
@@ -70,8 +71,9 @@ fn open_folder(folder: &Path, log: &Log) -> Result<Vec<(PathBuf, Capture)>, Erro
 }
 
 /// AMD's files are read together, since one run's passes may be given one by one.
-fn import(paths: &[&Path]) -> Result<Vec<(PathBuf, Capture)>, Error> {
+fn import(paths: &[&Path], options: &Options) -> Result<Vec<(PathBuf, Capture)>, Error> {
     let open = |run: rcap_import::Run| Ok((run.path().to_owned(), run.into_capture()?));
-    let captures = rcap_import::read(paths).and_then(|runs| runs.into_par_iter().map(open).collect());
+    let runs = rcap_import::read_with(paths, &options.for_import());
+    let captures = runs.and_then(|runs| runs.into_par_iter().map(open).collect());
     captures.map_err(|error| Error::input(error.path(), error.detail()))
 }

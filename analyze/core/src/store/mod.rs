@@ -23,7 +23,7 @@ pub(crate) use entities::LayoutKey;
 pub use entities::{Gpu, GpuKey, Input, Kernel, KernelKey, Process, ProcessKey, Range, RangeKey, Run, RunKey, TextKey};
 pub(crate) use join::{JoinedChunk, RowRef, Side};
 pub(crate) use models::{counter_key, definitions, read_definition_files};
-pub use options::Options;
+pub use options::{AgentIndex, Options};
 pub use relation::Relation;
 pub(crate) use sequence::Sequence;
 
@@ -54,7 +54,7 @@ impl Store {
     pub fn open(paths: &[impl AsRef<Path>], options: &Options) -> Result<Self, Error> {
         let paths: Vec<&Path> = paths.iter().map(AsRef::as_ref).collect();
         let log = Log::default();
-        let captures = discover::open_all(&paths, &log)?;
+        let captures = discover::open_all(&paths, options, &log)?;
         Self::assemble(captures.into_iter().map(|(path, capture)| (path, Arc::new(capture))).collect(), options, &log)
     }
 

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+pub use rcap_import::AgentIndex;
+
 /// How the inputs are read.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -18,4 +20,18 @@ pub struct Options {
     pub not_collectives: Vec<String>,
     /// Whether dividing by zero gives 0, as in AMD's tools, rather than null.
     pub zero_on_division_by_zero: bool,
+    /// Whether to correct nothing, and to merge a workload's passes into one, as AMD's tools do.
+    pub as_recorded: bool,
+    /// How rocprofv3's CSV files number agents. If this is absent, it is worked out from the files.
+    pub agent_index: Option<AgentIndex>,
+}
+
+impl Options {
+    /// Those that bear on reading AMD's files.
+    pub fn for_import(&self) -> rcap_import::Options {
+        let mut options = rcap_import::Options::default();
+        options.merge_passes = self.as_recorded;
+        options.agent_index = self.agent_index;
+        options
+    }
 }

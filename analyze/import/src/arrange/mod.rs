@@ -1,7 +1,9 @@
 //! Reads what was found, and works out what belongs together: files into processes, and processes into passes and runs.
 
+mod numbering;
 mod passes;
 mod processes;
+mod ranks;
 mod statistics;
 mod workload;
 
@@ -14,9 +16,9 @@ use crate::csv::{self, Scope, Table};
 use crate::discover::{File, Found};
 use crate::kind::Kind;
 use crate::recording::Recording;
-use crate::{Error, Run, json, rocpd};
+use crate::{Error, Options, Run, json, rocpd};
 
-pub fn runs(found: Found) -> Result<Vec<Run>, Error> {
+pub fn runs(found: Found, options: &Options) -> Result<Vec<Run>, Error> {
     let Found { folders, mut notes, mut failures, first_input } = found;
     let (mut runs, mut loose) = (Vec::<Run>::new(), Vec::new());
     let mut workloads: Vec<&Path> = Vec::new();
@@ -26,15 +28,25 @@ pub fn runs(found: Found) -> Result<Vec<Run>, Error> {
         if let Some(error) = failures.iter().find(is_fatal) {
             return Err(error.clone());
         }
-        if workload::is_workload(files) {
-            runs.push(workload::read(folder, files, &mut failures)?);
+        let out = folder.join("out");
+        let raw = folders.range(out.clone()..).take_while(|(inner, _)| inner.starts_with(&out));
+        let raw: Vec<_> = raw.map(|(inner, files)| (inner.as_path(), files.as_slice())).collect();
+        if workload::is_workload(files, &raw) {
+            runs.push(workload::read(folder, files, &raw, options, &mut failures)?);
             workloads.push(folder);
         } else if !workloads.iter().any(|workload| folder.starts_with(workload.join("out"))) {
             // A workload's `out` has the profiler's raw files, from which the others were made.
             loose.push(files.as_slice());
         }
     }
-    runs.extend(passes::group(processes::read(&loose, &mut failures)));
+    let mut runs = ranks::join_workloads(runs);
+    for mut run in passes::group(processes::read(&loose, &mut failures)) {
+        ranks::number_processes(&mut run);
+        runs.push(run);
+    }
+    for run in &mut runs {
+        numbering::settle(run, options.agent_index)?;
+    }
     statistics::attach(&loose, &mut runs, &mut failures);
 
     let has_dispatches = runs.iter().any(|run| run.dispatches() > 0);
@@ -71,6 +83,9 @@ fn agents_alone<'a>(files: impl Iterator<Item = &'a File>, input: &Path) -> Resu
             return Ok(Run::new(vec![vec![recording]]));
         }
         Some((_, Kind::Csv(Table::System | Table::Roofline))) => "only a description of the system: give pmc_perf.csv",
+        Some((_, Kind::Csv(Table::NativeCounters))) => {
+            "counters without kernels: give the folder that also has the database"
+        }
         Some((_, Kind::Csv(Table::OtherTrace))) => "a trace of something else: give the kernel trace or its folder",
         _ => "none",
     };
@@ -85,11 +100,11 @@ impl Run {
         for process in passes.iter().flatten() {
             hash.update(&process.pid.unwrap_or(0).to_le_bytes());
             for row in process.rows.first().into_iter().chain(process.rows.last()) {
-                hash.update(process.kernel_facts(row.launch.kernel).0.as_bytes());
+                hash.update(process.kernel_info(row.launch.kernel).0.as_bytes());
                 let values = row.readings.iter().map(|reading| reading.value.real().to_bits());
                 let time = row.dispatch.time.unwrap_or_default();
-                let facts = [row.dispatch.id.0, time.start_ns, time.end_ns, values.fold(0, u64::wrapping_add)];
-                hash.update(facts.map(u64::to_le_bytes).as_flattened());
+                let words = [row.dispatch.id.0, time.start_ns, time.end_ns, values.fold(0, u64::wrapping_add)];
+                hash.update(words.map(u64::to_le_bytes).as_flattened());
             }
         }
         let paths = passes.iter().flatten().map(|process| process.path.clone());

@@ -9,6 +9,7 @@ use rcap_format::{DispatchId, Interval, Note};
 
 use crate::Run;
 use crate::discover::natural_order;
+use crate::error::excerpt;
 use crate::recording::{Identity, Recording, Row, cover, file_name, overlap, state_duration};
 
 /// The share of a run's dispatches that another must have equally often for both to count as one program.
@@ -107,10 +108,10 @@ fn by_program(mut passes: Vec<Pass>) -> Vec<Run> {
         (Reverse(rows), pass[0].span().is_none(), !counters(pass).is_empty())
     });
     let mut programs: Vec<(HashMap<Identity, usize>, Vec<Pass>)> = Vec::new();
-    for pass in passes {
+    for mut pass in passes {
         let counts = launch_counts(&pass);
         let agents = |pass: &Pass| pass.iter().flat_map(|it| &it.rows).map(|row| row.agent).collect::<BTreeSet<_>>();
-        let fits = |(known, passes): &&mut (HashMap<Identity, usize>, Vec<Pass>)| {
+        let fits = |(known, passes): &(HashMap<Identity, usize>, Vec<Pass>)| {
             let shared: usize = counts.iter().filter(|(id, count)| known.get(id) == Some(count)).map(|it| it.1).sum();
             let is_alike = shared > 0 && shared * 100 >= counts.values().sum::<usize>() * ALIKE_PERCENT;
             is_alike
@@ -119,19 +120,30 @@ fn by_program(mut passes: Vec<Pass>) -> Vec<Run> {
                 && agents(&pass).is_subset(&agents(&passes[0]))
                 && model(&passes[0]).zip(model(&pass)).is_none_or(|(a, b)| a == b)
         };
-        match programs.iter_mut().find(fits) {
-            Some((_, passes)) => passes.push(pass),
-            None => programs.push((counts, vec![pass])),
+        let alike: Vec<usize> = (0..programs.len()).filter(|&index| fits(&programs[index])).collect();
+        let first_pass = |index: usize| &programs[index].1[0];
+        if let Some(&index) = alike.iter().find(|&&index| other_build(first_pass(index), &pass).is_none()) {
+            programs[index].1.push(pass);
+            continue;
         }
+        let other = alike.first().map(|&index| first_pass(index));
+        if let Some((other, kernel)) = other.and_then(|other| Some((other, other_build(other, &pass)?))) {
+            let (names, kernel) = (distinct_names([other, &pass]).join(" and "), excerpt(kernel.as_bytes()));
+            let text = format!(
+                "{names} are not joined as passes: they are of different builds, since {kernel} has other register counts"
+            );
+            pass[0].notes.push(Note::warning(text));
+        }
+        programs.push((counts, vec![pass]));
     }
     let to_run = |(_, passes): (_, Vec<Pass>)| {
-        let names: Vec<String> = passes.iter().map(|pass| file_name(&pass[0].path)).collect();
+        let names = distinct_names(&passes);
         let mut run = join(passes);
-        if let [first, others @ ..] = &names[..]
+        if let [others @ .., last] = &names[..]
             && !others.is_empty()
         {
             let others = others.join(", ");
-            let text = format!("{first} and {others} are joined as passes over one program; times are the first's");
+            let text = format!("{others} and {last} are joined as passes over one program; times are the first's");
             run.notes.insert(0, Note::remark(text));
         }
         run
@@ -139,6 +151,19 @@ fn by_program(mut passes: Vec<Pass>) -> Vec<Run> {
     let mut runs: Vec<Run> = programs.into_iter().map(to_run).collect();
     runs.sort_by_cached_key(|run| natural_order(&run.passes[0][0].path));
     runs
+}
+
+/// Each pass's first file, with as much of its path as tells the passes apart.
+fn distinct_names<'a>(passes: impl IntoIterator<Item = &'a Pass>) -> Vec<String> {
+    let paths: Vec<&Path> = passes.into_iter().map(|pass| pass[0].path.as_path()).collect();
+    let mut folders = paths.first().into_iter().flat_map(|path| path.ancestors().skip(1));
+    let shared = folders.find(|folder| paths.iter().all(|path| path.starts_with(folder))).unwrap_or(Path::new(""));
+    paths.iter().map(|path| path.strip_prefix(shared).unwrap_or(path).display().to_string()).collect()
+}
+
+/// A kernel that shows two passes to be of different builds of the program.
+fn other_build<'a>(a: &'a [Recording], b: &[Recording]) -> Option<&'a str> {
+    a.iter().zip(b).find_map(|(a, b)| a.kernel_built_differently(b))
 }
 
 fn model(pass: &Pass) -> Option<(&str, &str)> {
@@ -151,15 +176,19 @@ fn join(mut passes: Vec<Pass>) -> Run {
     for pass in &mut passes {
         pass.sort_by_cached_key(|process| (process.rows.is_empty(), process.rows.iter().map(|row| row.agent).min()));
     }
-    let mut notes = Vec::new();
+    let (mut notes, names) = (Vec::new(), distinct_names(&passes));
     if let [first, later @ ..] = &mut passes[..] {
+        for (pass, name) in later.iter().zip(&names[1..]) {
+            notes.extend(other_build(first, pass).map(|kernel| different_builds(&names[0], name, kernel)));
+        }
         for (shown, other) in later.iter_mut().flat_map(|pass| pass.iter_mut().enumerate()) {
             let Some(shown) = first.get_mut(shown) else { continue };
             if shown.agents.is_empty() {
                 shown.agents = other.agents.clone();
             }
             // Counterparts are found on the same GPU, so each pass must describe it alike.
-            (other.host, other.agents) = (shown.host.clone(), shown.agents.clone());
+            other.host = shown.host.clone();
+            other.agents = shown.agents.clone();
             add_unseen_kernels(shown, other);
             if other.span().is_none() && shown.span().is_some() {
                 lend_durations(shown, other);
@@ -169,6 +198,14 @@ fn join(mut passes: Vec<Pass>) -> Run {
         }
     }
     Run { notes, ..Run::new(passes) }
+}
+
+pub fn different_builds(first: &str, other: &str, kernel: &str) -> Note {
+    let kernel = excerpt(kernel.as_bytes());
+    Note::warning(format!(
+        "{first} and {other} are passes over different builds, since {kernel} has other register counts; \
+         metrics that span them are not reliable, so record all passes again"
+    ))
 }
 
 /// Each pass can have its own kernel filter. A kernel that the first left out still needs rows to be shown in.
@@ -186,7 +223,7 @@ fn add_unseen_kernels(shown: &mut Recording, other: &Recording) {
 }
 
 fn lend_durations(timed: &Recording, untimed: &mut Recording) {
-    for (place, row) in timed.counterparts(untimed).into_iter().zip(&mut untimed.rows) {
-        state_duration(&mut row.dispatch, place.and_then(|at| timed.rows[at].dispatch.duration_ns()));
+    for (index, row) in timed.counterparts(untimed).into_iter().zip(&mut untimed.rows) {
+        state_duration(&mut row.dispatch, index.and_then(|at| timed.rows[at].dispatch.duration_ns()));
     }
 }

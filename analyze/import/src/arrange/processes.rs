@@ -53,7 +53,24 @@ pub fn read(folders: &[&[File]], failures: &mut Vec<Error>) -> Vec<Recording> {
             }
         }
     }
-    processes.into_iter().map(Process::finish).collect()
+    let mut recordings: Vec<_> = processes.into_iter().map(Process::finish).collect();
+    let files = folders.iter().copied().flatten();
+    for file in files.filter(|file| file.is_chosen && file.kind == Kind::Csv(csv::Table::NativeCounters)) {
+        failures.extend(add_native_counters(&file.path, &mut recordings).err());
+    }
+    recordings
+}
+
+/// rocprof-compute's own collector writes `PID_native_counter_collection.csv` beside the folder of that process's trace.
+fn add_native_counters(path: &Path, recordings: &mut [Recording]) -> Result<(), Error> {
+    let (folder, own_prefix) = (path.parent(), prefix(path));
+    let is_owner = |recording: &&mut Recording| {
+        let is_named_alike =
+            prefix(&recording.path) == own_prefix || recording.pid.is_some_and(|pid| own_prefix == pid.to_string());
+        is_named_alike && recording.path.ancestors().skip(1).take(2).any(|above| Some(above) == folder)
+    };
+    let missing = "expected the database or kernel trace of the same process in its folder, or in one within that";
+    csv::read_native_counters(path, recordings.iter_mut().find(is_owner).ok_or_else(|| Error::new(path, missing))?)
 }
 
 /// The process's own list, or else another's in its folder.
@@ -92,7 +109,7 @@ impl Process {
     fn absorb(&mut self, mut part: Recording, bundle: &Bundle) {
         let own = &mut self.recording;
         let has_counters = !own.counters.0.is_empty();
-        let mut column = |name| (!own.counters.0.contains(name)).then(|| own.counters.place(name));
+        let mut column = |name| (!own.counters.0.contains(name)).then(|| own.counters.intern(name));
         let columns: Vec<_> = part.counters.iter().map(&mut column).collect();
         let (known, mut kernels) = (own.rows.len(), HashMap::default());
         for mut row in std::mem::take(&mut part.rows) {
@@ -114,7 +131,7 @@ impl Process {
                     same.dispatch.time = same.dispatch.time.or(row.dispatch.time);
                 }
             }
-            copy_readings(&readings, &columns, &mut own.rows[at].readings);
+            copy_readings(&readings, None, &columns, &mut own.rows[at].readings);
         }
         own.rows.sort_by_key(|row| row.dispatch.id);
 

@@ -9,7 +9,7 @@ use super::header as field;
 use super::sheet::Sheet;
 use super::times::Times;
 use crate::allocations::{self, Allocated};
-use crate::recording::{Recording, Transfer, copy_direction};
+use crate::recording::{ListedCopy, Recording, copy_direction};
 use crate::{Error, limits};
 
 const TOOL: &str = "rocprofv3 CSV";
@@ -50,7 +50,7 @@ pub fn read_copies(path: &Path) -> Result<Vec<Recording>, Error> {
         let mut copy = MemoryCopy::default();
         (copy.time, copy.direction) = (time, copy_direction(&sheet.name(direction)?));
         (copy.bytes, copy.correlation) = (sheet.whole(bytes)?, sheet.whole(correlation)?);
-        recording.copies.push(Transfer { copy, from: sheet.agent(from)?, to: sheet.agent(to)? });
+        recording.copies.push(ListedCopy { copy, from: sheet.agent(from)?, to: sheet.agent(to)? });
     }
     times.review(&mut recording);
     Ok(vec![recording])

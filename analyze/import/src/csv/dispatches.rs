@@ -129,7 +129,7 @@ struct Process {
 
 impl Process {
     /// Finds or adds the row of a long table's dispatch. Other times under the same id are another pass.
-    fn place(&mut self, pid: Option<u32>, row: Row) -> usize {
+    fn row_of(&mut self, pid: Option<u32>, row: Row) -> usize {
         let (start_ns, duration_ns) = (row.dispatch.time.map(|time| time.start_ns), row.dispatch.duration_ns());
         let at = *self.rows.entry((pid, row.dispatch.id, row.agent, row.launch)).or_insert_with(|| {
             self.recording.rows.push(row);
@@ -138,7 +138,7 @@ impl Process {
         });
         if self.executions[at].last().is_none_or(|last| last.start_ns != start_ns) {
             self.executions[at].push(Execution { start_ns, duration_ns, values: 0 });
-            self.recording.rows[at].readings.begin_pass();
+            self.recording.rows[at].readings.begin_pass(duration_ns);
         }
         at
     }
@@ -212,7 +212,7 @@ pub fn read_dispatches(path: &Path, scope: Scope) -> Result<Vec<Recording>, Erro
                 process.recording.rows.push(row);
                 continue;
             }
-            current = Some((index, process.place(pid.filter(|_| scope != Scope::Merged), row)));
+            current = Some((index, process.row_of(pid.filter(|_| scope != Scope::Merged), row)));
             telling.iter().zip(&mut previous).for_each(|(&column, old)| sheet.bytes(column).clone_into(old));
         }
         let (Some((name_column, value_column)), Some((process, row))) = (long, current) else { continue };
@@ -223,7 +223,7 @@ pub fn read_dispatches(path: &Path, scope: Scope) -> Result<Vec<Recording>, Erro
             return Err(sheet.unexpected(name_column, "a counter's name"));
         }
         if wanted(&name) {
-            let column = process.recording.counters.place(&name);
+            let column = process.recording.counters.intern(&name);
             sheet.check_limit(column + 1, limits::COUNTERS, "counters")?;
             process.recording.rows[row].readings.push(column, value);
         }

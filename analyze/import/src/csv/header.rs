@@ -6,6 +6,8 @@ use crate::limits;
 pub enum Table {
     /// Kernel traces and counters of every tool, with a row per dispatch or per dispatch and counter.
     Dispatches,
+    /// rocprof-compute's own counter values, with nothing of their dispatches but the ids.
+    NativeCounters,
     Calls,
     Copies,
     Allocations,
@@ -129,6 +131,7 @@ fn table_of(names: &[String]) -> Option<Table> {
         () if has(START) && has(ALLOCATION_SIZE) && has(ADDRESS) => Table::Allocations,
         () if has(START) && has(OPERATION) && !has(DIRECTION) => Table::OtherTrace,
         () if says_something && (has(KERNEL) || has(DISPATCH) && (has(GRID) || has(GRID_AXES[0]))) => Table::Dispatches,
+        () if has(DISPATCH) && has(COUNTER_NAME) && has(COUNTER_VALUE) && has("kernelid") => Table::NativeCounters,
         () if has(DIRECTION) && has(START) => Table::Copies,
         () if has(AGENT_TYPE) && has("nodeid logicalnodeid") => Table::Agents,
         () if has(ARCH) && has("workloadname cupergpu numcu") => Table::System,

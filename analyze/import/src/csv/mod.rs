@@ -3,6 +3,7 @@
 mod activity;
 mod dispatches;
 mod header;
+mod native;
 mod number;
 mod sheet;
 mod statistics;
@@ -13,5 +14,6 @@ mod wide;
 pub use activity::{read_allocations, read_calls, read_copies};
 pub use dispatches::{Scope, read_dispatches};
 pub use header::{Table, find_header};
+pub use native::read_native_counters;
 pub use statistics::read_statistics;
 pub use system::{read_agents, read_ceilings, read_system};

@@ -13,7 +13,7 @@ use crate::readings::Value;
 use crate::source::{BUFFER_BYTES, Rationed, Source};
 use crate::{Error, limits};
 
-/// The place of a column that a file may lack.
+/// The index of a column that a file may lack.
 pub type Column = Option<usize>;
 
 pub struct Sheet<'a> {

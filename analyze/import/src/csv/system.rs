@@ -1,4 +1,4 @@
-//! What a run ran on: rocprofv3's list of agents, and rocprof-compute's system facts and measured ceilings.
+//! What a run ran on: rocprofv3's list of agents, and rocprof-compute's system information and measured ceilings.
 
 use std::collections::BTreeMap;
 use std::path::Path;

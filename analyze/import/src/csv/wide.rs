@@ -10,8 +10,8 @@ use crate::readings::{Readings, Value};
 use crate::recording::{Names, Recording};
 
 pub struct CounterColumns {
-    /// The place in the file of each of `names`.
-    places: Vec<usize>,
+    /// The index in the file of each of `names`.
+    indices: Vec<usize>,
     pub names: Names,
     scratch: Readings,
     warnings: Vec<String>,
@@ -21,24 +21,24 @@ impl CounterColumns {
     /// Takes the header and the first row, which shows columns of text that somebody added.
     pub fn new(sheet: &mut Sheet, wanted: impl Fn(&str) -> bool) -> Self {
         let all: HashSet<&str> = sheet.names.iter().map(String::as_str).collect();
-        let (mut places, mut names, mut warnings) = (Vec::new(), Names::default(), Vec::new());
-        for (place, name) in sheet.names.iter().enumerate() {
+        let (mut indices, mut names, mut warnings) = (Vec::new(), Names::default(), Vec::new());
+        for (index, name) in sheet.names.iter().enumerate() {
             // Merging passes numbers the repeats of a column. Some counters' own names end in a number too.
             let stem = name.rsplit_once(['_', '.']).filter(|(_, number)| number.parse::<u32>().is_ok()).map(|it| it.0);
             let is_copy = stem.is_some_and(|stem| all.contains(stem) || describes_dispatch(&plain(stem.as_bytes())));
             if is_copy || name.is_empty() || name.starts_with("Unnamed:") || !wanted(name) {
                 continue;
             }
-            if !name.contains('[') && describes_dispatch(&sheet.plain_names[place]) {
+            if !name.contains('[') && describes_dispatch(&sheet.plain_names[index]) {
                 continue;
             }
             let is_name = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_[]".contains(&byte));
             let is_hardware = name.split_once('_').is_some_and(|(block, _)| !block.contains(char::is_lowercase));
-            let is_words = sheet.bytes(Some(place)).first().is_some_and(u8::is_ascii_alphabetic);
-            if !is_name || !is_hardware && is_words && sheet.numbers.value(&sheet.row[place]).is_none() {
+            let is_words = sheet.bytes(Some(index)).first().is_some_and(u8::is_ascii_alphabetic);
+            if !is_name || !is_hardware && is_words && sheet.numbers.value(&sheet.row[index]).is_none() {
                 warnings.push(format!("column {} is no counter, and is left out", excerpt(name.as_bytes())));
             } else if names.0.insert(name.clone()) {
-                places.push(place);
+                indices.push(index);
             }
         }
         warnings.truncate(1);
@@ -49,14 +49,14 @@ impl CounterColumns {
         if let Some(name) = names.iter().find(is_retyped) {
             warnings.push(format!("the header seems retyped: metrics will not find `{name}`, since case matters"));
         }
-        Self { places, names, scratch: Readings::default(), warnings }
+        Self { indices, names, scratch: Readings::default(), warnings }
     }
 
     /// A row whose cells are all empty was not counted.
     pub fn read(&mut self, sheet: &mut Sheet) -> Result<Readings, Error> {
         let mut has_any = false;
-        for (column, &place) in self.places.iter().enumerate() {
-            let value = sheet.value(place)?;
+        for (column, &index) in self.indices.iter().enumerate() {
+            let value = sheet.value(index)?;
             has_any = has_any || !matches!(value, Value::Real(real) if real.is_nan());
             self.scratch.push(column, value);
         }

@@ -8,10 +8,10 @@ use rcap_format::{Allocation, Dispatch, DispatchId, Launch, MemoryCopy, QueueId,
 use serde::de::{DeserializeOwned, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use crate::agents::{AgentNumber, Listed, number_gpus};
+use crate::agents::{AgentNumber, Listed, Numbering, number_gpus};
 use crate::allocations::{self, Allocated};
 use crate::readings::{Readings, Value};
-use crate::recording::{IndexSet, Recording, Resources, Row, Transfer, copy_direction, copy_readings, interval};
+use crate::recording::{IndexSet, ListedCopy, Recording, Resources, Row, copy_direction, copy_readings, interval};
 use crate::source::{BUFFER_BYTES, Rationed, Source};
 use crate::{Error, limits};
 
@@ -82,6 +82,7 @@ fn convert(path: &Path, process: Process) -> Result<Recording, Error> {
     }
     let agent = |id: Handle| numbers.get(&Some(id.handle)).map(|&logical| AgentNumber::Any(logical));
     recording.agents = number_gpus(listed);
+    recording.numbering = Some(Numbering::Logical);
 
     let symbols: HashMap<u64, _> = kernel_symbols.iter().map(|symbol| (symbol.kernel_id, symbol)).collect();
     recording.kernel_symbols = Some(symbols.len() as u64);
@@ -116,23 +117,23 @@ fn convert(path: &Path, process: Process) -> Result<Recording, Error> {
     }
 
     let names: HashMap<u64, &str> = counters.iter().map(|counter| (counter.id.handle, counter.name.as_str())).collect();
-    let mut places: HashMap<u64, usize> = HashMap::default();
+    let mut indices: HashMap<u64, usize> = HashMap::default();
     if !callback_records.counter_collection.is_empty() {
-        places.extend(recording.rows.iter().enumerate().map(|(at, row)| (row.dispatch.id.0, at)));
+        indices.extend(recording.rows.iter().enumerate().map(|(at, row)| (row.dispatch.id.0, at)));
     }
     for counted in callback_records.counter_collection {
         let id = counted.dispatch_data.dispatch_info.dispatch_id;
-        let at = *places.entry(id).or_insert_with(|| {
+        let at = *indices.entry(id).or_insert_with(|| {
             let row = to_row(&counted.dispatch_data, counted.thread_id, &mut recording);
             recording.rows.push(row);
             recording.rows.len() - 1
         });
         let mut column = |handle: &u64| match names.get(handle) {
-            Some(name) => Ok(Some(recording.counters.place(name))),
+            Some(name) => Ok(Some(recording.counters.intern(name))),
             None => Err(Error::new(path, format!("expected dispatch {id}'s counter {handle} in the list `counters`"))),
         };
         let columns = counted.records.counters.iter().map(&mut column).collect::<Result<Vec<_>, _>>()?;
-        copy_readings(&counted.records.readings, &columns, &mut recording.rows[at].readings);
+        copy_readings(&counted.records.readings, None, &columns, &mut recording.rows[at].readings);
     }
     recording.rows.sort_by_key(|row| row.dispatch.id);
 
@@ -158,7 +159,7 @@ fn convert(path: &Path, process: Process) -> Result<Recording, Error> {
         (copy.bytes, copy.thread) = (record.bytes, record.thread_id.map(ThreadId));
         copy.correlation = record.correlation_id.internal;
         let (from, to) = (record.src_agent_id.and_then(agent), record.dst_agent_id.and_then(agent));
-        recording.copies.push(Transfer { copy, from, to });
+        recording.copies.push(ListedCopy { copy, from, to });
     }
     for record in memory_allocation {
         let Some(time) = interval(record.start_timestamp, record.end_timestamp) else { continue };

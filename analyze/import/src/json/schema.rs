@@ -78,7 +78,7 @@ pub struct Counter {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Strings {
-    /// A record's `kind` and `operation` are places in these lists.
+    /// A record's `kind` and `operation` are indices in these lists.
     pub buffer_records: Vec<Kind>,
     /// Each marker's text, by correlation id.
     pub marker_api: Vec<Message>,

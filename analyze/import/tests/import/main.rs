@@ -1,9 +1,11 @@
 //! The importer on small made-up files. What analysis makes of them, and of real recordings, is tested with `ranalyze`.
 
+mod agents;
 mod bad_input;
 mod database;
 mod passes;
 mod resaved;
+mod streamed;
 mod support;
 mod tools;
 mod workloads;

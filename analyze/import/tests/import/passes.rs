@@ -81,3 +81,44 @@ fn dispatches_that_take_turns_through_groups_keep_their_own_counters() {
     let file = counted(10, 1, 1000, "A", "kk").replace("A,12", "B,12");
     assert_eq!(Folder::new().with("a.csv", file).run().dispatches(), ["0/1 k 11 A=11", "0/2 k 12 B=12"]);
 }
+
+#[test]
+fn the_note_on_joined_passes_tells_files_of_one_name_apart() {
+    let folder = Folder::new()
+        .with("waves/r.csv", counted(10, 1, 1000, "A", "k"))
+        .with("hits/r.csv", counted(20, 1, 9000, "B", "k"));
+    assert_says(&folder.run().remarks(), "hits/r.csv and waves/r.csv are joined as passes");
+}
+
+#[test]
+fn different_builds_are_not_joined_as_passes_in_silence() {
+    let build = |pid: u32, counter, vgprs: u32| {
+        let file = counted(pid, 1, u64::from(pid) * 100, counter, "k");
+        file.replace("Kernel_Name", "VGPR_Count,SGPR_Count,Kernel_Name").replace(",k,", &format!(",{vgprs},16,k,"))
+    };
+    let pair =
+        |names: [&str; 2], vgprs| Folder::new().with(names[0], build(10, "A", 8)).with(names[1], build(20, "B", vgprs));
+    assert_eq!(pair(["a.csv", "b.csv"], 8).runs().len(), 1);
+    let apart = pair(["a.csv", "b.csv"], 24).runs();
+    assert_says(
+        &apart[1].warnings(),
+        "a.csv and b.csv are not joined as passes: they are of different builds, since `k`",
+    );
+    assert_eq!(pair(["pmc_1/r.csv", "pmc_2/r.csv"], 8).run().warnings(), "");
+    assert_says(
+        &pair(["pmc_1/r.csv", "pmc_2/r.csv"], 24).run().warnings(),
+        "pmc_1/r.csv and pmc_2/r.csv are passes over different builds",
+    );
+}
+
+#[test]
+fn processes_in_folders_named_after_ranks_get_those_ranks() {
+    let ranks = |names: [&str; 2]| {
+        let folder = Folder::new().with(format!("{}/r.csv", names[0]), counted(10, 1, 1000, "A", "k"));
+        let run = folder.with(format!("{}/r.csv", names[1]), counted(20, 2, 1001, "A", "k")).run();
+        run.0.metadata().processes.values().map(|process| process.rank).collect::<Vec<_>>()
+    };
+    assert_eq!(ranks(["0", "1"]), [Some(0), Some(1)]);
+    assert_eq!(ranks(["rank3/node", "rank7/node"]), [Some(3), Some(7)]);
+    assert_eq!(ranks(["10", "20"]), [None, None], "these are process ids");
+}

@@ -2,6 +2,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use rcap_format::{Accumulate, Capture, EventKind, Values};
+use rcap_import::Options;
 
 pub fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
@@ -43,6 +44,21 @@ impl Folder {
         Imported::all(self.0.path())
     }
 
+    /// The one run that these options give.
+    #[track_caller]
+    pub fn run_with(&self, change: impl FnOnce(&mut Options)) -> Imported {
+        let mut options = Options::default();
+        change(&mut options);
+        let [run] = rcap_import::read_with(&[self.0.path()], &options).unwrap().try_into().ok().unwrap();
+        Imported(run.into_capture().unwrap())
+    }
+
+    /// With a workload's passes merged into one.
+    #[track_caller]
+    pub fn merged(&self) -> Imported {
+        self.run_with(|options| options.merge_passes = true)
+    }
+
     #[track_caller]
     pub fn run(&self) -> Imported {
         Imported::one(self.0.path())
@@ -75,15 +91,17 @@ impl Imported {
 
     /// Each dispatch as `pass/id kernel duration range counters…`, sorted.
     pub fn dispatches(&self) -> Vec<String> {
-        let (facts, mut lines) = (self.0.metadata(), Vec::new());
+        let (metadata, mut lines) = (self.0.metadata(), Vec::new());
         for chunk in self.0.dispatch_chunks() {
             let (batch, mut reader) = (self.0.dispatches(chunk).unwrap(), self.0.counters(chunk));
             for (at, row) in batch.rows.iter().enumerate() {
-                let kernel = facts.kernels[&batch.launch(row).kernel].name();
-                let (pass, kernel) = (facts.processes[&batch.source.process].replay, kernel.split(['(', '<']).next());
+                let kernel = metadata.kernels[&batch.launch(row).kernel].name();
+                let (pass, kernel) =
+                    (metadata.processes[&batch.source.process].replay, kernel.split(['(', '<']).next());
+                let pass = pass + batch.source.repeat;
                 let mut line =
                     format!("{pass}/{} {} {}", row.id.0, kernel.unwrap(), row.duration_ns().unwrap_or(f64::NAN));
-                line.extend(row.range.map(|range| format!(" in {}", facts.range_path(range))));
+                line.extend(row.range.map(|range| format!(" in {}", metadata.range_path(range))));
                 for (index, counter) in reader.counters().iter().enumerate() {
                     let values = match reader.cells(index).unwrap() {
                         Values::Counts(counts) => counts.into_iter().map(|count| count as f64).collect(),
@@ -103,18 +121,18 @@ impl Imported {
 
     /// Each range, mark, call, copy and allocation with its start.
     pub fn activity(&self) -> Vec<String> {
-        let facts = self.0.metadata();
+        let metadata = self.0.metadata();
         let events = self.0.chunks::<rcap_format::Event>().iter().flat_map(|chunk| self.0.read(chunk).unwrap());
         let events = events.map(|event| match event.kind {
-            EventKind::Range(range) => format!("{} range {}", event.time.start_ns, facts.range_path(range)),
-            EventKind::Mark(name) => format!("{} mark {}", event.time.start_ns, facts.texts[&name]),
-            EventKind::Call(name) => format!("{} call {}", event.time.start_ns, facts.texts[&name]),
+            EventKind::Range(range) => format!("{} range {}", event.time.start_ns, metadata.range_path(range)),
+            EventKind::Mark(name) => format!("{} mark {}", event.time.start_ns, metadata.texts[&name]),
+            EventKind::Call(name) => format!("{} call {}", event.time.start_ns, metadata.texts[&name]),
             other => panic!("{other:?}"),
         });
         let copies =
             self.0.chunks::<rcap_format::MemoryCopy>().iter().flat_map(|chunk| self.0.read(chunk).unwrap()).map(
                 |copy| {
-                    let to = facts.agents[&copy.to.unwrap()].node;
+                    let to = metadata.agents[&copy.to.unwrap()].node;
                     format!("{} {} to node {to}, {:?} bytes", copy.time.start_ns, copy.direction.name(), copy.bytes)
                 },
             );
@@ -122,7 +140,7 @@ impl Imported {
             self.0.chunks::<rcap_format::Allocation>().iter().flat_map(|chunk| self.0.read(chunk).unwrap());
         let allocations = allocations.map(|call| {
             let (verb, node) =
-                (if call.frees { "free" } else { "allocate" }, call.owner.map(|id| facts.agents[&id].node));
+                (if call.frees { "free" } else { "allocate" }, call.owner.map(|id| metadata.agents[&id].node));
             format!(
                 "{} {verb} {:x} on node {node:?}, {:?} bytes",
                 call.time.start_ns,
@@ -136,6 +154,11 @@ impl Imported {
     /// The GPU of the first batch.
     pub fn gpu(&self) -> &rcap_format::Agent {
         &self.0.metadata().agents[&self.0.dispatch_chunks()[0].source().agent]
+    }
+
+    pub fn remarks(&self) -> String {
+        let remarks = self.0.metadata().notes.iter().filter(|note| !note.warning);
+        remarks.map(|note| note.text.as_str()).collect::<Vec<_>>().join("\n")
     }
 
     pub fn warnings(&self) -> String {

@@ -1,17 +1,20 @@
 //! rocprofv3's SQLite database. Only its tables are read, one at a time: its views are the file's own SQL, and slow.
 
+mod tables;
+
 use std::path::Path;
 
 use foldhash::HashMap;
-use rcap_format::{Allocation, Dispatch, DispatchId, Launch, MemoryCopy, QueueId, ThreadId};
+use rcap_format::{Allocation, Dispatch, DispatchId, Interval, Launch, MemoryCopy, QueueId, ThreadId};
 use rusqlite::{Connection, OpenFlags, Row as Fields};
 
-use crate::agents::{AgentNumber, Listed, number_gpus};
+use crate::agents::{AgentNumber, Listed, Numbering, number_gpus};
 use crate::allocations::{self, Allocated};
 use crate::readings::{Readings, Value};
-use crate::recording::{Recording, Resources, Row, Transfer, copy_direction, interval};
+use crate::recording::{ListedCopy, Recording, Resources, Row, copy_direction, interval};
 use crate::source::Source;
 use crate::{Error, limits};
+use tables::Tables;
 
 type Sql<T> = rusqlite::Result<T>;
 
@@ -29,7 +32,7 @@ fn open(path: &Path) -> Sql<(Connection, Vec<String>)> {
 }
 
 fn unreadable(path: &Path, error: rusqlite::Error) -> Error {
-    Error::new(path, format!("expected a whole rocpd database of schema 3: {error}"))
+    Error::new(path, format!("expected a whole rocpd database of schema 3 or 4: {error}"))
 }
 
 fn check_tables(path: &Path, tables: &[String]) -> Result<(), Error> {
@@ -62,26 +65,17 @@ pub fn read(path: &Path) -> Result<Vec<Recording>, Error> {
     // A merged database has a set of tables for each process, or several `guid`s in one set.
     let mut recordings = Vec::new();
     for suffix in tables.iter().filter_map(|table| table.strip_prefix(DISPATCHES)) {
-        let set = Tables { database: &database, tables: &tables, suffix, guid: None };
-        let mut guids = Vec::new();
-        set.each("info_process", "DISTINCT guid", |row| row.get(0).map(|guid| guids.push(guid)))
-            .map_err(|error| unreadable(path, error))?;
-        for guid in guids {
-            recordings.push(Tables { guid: Some(guid), ..set }.read(path).map_err(|error| unreadable(path, error))?);
+        for process in Tables::of_processes(&database, &tables, suffix).map_err(|error| unreadable(path, error))? {
+            recordings.push(process.read(path).map_err(|error| unreadable(path, error))?);
         }
     }
     if recordings.iter().any(|recording| recording.agents.len() > limits::AGENTS) {
         return Err(Error::new(path, format!("expected at most {} agents, which is the limit", limits::AGENTS)));
     }
+    if recordings.iter().any(|recording| recording.counters.0.len() > limits::COUNTERS) {
+        return Err(Error::new(path, format!("expected at most {} counters, which is the limit", limits::COUNTERS)));
+    }
     Ok(recordings)
-}
-
-/// The tables of one process.
-struct Tables<'a> {
-    database: &'a Connection,
-    tables: &'a [String],
-    suffix: &'a str,
-    guid: Option<String>,
 }
 
 /// SQLite's integers are signed, so the top half of ours comes back negative.
@@ -93,37 +87,7 @@ fn text(row: &Fields, column: usize) -> Sql<String> {
     Ok(String::from_utf8_lossy(row.get_ref(column)?.as_bytes().unwrap_or_default()).into_owned())
 }
 
-fn time(row: &Fields, start: usize) -> Sql<Option<rcap_format::Interval>> {
-    Ok(interval(unsigned(row, start)?.unwrap_or(0), unsigned(row, start + 1)?.unwrap_or(0)))
-}
-
 impl Tables<'_> {
-    /// Visits the rows of a table, if the file has it.
-    fn each(&self, table: &str, columns: &str, mut visit: impl FnMut(&Fields) -> Sql<()>) -> Sql<()> {
-        let table = format!("rocpd_{table}{}", self.suffix);
-        if !self.tables.contains(&table) {
-            return Ok(());
-        }
-        let table = table.replace('"', "\"\"");
-        let mut query =
-            self.database.prepare(&format!("SELECT {columns} FROM \"{table}\" WHERE ?1 IS NULL OR guid = ?1"))?;
-        let mut rows = query.query([&self.guid])?;
-        while let Some(row) = rows.next()? {
-            visit(row)?;
-        }
-        Ok(())
-    }
-
-    /// A table by its first column.
-    fn map<T>(&self, table: &str, columns: &str, mut value: impl FnMut(&Fields) -> Sql<T>) -> Sql<HashMap<i64, T>> {
-        let mut map = HashMap::default();
-        self.each(table, columns, |row| {
-            map.insert(row.get(0)?, value(row)?);
-            Ok(())
-        })?;
-        Ok(map)
-    }
-
     fn read(&self, path: &Path) -> Sql<Recording> {
         let mut recording = Recording::new(path, "rocprofv3 rocpd");
         self.each("info_node", "hostname", |row| text(row, 0).map(|host| recording.host = host))?;
@@ -132,11 +96,20 @@ impl Tables<'_> {
             recording.command = text(row, 1)?.split_whitespace().map(str::to_owned).collect();
             row.get(0).map(|pid| recording.pid = pid)
         })?;
-        let agents =
-            self.map("info_agent", "id, type, name, product_name, absolute_index, logical_index, extdata", agent)?;
+        let agents = self.map(
+            "info_agent",
+            "id, type, name, product_name, absolute_index, logical_index?, extdata, generic_name?",
+            agent,
+        )?;
         recording.agents = number_gpus(agents.values().cloned().collect());
+        recording.numbering = Some(Numbering::Logical);
         let agents = agents.into_iter().map(|(id, listed)| (id, AgentNumber::Any(listed.logical))).collect();
+        let track = |row: &Fields| Ok(Track { thread: row.get(1)?, agent: row.get(2)?, queue: row.get(3)? });
+        let timestamp = |row: &Fields| Ok(unsigned(row, 1)?.unwrap_or(0));
         let links = Links {
+            tracks: self.map("track", "id, tid, agent_id?, queue_id?", track)?,
+            is_by_track: self.has_tracks,
+            timestamps: self.has_timestamps.then(|| self.map("timestamp", "id, value", timestamp)).transpose()?,
             agents,
             threads: self.map("info_thread", "id, tid", |row| row.get(1).map(ThreadId))?,
             // `correlation_id` is the program's own; `stack_id` is what the other formats call by that name.
@@ -160,11 +133,12 @@ impl Tables<'_> {
             Ok((name, Resources { vgprs: row.get(3)?, accum_vgprs: row.get(4)?, sgprs: row.get(5)?, wave_size: None }))
         })?;
         recording.kernel_symbols = Some(symbols.len() as u64);
-        let (mut kernels, mut places) = (HashMap::default(), HashMap::default());
+        let (mut kernels, mut indices) = (HashMap::default(), HashMap::default());
         let columns = "dispatch_id, kernel_id, agent_id, queue_id, tid, event_id, start, end, group_segment_size, \
             private_segment_size, grid_size_x, grid_size_y, grid_size_z, workgroup_size_x, workgroup_size_y, workgroup_size_z";
         self.each("kernel_dispatch", columns, |row| {
-            let (symbol, agent, event): (i64, i64, Option<i64>) = (row.get(1)?, row.get(2)?, row.get(5)?);
+            let (symbol, event): (i64, Option<i64>) = (row.get(1)?, row.get(5)?);
+            let agent = links.resolve(row.get(2)?, |track| track.agent).unwrap_or(0);
             let kernel = *kernels.entry(symbol).or_insert_with(|| match symbols.get(&symbol) {
                 Some((name, resources)) => recording.kernel(name, *resources),
                 None => recording.kernel(&format!("(kernel {symbol})"), Resources::default()),
@@ -172,24 +146,27 @@ impl Tables<'_> {
             let size = |x: usize| Sql::Ok([row.get(x)?, row.get(x + 1)?, row.get(x + 2)?]);
             let mut launch = Launch::new(kernel, size(10)?, size(13)?);
             (launch.lds_bytes, launch.scratch_bytes) = (row.get(8)?, row.get(9)?);
-            let mut dispatch = Dispatch::default();
-            dispatch.id = DispatchId(unsigned(row, 0)?.unwrap_or(0));
-            dispatch.queue = unsigned(row, 3)?.map(|queue| QueueId(queue as u32));
-            (dispatch.thread, dispatch.time) = (links.thread(row.get(4)?), time(row, 6)?);
+            let mut dispatch = Dispatch::new(DispatchId(unsigned(row, 0)?.unwrap_or(0)), links.time(row, 6)?);
+            dispatch.queue = links.resolve(row.get(3)?, |track| track.queue).map(|queue| QueueId(queue as u32));
+            dispatch.thread = links.thread(row.get(4)?);
             dispatch.correlation = links.event(event).and_then(|event| event.correlation);
             let agent = links.agents.get(&agent).copied().unwrap_or(AgentNumber::Any(agent as u32));
-            places.extend(event.map(|event| (event, recording.rows.len())));
+            indices.extend(event.map(|event| (event, recording.rows.len())));
             recording.rows.push(Row { agent, launch, dispatch, readings: Readings::default() });
             Ok(())
         })?;
 
         // Values that belong to no dispatch are another tool's samples of power and temperature.
         let names = self.map("info_pmc", "id, name", |row| text(row, 1))?;
-        self.each("pmc_event", "event_id, pmc_id, value", |row| {
-            let place = row.get::<_, Option<i64>>(0)?.and_then(|event| places.get(&event));
-            if let Some((&at, name)) = place.zip(names.get(&row.get(1)?)) {
+        self.each("pmc_event", "event_id, pmc_id, value, sample_id?, xcc?, shader_engine?, instance?", |row| {
+            let index = row.get::<_, Option<i64>>(0)?.and_then(|event| indices.get(&event));
+            if let Some((&at, name)) = index.zip(names.get(&row.get(1)?)) {
                 let value = row.get::<_, Option<f64>>(2)?.map_or(Value::MISSING, Value::from_real);
-                recording.rows[at].readings.push(recording.counters.place(name), value);
+                let column = match row.get::<_, Option<i64>>(3)? {
+                    Some(_) => recording.counters.intern(&streamed_name(name, row, 4)?),
+                    None => recording.counters.intern(name),
+                };
+                recording.rows[at].readings.push(column, value);
             }
             Ok(())
         })?;
@@ -200,32 +177,39 @@ impl Tables<'_> {
     fn read_activity(&self, links: &Links, recording: &mut Recording) -> Sql<()> {
         let strings = self.map("string", "id, string", |row| text(row, 1))?;
         let string = |id: Option<i64>| id.and_then(|id| strings.get(&id)).map_or("", String::as_str);
+        let own_categories = self.map("info_category", "id, name", |row| text(row, 1))?;
+        let categories = if self.has("info_category") { &own_categories } else { &strings };
         let mut add_call = |name, event: Option<&Event>, time, thread: Option<ThreadId>| {
-            let (domain, correlation) = (string(event.and_then(|it| it.category)), event.and_then(|it| it.correlation));
-            let name = event.and_then(|event| event.message.as_deref()).unwrap_or(string(name));
-            recording.add_call(domain, name, time, thread.unwrap_or_default(), correlation);
+            let category = event.and_then(|event| categories.get(&event.category?)).map_or("", String::as_str);
+            let correlation = event.and_then(|event| event.correlation);
+            // A marker has the roctx function's name and the program's text, and writers differ in which goes where.
+            let name = match (string(name), event.and_then(|event| event.message.as_deref())) {
+                (name, Some(message)) if name.is_empty() || !message.starts_with("roctx") => message,
+                (name, Some(message)) if name.starts_with("roctx") => message,
+                (name, _) => name,
+            };
+            recording.add_call(category, name, time, thread.unwrap_or_default(), correlation);
         };
         self.each("region", "name_id, event_id, start, end, tid", |row| {
-            let Some(time) = time(row, 2)? else { return Ok(()) };
+            let Some(time) = links.time(row, 2)? else { return Ok(()) };
             add_call(row.get(0)?, links.event(row.get(1)?), time, links.thread(row.get(4)?));
             Ok(())
         })?;
         // A mark has no length, so it is stored as a sample on its thread's track.
-        let tracks = self.map("track", "id, tid", |row| Ok(links.thread(row.get(1)?)))?;
-        self.each("sample", "event_id, timestamp, timestamp, track_id", |row| {
+        self.each("sample", "event_id, timestamp, timestamp, track_id, name_id?", |row| {
             let mark = links.event(row.get(0)?).filter(|event| event.message.is_some());
-            let Some(time) = time(row, 1)?.filter(|_| mark.is_some()) else { return Ok(()) };
-            add_call(None, mark, time, tracks.get(&row.get(3)?).copied().flatten());
+            let Some(time) = links.time(row, 1)?.filter(|_| mark.is_some()) else { return Ok(()) };
+            let thread = links.tracks.get(&row.get(3)?).and_then(|track| track.thread);
+            add_call(row.get(4)?, mark, time, thread.map(|id| links.thread_with_id(id)));
             Ok(())
         })?;
         self.each("memory_copy", "name_id, event_id, start, end, tid, size, src_agent_id, dst_agent_id", |row| {
-            let Some(time) = time(row, 2)? else { return Ok(()) };
-            let mut copy = MemoryCopy::default();
-            (copy.time, copy.direction) = (time, copy_direction(string(row.get(0)?)));
-            (copy.thread, copy.bytes) = (links.thread(row.get(4)?), unsigned(row, 5)?);
+            let Some(time) = links.time(row, 2)? else { return Ok(()) };
+            let mut copy = MemoryCopy::new(copy_direction(string(row.get(0)?)), time, unsigned(row, 5)?);
+            copy.thread = links.thread(row.get(4)?);
             copy.correlation = links.event(row.get(1)?).and_then(|event| event.correlation);
             let agent = |id: Option<i64>| links.agents.get(&id?).copied();
-            recording.copies.push(Transfer { copy, from: agent(row.get(6)?), to: agent(row.get(7)?) });
+            recording.copies.push(ListedCopy { copy, from: agent(row.get(6)?), to: agent(row.get(7)?) });
             Ok(())
         })
     }
@@ -234,12 +218,12 @@ impl Tables<'_> {
         self.each("memory_allocate", "type, level, start, end, address, size, agent_id, tid, event_id", |row| {
             // The runtime's scratch memory is a trace of its own in the other formats.
             let is_scratch = text(row, 1)? == "SCRATCH";
-            let Some(time) = time(row, 2)?.filter(|_| !is_scratch) else { return Ok(()) };
-            let mut call = Allocation::default();
-            (call.time, call.frees) = (time, allocations::frees(&text(row, 0)?));
-            (call.address, call.bytes, call.thread) = (unsigned(row, 4)?, unsigned(row, 5)?, links.thread(row.get(7)?));
+            let Some(time) = links.time(row, 2)?.filter(|_| !is_scratch) else { return Ok(()) };
+            let mut call = Allocation::new(time, unsigned(row, 4)?, unsigned(row, 5)?);
+            call.frees = allocations::frees(&text(row, 0)?);
+            call.thread = links.thread(row.get(7)?);
             call.correlation = links.event(row.get(8)?).and_then(|event| event.correlation);
-            let owner = row.get::<_, Option<i64>>(6)?.and_then(|id| links.agents.get(&id).copied());
+            let owner = links.resolve(row.get(6)?, |track| track.agent).and_then(|id| links.agents.get(&id).copied());
             recording.allocations.push(Allocated { call, owner });
             Ok(())
         })
@@ -256,7 +240,9 @@ fn agent(row: &Fields) -> Sql<Listed> {
     let numbers = fields.filter_map(|(name, value)| Some((name.clone(), value.as_u64()?)));
     let ids = [("node_id", unsigned(row, 4)?), ("logical_node_id", unsigned(row, 5)?)];
     let ids = ids.into_iter().filter_map(|(name, id)| Some((name.to_owned(), id?)));
-    Ok(Listed::new(text(row, 1)? == "GPU", &text(row, 2)?, &text(row, 3)?, numbers.chain(ids)))
+    // Schema 4 has the product in `name`, and the architecture in `generic_name`.
+    let arch = Some(text(row, 7)?).filter(|name| !name.is_empty()).map_or_else(|| text(row, 2), Ok)?;
+    Ok(Listed::new(text(row, 1)? == "GPU", &arch, &text(row, 3)?, numbers.chain(ids)))
 }
 
 struct Event {
@@ -266,19 +252,59 @@ struct Event {
     message: Option<Box<str>>,
 }
 
-/// The small tables that rows refer to by id.
+#[derive(Clone, Copy, Default)]
+struct Track {
+    thread: Option<i64>,
+    agent: Option<i64>,
+    queue: Option<i64>,
+}
+
+/// The tables that rows refer to by id.
 struct Links {
     agents: HashMap<i64, AgentNumber>,
     threads: HashMap<i64, ThreadId>,
     events: HashMap<i64, Event>,
+    tracks: HashMap<i64, Track>,
+    /// See [`Tables::has_tracks`].
+    is_by_track: bool,
+    /// Absent if rows hold their times themselves.
+    timestamps: Option<HashMap<i64, u64>>,
 }
 
 impl Links {
-    fn thread(&self, id: Option<i64>) -> Option<ThreadId> {
-        id.map(|id| self.threads.get(&id).copied().unwrap_or(ThreadId(id as u32)))
+    /// What a row's `tid`, `agent_id` or `queue_id` stands for.
+    fn resolve(&self, stored: Option<i64>, field: fn(&Track) -> Option<i64>) -> Option<i64> {
+        if self.is_by_track { field(self.tracks.get(&stored?)?) } else { stored }
+    }
+
+    fn thread(&self, stored: Option<i64>) -> Option<ThreadId> {
+        self.resolve(stored, |track| track.thread).map(|id| self.thread_with_id(id))
+    }
+
+    fn thread_with_id(&self, id: i64) -> ThreadId {
+        self.threads.get(&id).copied().unwrap_or(ThreadId(id as u32))
     }
 
     fn event(&self, id: Option<i64>) -> Option<&Event> {
         self.events.get(&id?)
     }
+
+    /// The interval in the column `start` and the one after it.
+    fn time(&self, row: &Fields, start: usize) -> Sql<Option<Interval>> {
+        let read = |column| match &self.timestamps {
+            Some(timestamps) => Ok(row.get::<_, Option<i64>>(column)?.and_then(|id| timestamps.get(&id).copied())),
+            None => unsigned(row, column),
+        };
+        Ok(interval(read(start)?.unwrap_or(0), read(start + 1)?.unwrap_or(0)))
+    }
+}
+
+/// The name under which one sample of a streamed counter is kept, from `xcc`, `shader_engine` and `instance` in the
+/// columns from `first` on. Samples under one name are added up.
+fn streamed_name(counter: &str, row: &Fields, first: usize) -> Sql<String> {
+    let mut coordinates = Vec::new();
+    for (column, dimension) in (first..).zip(["XCC", "SE", "Instance"]) {
+        coordinates.extend(row.get::<_, Option<u32>>(column)?.map(|index| format!("{dimension}: {index}")));
+    }
+    Ok(if coordinates.is_empty() { format!("{counter}_sum") } else { format!("{counter}[{}]", coordinates.join(", ")) })
 }
