@@ -1,9 +1,12 @@
 //! Where things are in the source tree and the build folder.
 
 use anyhow::{Context, Result, ensure};
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{Mutex, PoisonError};
+use std::time::SystemTime;
 
 /// The variable that names an `rcap` to use in place of this build's.
 pub const OTHER_RCAP: &str = "RCAP_TEST_RCAP";
@@ -22,17 +25,52 @@ pub fn profile_folder() -> PathBuf {
         .to_owned()
 }
 
-/// A file that cargo builds, such as `rcap` or `libsimgpu.so`. It is built if missing; `cargo xtask test` also brings
-/// it up to date.
+/// A file that cargo builds, such as `rcap` or `libsimgpu.so`. It is built first if it is missing or older than its
+/// sources, since `cargo test` builds only the tests themselves.
 pub fn artifact(name: &str) -> Result<PathBuf> {
+    /// Held during a build, so that no other test starts a program that is about to be replaced.
+    static CURRENT: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+
     if let Some(other) = std::env::var_os(OTHER_RCAP).filter(|_| name == "rcap") {
         return Ok(other.into());
     }
-    let path = profile_folder().join(name);
-    if !path.exists() {
-        run(cargo().args(["build", "--package", if name.contains("simgpu") { "rcap-simgpu" } else { name }]))?;
+    let (folder, mut current) = (profile_folder(), CURRENT.lock().unwrap_or_else(PoisonError::into_inner));
+    let path = folder.join(name);
+    if !current.contains(name) && !is_current(&path) {
+        // With --workspace, dependencies keep the features that they were built with.
+        let target: &[&str] = if name == "libsimgpu.so" {
+            &["--package", "rcap-simgpu", "--lib"]
+        } else {
+            &["--workspace", "--bin", name]
+        };
+        let profile = folder.file_name().filter(|&profile| profile != "debug").unwrap_or("dev".as_ref());
+        run(cargo()
+            .arg("build")
+            .args(target)
+            .arg("--profile")
+            .arg(profile)
+            .arg("--target-dir")
+            .arg(folder.with_file_name("")))?;
     }
+    current.insert(name.to_owned());
     Ok(path)
+}
+
+/// Whether a built file is as new as every source in the list that cargo writes beside it.
+fn is_current(built: &Path) -> bool {
+    let (Ok(list), Some(built)) = (fs::read_to_string(built.with_extension("d")), last_change(built)) else {
+        return false;
+    };
+    // It is a rule for make: `FILE: SOURCE SOURCE`, with a backslash before each space within a path.
+    let list = list.replace("\\ ", "\0");
+    let mut sources = list.split_whitespace().skip(1).map(|source| PathBuf::from(source.replace('\0', " ")));
+    sources.all(|source| last_change(&source).is_some_and(|changed| changed <= built))
+}
+
+/// Of a file, or of anything in a folder.
+fn last_change(path: &Path) -> Option<SystemTime> {
+    let within = fs::read_dir(path).into_iter().flatten().flatten().filter_map(|entry| last_change(&entry.path()));
+    within.chain([path.metadata().ok()?.modified().ok()?]).max()
 }
 
 pub fn cargo() -> Command {
@@ -82,4 +120,44 @@ pub fn read(command: &mut Command) -> Result<String> {
     let messages = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "{command:?} ended with {}:\n{}", output.status, messages.trim_end());
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::time::Duration;
+
+    #[test]
+    fn a_program_is_stale_once_any_of_its_sources_is_newer_or_gone() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = |name: &str| folder.path().join(name);
+        let touch = |name: &str, hours: u64| {
+            let time = SystemTime::now() + Duration::from_secs(3600 * hours);
+            File::create(path(name)).unwrap().set_modified(time).unwrap();
+        };
+        fs::create_dir_all(path("library/src")).unwrap();
+        let rebuild = || {
+            ["my main.rs", "library/src/lib.rs"].into_iter().for_each(|source| touch(source, 0));
+            touch("program", 1);
+        };
+        rebuild();
+        assert!(!is_current(&path("program")), "nothing says what it was built from");
+        let escaped = |name| path(name).display().to_string().replace(' ', "\\ ");
+        fs::write(
+            path("program.d"),
+            format!("{}: {} {}\n", escaped("program"), escaped("my main.rs"), escaped("library")),
+        )
+        .unwrap();
+        for source in ["my main.rs", "library/src/lib.rs"] {
+            rebuild();
+            assert!(is_current(&path("program")));
+            touch(source, 2);
+            assert!(!is_current(&path("program")), "{source} has changed");
+        }
+        for gone in ["my main.rs", "program"] {
+            rebuild();
+            fs::remove_file(path(gone)).unwrap();
+            assert!(!is_current(&path("program")), "{gone} is gone");
+        }
+    }
 }
