@@ -44,7 +44,7 @@ fn build_library(out: &Path) -> PathBuf {
 
     // OUT_DIR is PROFILE/build/PACKAGE/out. A folder beside `build` is shared by builds, checks and tests, and is not
     // locked by the cargo that is running us.
-    let folder = out.ancestors().nth(3).unwrap_or(&out).join("capture-library");
+    let folder = out.ancestors().nth(3).unwrap_or(out).join("capture-library");
     let target = variable("TARGET");
     // So that every end-to-end test checks the order of locks, and for overflow.
     let profile = if env::var_os("CARGO_CFG_DEBUG_ASSERTIONS").is_some() { "capture-checked" } else { "capture" };

@@ -36,10 +36,10 @@ pub fn on_library_path() -> Vec<Runtime> {
     std::env::split_paths(&list).filter_map(|folder| Runtime::in_folder(&folder, Origin::LibraryPath)).collect()
 }
 
-/// The runtime in the loader's cache or default folders. It is found by having the loader list what `rcap` would load
-/// if the runtime were preloaded.
+/// The runtime in the loader's cache or default folders. It is found by having the loader list what a shell would load
+/// if the runtime were preloaded. `rcap` itself would not do: the loader lists nothing for a file that has capabilities.
 pub fn on_default_path() -> Option<Runtime> {
-    let mut trace = Command::new(std::env::current_exe().ok()?);
+    let mut trace = Command::new("/bin/sh");
     trace.env("LD_TRACE_LOADED_OBJECTS", "1").env("LD_PRELOAD", RUNTIME_NAMES.join(":")).env_remove("LD_LIBRARY_PATH");
     let file = listed_by(&mut trace).into_iter().filter(Dependency::is_runtime).find_map(|runtime| runtime.file)?;
     Runtime::at(&file, Origin::System)
