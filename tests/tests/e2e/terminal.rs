@@ -21,7 +21,8 @@ fn check(name: &str, bed: &Bed, lines: &[&str], mask: impl Fn(&str) -> String) {
         }
         transcript += &format!("[{status}]\n\n");
     }
-    expect_file![format!("terminal/{name}.txt")].assert_eq(&transcript);
+    expect_file![rcap_tests::workspace::root().join(format!("tests/tests/e2e/terminal/{name}.txt"))]
+        .assert_eq(&transcript);
 }
 
 /// For lines whose figures are measured, or depend on the host.
