@@ -34,4 +34,4 @@ pub use packet::{Packet, PacketKind};
 pub use queue_descriptor::QueueDescriptor;
 pub use ring::QueueRing;
 pub use signal::Signal;
-pub use standalone::OwnQueue;
+pub use standalone::{OwnQueue, QueueCall};

@@ -160,17 +160,17 @@ impl Sink {
         self.unwritten.run = Some(self.run.clone());
     }
 
-    pub fn kernel(&mut self, facts: KernelInfo) -> KernelId {
-        *self.kernels.entry(facts).or_insert_with_key(|facts| {
-            let mut kernel = Kernel::new(&facts.symbol);
-            kernel.code_object_hash = facts.code_object_hash;
-            kernel.wave_size = facts.wave_size;
-            kernel.vgprs = facts.vgprs;
-            kernel.accum_vgprs = facts.accum_vgprs;
-            kernel.sgprs = facts.sgprs;
+    pub fn kernel(&mut self, info: KernelInfo) -> KernelId {
+        *self.kernels.entry(info).or_insert_with_key(|info| {
+            let mut kernel = Kernel::new(&info.symbol);
+            kernel.code_object_hash = info.code_object_hash;
+            kernel.wave_size = info.wave_size;
+            kernel.vgprs = info.vgprs;
+            kernel.accum_vgprs = info.accum_vgprs;
+            kernel.sgprs = info.sgprs;
             let id = KernelId(self.symbols.len() as u32);
-            self.symbols.push(facts.symbol.clone());
-            self.wave_sizes.push(facts.wave_size);
+            self.symbols.push(info.symbol.clone());
+            self.wave_sizes.push(info.wave_size);
             self.unwritten.kernels.insert(id, kernel);
             id
         })

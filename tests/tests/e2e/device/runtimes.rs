@@ -239,3 +239,13 @@ fn sample_prefers_a_runtime_that_can_count() {
     let processes = super::metadata(&host.bed).processes;
     assert!(processes.values().next().unwrap().libraries["hsa_runtime"].ends_with(&format!("{WHEEL}/{RUNTIME}")));
 }
+
+#[test]
+fn the_doctor_makes_its_queue_with_the_call_that_hip_uses() {
+    Bed::new().rcap(["doctor"]).success().prints("ok    queue          made with hsa_queue_create,");
+    let output = Bed::new().shaped_as_rocm10().rcap(["doctor"]).success();
+    output
+        .prints("ok    queue          made with hsa_amd_queue_create,")
+        .prints("ok    waves")
+        .prints("ok    sampling");
+}

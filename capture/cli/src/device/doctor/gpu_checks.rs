@@ -43,9 +43,15 @@ pub fn kernel(trial: &Trial, node: &Node, report: &mut Report) -> bool {
     let reset = format!("look for errors in `dmesg`, and reset the GPU: as root, `amd-smi reset -G -g {gpu}`");
     let recorded = trial.dispatches(node).len();
     match trial.outcome(node) {
-        Some(Outcome::Ran { .. }) if recorded == LAUNCHES => {
+        Some(Outcome::Ran { queue_call, .. }) if recorded == LAUNCHES => {
+            report.pass("queue", format_args!("made with {queue_call}, as HIP's are, and intercepted"));
             report.pass("kernel", format_args!("{LAUNCHES} launches ran, gave the right answers and were recorded"));
             return true;
+        }
+        Some(Outcome::Ran { queue_call, .. }) if recorded == 0 => {
+            let detail =
+                format!("made with {queue_call}, as HIP's are, but none of its {LAUNCHES} launches was recorded");
+            report.fail("queue", detail, format_args!("use an rcap that is newer than this ROCm, or {FILE_A_BUG}"));
         }
         Some(Outcome::Ran { .. }) => {
             report.fail("kernel", format_args!("{recorded} of {LAUNCHES} launches were recorded"), FILE_A_BUG);
@@ -75,7 +81,7 @@ pub fn kernel(trial: &Trial, node: &Node, report: &mut Report) -> bool {
 
 /// The kernel times itself by the GPU's constant clock, and the host's wait for it is an upper bound.
 pub fn duration(trial: &Trial, node: &Node, report: &mut Report) {
-    let Some(Outcome::Ran { wall_ns }) = trial.outcome(node) else { return };
+    let Some(Outcome::Ran { wall_ns, .. }) = trial.outcome(node) else { return };
     let launches = trial.dispatches(node).into_iter().zip(wall_ns);
     let times = launches.map(|(dispatch, &wall_ns)| Some((dispatch.duration_ns?, wall_ns)));
     let Some((stamped_ns, wall_ns)) = times.min().flatten() else {

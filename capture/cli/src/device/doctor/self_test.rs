@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use hsa_sys::abi::Agent;
-use hsa_sys::{Hsa, OwnQueue, Packet, Signal, kfd};
+use hsa_sys::{Hsa, OwnQueue, Packet, QueueCall, Signal, kfd};
 use rustix::process::set_parent_process_death_signal;
 use serde::{Deserialize, Serialize};
 
@@ -49,8 +49,10 @@ pub struct GpuResult {
 
 #[derive(Serialize, Deserialize)]
 pub enum Outcome {
-    /// For each launch, the host's time from submitting it to seeing it complete.
     Ran {
+        /// The runtime's function that made the queue.
+        queue_call: String,
+        /// For each launch, the host's time from submitting it to seeing it complete.
         wall_ns: Vec<u64>,
     },
     Hidden,
@@ -62,17 +64,17 @@ pub enum Outcome {
 
 pub fn run(args: &Args) -> Result<u8> {
     set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
-    let hsa = Hsa::start(&args.runtime)?;
+    let (hsa, queue_call) = (Hsa::start(&args.runtime)?, QueueCall::of_runtime(&args.runtime)?);
     for node in kfd::nodes().iter().filter(|node| args.nodes.contains(&node.number)) {
         let agent = hsa.gpus().into_iter().find(|&gpu| hsa.driver_id(gpu) == Ok(node.driver_id));
-        let tested = agent.map_or(Ok(Outcome::Hidden), |agent| test(&hsa, agent));
+        let tested = agent.map_or(Ok(Outcome::Hidden), |agent| test(&hsa, agent, queue_call));
         let outcome = tested.unwrap_or_else(|error| Outcome::Failed(format!("{error:#}")));
         messages::print(serde_json::to_string(&GpuResult { node: node.number, outcome })? + "\n")?;
     }
     Ok(0)
 }
 
-fn test(hsa: &Hsa, gpu: Agent) -> Result<Outcome> {
+fn test(hsa: &Hsa, gpu: Agent, queue_call: QueueCall) -> Result<Outcome> {
     // The runtime's name for the GPU, not the driver's: under HSA_OVERRIDE_GFX_VERSION only that one's code loads.
     // SAFETY: the name is 64 bytes.
     let name: [[u8; 32]; 2] = unsafe { hsa.agent_info(gpu, AGENT_INFO_NAME)? };
@@ -89,7 +91,7 @@ fn test(hsa: &Hsa, gpu: Agent) -> Result<Outcome> {
     // SAFETY: the allocation is ours, aligned to a page, and has room.
     unsafe { arguments.cast::<[u64; 2]>().write([answers as u64, ticks]) };
 
-    let (queue, done) = (OwnQueue::new(hsa, gpu, 64)?, Signal::new(hsa, 1)?);
+    let (queue, done) = (OwnQueue::like_hips(hsa, gpu, 64, queue_call)?, Signal::new(hsa, 1)?);
     let mut packet = Packet::dispatch(kernel.object, WORK_ITEMS, WORKGROUP).with_completion(done.handle());
     packet.kernarg_address = arguments as u64;
     let mut wall_ns = Vec::new();
@@ -111,7 +113,7 @@ fn test(hsa: &Hsa, gpu: Agent) -> Result<Outcome> {
     // SAFETY: the allocation has that many words, and the GPU is done with it.
     let answers = unsafe { std::slice::from_raw_parts(answers, WORK_ITEMS as usize) };
     let is_right = (0..).zip(answers).all(|(item, &answer): (u32, _)| answer == item * item + 1);
-    Ok(if is_right { Outcome::Ran { wall_ns } } else { Outcome::WrongAnswers })
+    Ok(if is_right { Outcome::Ran { queue_call: queue_call.name().into(), wall_ns } } else { Outcome::WrongAnswers })
 }
 
 #[cfg(test)]
