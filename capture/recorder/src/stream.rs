@@ -216,6 +216,11 @@ impl Decoder {
                 let described = [("hsa_runtime", &runtime.file), ("hsa_runtime_version", &runtime.version)];
                 let known = described.into_iter().filter_map(|(name, text)| Some((name.into(), text.clone()?)));
                 self.process.libraries.extend(known);
+                if runtime.unknown_functions > 0 {
+                    self.process
+                        .libraries
+                        .insert("hsa_unknown_functions".into(), runtime.unknown_functions.to_string());
+                }
                 sink.update_process(self.names.process, self.process.clone());
                 context.report.add_runtime(&runtime);
                 self.runtime = runtime;

@@ -249,3 +249,10 @@ fn the_doctor_makes_its_queue_with_the_call_that_hip_uses() {
         .prints("ok    waves")
         .prints("ok    sampling");
 }
+
+#[test]
+fn the_doctor_notes_a_runtime_that_is_newer_than_rcap() {
+    let bed = Bed::new().shaped_as_rocm10();
+    assert!(!bed.rcap(["doctor"]).success().stdout.contains("API table"));
+    bed.env("ROCM10_SUCCESSOR", "1").rcap(["doctor"]).success().prints("note  API table      it has 3 functions newer");
+}

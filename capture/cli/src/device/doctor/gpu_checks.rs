@@ -25,6 +25,11 @@ pub fn loading(trial: &Trial, report: &mut Report) -> bool {
         (Some(libraries), _) => {
             let version = libraries.get("hsa_runtime_version").map_or("of unknown version", String::as_str);
             report.pass("library", format_args!("loaded by HSA runtime {version}"));
+            if let Some(unknown) = libraries.get("hsa_unknown_functions").and_then(|text| text.parse::<usize>().ok()) {
+                let functions = count(unknown, "function");
+                let risk = "if HIP makes its queues with one, `rcap run` says that kernels are missing";
+                report.note("API table", format_args!("it has {functions} newer than this rcap; {risk}"));
+            }
         }
         (None, Some(status)) if status.success() => {
             let fix =
