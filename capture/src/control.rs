@@ -9,6 +9,8 @@ use rcap_protocol::boot_ns;
 use rcap_protocol::control::{self, LeftOut, State};
 use rcap_protocol::ring::Memory;
 
+use crate::os::lock::Mutex;
+
 /// This process's view of the state that it shares with the recorder.
 pub struct Control {
     memory: Arc<Memory>,
@@ -18,11 +20,20 @@ pub struct Control {
     /// The program can scribble on the shared state, and a recording that has stopped must not start again.
     is_stopped: AtomicBool,
     has_faulted: AtomicBool,
+    /// The program's resumes that it has not paused again.
+    open_regions: Mutex<u32>,
 }
 
 impl Control {
     pub fn new(memory: Arc<Memory>, window_ns: Range<u64>, plan_file: PathBuf) -> Self {
-        Self { memory, window_ns, plan_file, is_stopped: AtomicBool::new(false), has_faulted: AtomicBool::new(false) }
+        Self {
+            memory,
+            window_ns,
+            plan_file,
+            is_stopped: AtomicBool::new(false),
+            has_faulted: AtomicBool::new(false),
+            open_regions: Mutex::default(),
+        }
     }
 
     fn shared(&self) -> &control::Control {
@@ -46,7 +57,8 @@ impl Control {
             _ if self.is_stopped() => Err(LeftOut::Stopped),
             State::Stopped => Err(LeftOut::Stopped),
             _ if !self.window_ns.contains(&time_ns) => Err(LeftOut::OutsideWindow),
-            State::Paused => Err(LeftOut::Paused),
+            State::Paused | State::Held => Err(LeftOut::Paused),
+            State::Recording if self.gap_start_ns().is_some() => Err(LeftOut::Gap),
             State::Recording => Ok(()),
         }
     }
@@ -59,8 +71,24 @@ impl Control {
         self.memory.header().unknown_packets.fetch_add(1, Relaxed);
     }
 
+    /// Resumes and pauses nest: the recording goes on until each resume has had its pause.
     pub fn set_paused(&self, paused: bool) {
-        if paused { self.shared().pause() } else { self.shared().resume() }
+        let mut regions = self.open_regions.lock();
+        *regions = if paused { regions.saturating_sub(1) } else { regions.saturating_add(1) };
+        if *regions == 0 {
+            self.shared().pause()
+        } else if !paused {
+            self.shared().resume()
+        }
+    }
+
+    #[inline]
+    pub fn gap_start_ns(&self) -> Option<u64> {
+        self.shared().gap_start_ns()
+    }
+
+    pub fn set_gap(&self, start_ns: Option<u64>) {
+        self.shared().set_gap(start_ns);
     }
 
     /// Stops recording if the recorder has died or wants no more.

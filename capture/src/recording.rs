@@ -40,6 +40,9 @@ impl Recording {
         let program = std::env::current_exe().unwrap_or_default();
         let name = program.file_name().unwrap_or_default().to_string_lossy().into_owned();
         producer.try_push(&Packed {}, &Message::Process { name, rank }.to_bytes());
+        if plan.starts_paused {
+            producer.memory().header().control.pause();
+        }
         handover::send(&plan.socket, file.as_fd()).ok()?;
 
         let control = leak(Control::new(producer.memory(), plan.window_ns.0..plan.window_ns.1, plan_file));

@@ -22,6 +22,8 @@ pub struct Plan {
     pub ranks: Vec<RangeInclusive<u64>>,
     /// The stretch of boot time in which launches are recorded.
     pub window_ns: (u64, u64),
+    /// Whether nothing is recorded until the program or the user starts it.
+    pub starts_paused: bool,
     pub pass_mode: PassMode,
     /// If set, passes are multiplexed as rocprofv3 does it: each counts this many of a GPU's dispatches, of any kernel.
     pub multiplex_interval: Option<NonZeroU32>,

@@ -116,7 +116,8 @@ impl Report {
     fn left_out(&self) -> impl Iterator<Item = (u64, &'static str)> {
         let when = LeftOut::ALL.map(|reason| match reason {
             LeftOut::OutsideWindow => "outside the time that --delay and --duration chose",
-            LeftOut::Paused => "while the program had paused profiling",
+            LeftOut::Paused => "while profiling was paused",
+            LeftOut::Gap => "while the recorder had stalled",
             LeftOut::Stopped => "after recording had stopped",
         });
         self.left_out.into_iter().zip(when).filter(|&(dispatches, _)| dispatches > 0)
