@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
 use rcap_analyze_core::error::Error;
-use tempfile::TempPath;
+use rcap_draft::Draft;
 
 /// Which existing files an output may replace. It never replaces one of its own inputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,12 +16,12 @@ pub enum Overwrite {
     Force,
 }
 
-/// A file that takes its name only on [`commit`](Self::commit). Dropped before that, it leaves nothing behind.
+/// A file that takes its name only on [`commit`](Self::commit). However the work ends before that, it leaves nothing behind.
 pub struct OutputFile {
     path: PathBuf,
     out: BufWriter<File>,
     /// Absent for a pipe or a device, which is written in place.
-    draft: Option<TempPath>,
+    draft: Option<Draft>,
     overwrite: Overwrite,
 }
 
@@ -44,14 +44,8 @@ impl OutputFile {
                 refuse_recording(path, &target)?;
             }
         }
-        let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        fs::metadata(folder).map_err(refuse)?;
-        // Opened by hand, since a temporary file proper would be readable by its owner alone.
-        let draft = tempfile::Builder::new().prefix(".ranalyze-").make_in(folder, |path| File::create_new(path));
-        let (file, draft) = draft.map_err(refuse)?.into_parts();
-        if let Some(existing) = existing {
-            file.set_permissions(existing.permissions()).map_err(refuse)?;
-        }
+        let draft = Draft::beside(&target, existing.map(|existing| existing.permissions())).map_err(refuse)?;
+        let file = draft.file().try_clone().map_err(refuse)?;
         Ok(Self { path: target, out: BufWriter::with_capacity(1 << 16, file), draft: Some(draft), overwrite })
     }
 
@@ -64,7 +58,7 @@ impl OutputFile {
         if self.overwrite == Overwrite::UnlessRecording {
             refuse_recording(&self.path, &self.path)?;
         }
-        draft.persist(&self.path).map_err(|error| Error::output(&self.path, error.error))
+        draft.replace(&self.path).map(drop).map_err(|error| Error::output(&self.path, error))
     }
 }
 
