@@ -50,6 +50,7 @@ mod layout;
 mod metadata;
 mod reader;
 mod records;
+pub mod secrets;
 pub mod snapshot;
 mod storage;
 mod writer;

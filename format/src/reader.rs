@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use crate::attachment::Attachment;
 use crate::blob::{self, Directory, TailReader};
 use crate::budget::{self, Budget, MAX_HEAD_LEN, Resource};
+use crate::chunk::Head;
 use crate::column::Columns;
 use crate::frame::{self, FILE_HEADER_LEN, FRAME_LEN, Frame};
 use crate::records::Decode;
@@ -107,6 +108,15 @@ impl Capture {
         self.attachments.get(&hash).map(|attachment| attachment.read(&self.file)).transpose()
     }
 
+    /// A batch's head, and the bytes of its tail.
+    pub(crate) fn stored(&self, chunk: &AnyChunk) -> Result<(Head, Vec<u8>), Error> {
+        let frame = Frame::parse(&self.file.read_at(chunk.bytes.start, FRAME_LEN)?);
+        let frame = frame.filter(|frame| frame.chunk_len() == chunk.bytes.end - chunk.bytes.start);
+        let frame = frame.ok_or_else(|| Error::damaged("the file has changed since it was opened"))?;
+        let head = read_head(&self.file, &frame, chunk.bytes.start, &mut Budget::of_file(self.file.len))?;
+        Ok((head, self.file.read_at(chunk.bytes.end - u64::from(frame.tail_len), frame.tail_len as usize)?))
+    }
+
     fn tail<'a>(&'a self, directory: &'a Directory) -> TailReader<'a> {
         TailReader::new(&self.file, directory)
     }
@@ -143,6 +153,8 @@ impl Capture {
                 other => other?,
             }
         }
+        // Earlier releases stored them.
+        crate::secrets::mask_metadata(&mut capture.metadata);
         capture.drop_chunks_with_bad_counters(&mut budget);
         if capture.metadata.end.is_none() {
             capture.problems.push(Problem::Cut { offset });

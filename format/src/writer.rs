@@ -1,6 +1,8 @@
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
+use bytemuck::TransparentWrapper;
 use serde::Serialize;
 
 use crate::blob::TailWriter;
@@ -10,8 +12,8 @@ use crate::column::{self, Columns};
 use crate::frame::{self, Frame, Tag};
 use crate::records::Row;
 use crate::{
-    AgentId, ContentHash, Dispatches, Effort, End, Error, Interval, Layout, LayoutId, MAX_ROWS, Metadata, Reading,
-    Record, RecordKind, Sensor, Source, Values, attachment, counters,
+    AgentId, AnyChunk, Capture, Chunk, ContentHash, Dispatches, Effort, End, Error, Interval, Layout, LayoutId,
+    MAX_ROWS, Metadata, Reading, Record, RecordKind, Sensor, Source, Values, attachment, counters, secrets,
 };
 
 /// What a chunk's tail takes from a reader's budget.
@@ -51,11 +53,15 @@ impl<W: Write> Writer<W> {
         })
     }
 
-    /// Stores an instalment of metadata.
+    /// Stores an instalment of metadata, with its [secrets](crate::secrets) masked.
     pub fn metadata(&mut self, metadata: &Metadata) -> Result<(), Error> {
         self.layouts.extend(metadata.layouts.clone());
         self.tail.clear();
-        self.chunk(frame::METADATA, metadata, TailCost::default())
+        let mut metadata = Cow::Borrowed(metadata);
+        if secrets::may_be_in(&metadata) {
+            secrets::mask_metadata(metadata.to_mut());
+        }
+        self.chunk(frame::METADATA, &metadata, TailCost::default())
     }
 
     /// Stores dispatches, with one entry in `counters` for each counter of the batch's layout.
@@ -99,6 +105,27 @@ impl<W: Write> Writer<W> {
             self.attached.insert(hash);
         }
         Ok(hash)
+    }
+
+    /// Stores a batch of another capture as it is, without decoding it. Its ids must mean the same in this capture.
+    pub fn copy(&mut self, capture: &Capture, chunk: &AnyChunk) -> Result<(), Error> {
+        if chunk.kept_rows.is_some() {
+            return self.dispatches(&capture.dispatches(Chunk::wrap_ref(chunk))?, &[]);
+        }
+        let layout = chunk.source().layout;
+        if layout.is_some_and(|id| self.layouts.get(&id) != capture.metadata().layouts.get(&id)) {
+            return Err(Error::Invalid("the batch's layout is not the same in both captures".into()));
+        }
+        let cost = TailCost { bytes: 0, rows: chunk.rows(), values: chunk.count_values(capture.metadata())? };
+        self.tail.clear();
+        let (head, tail) = capture.stored(chunk)?;
+        self.tail.bytes = tail;
+        self.chunk(chunk.kind().tag(), &head, cost)
+    }
+
+    /// What is being written to.
+    pub fn get_mut(&mut self) -> &mut W {
+        &mut self.out
     }
 
     /// Closes the capture.

@@ -84,7 +84,8 @@ pub fn write(runs: Vec<Run>, out: impl Write, effort: Effort) -> Result<(), Erro
             for (role, recording) in pass.into_iter().enumerate() {
                 let mut process = format::Process::new(&recording.host, recording.pid);
                 process.rank = recording.rank;
-                process.name = recording.command.first().map(|program| file_name(program.as_ref())).unwrap_or_default();
+                let program = recording.command.first().map(|program| format::secrets::masked(program));
+                process.name = program.map(|program| file_name(program.as_ref())).unwrap_or_default();
                 process.kernel_symbols = recording.kernel_symbols;
                 process.replay = replay;
                 process.role = format!("{index}.{role}");

@@ -66,6 +66,8 @@ stored! {
     struct Run {
         /// The same in the files of all ranks of one job.
         id: String,
+        /// For one rank of several, stands for the process that started it. It tells apart jobs that share an id.
+        launcher: Option<String>,
         /// What recorded the data, such as `rcap 0.1.0` or `rocprofv3 CSV`.
         tool: String,
         /// The host's name.

@@ -7,4 +7,5 @@ mod capture;
 mod forged;
 mod metadata;
 mod released;
+mod secrets;
 mod snapshot;

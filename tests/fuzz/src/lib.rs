@@ -8,6 +8,7 @@ pub mod formula;
 pub mod import;
 pub mod loose;
 pub mod records;
+pub mod secrets;
 pub mod snapshot;
 
 use std::path::{Path, PathBuf};
@@ -22,7 +23,7 @@ macro_rules! targets {
     ($($name:ident)*) => { [$(Target { name: stringify!($name), run: $name::run, seeds: $name::seeds }),*] };
 }
 
-pub const TARGETS: [Target; 6] = targets!(capture snapshot records formula definitions import);
+pub const TARGETS: [Target; 7] = targets!(capture snapshot records formula definitions import secrets);
 
 /// The stretches of `bytes` between one `mark` and the next.
 fn split<'a>(bytes: &'a [u8], mark: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
