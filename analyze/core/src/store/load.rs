@@ -25,10 +25,12 @@ struct Loader {
 
 pub(super) fn load(mut captures: Vec<(PathBuf, Arc<Capture>)>, options: Options, log: &Log) -> Store {
     drop_duplicates(&mut captures, log);
-    let runs: IndexSet<String> = captures.iter().map(|(path, capture)| run_metadata(path, capture).id).collect();
-    captures.sort_by_cached_key(|(path, capture)| {
+    let ids = super::jobs::run_ids(&captures, log);
+    let runs: IndexSet<String> = ids.iter().cloned().collect();
+    let mut captures: Vec<_> = captures.into_iter().zip(ids).collect();
+    captures.sort_by_cached_key(|((_, capture), id)| {
         let first_rank = capture.metadata().processes.values().filter_map(|process| process.rank).min();
-        (runs.get_index_of(&run_metadata(path, capture).id), first_rank.is_none(), first_rank)
+        (runs.get_index_of(id), first_rank.is_none(), first_rank)
     });
     let store = Store {
         options,
@@ -45,8 +47,8 @@ pub(super) fn load(mut captures: Vec<(PathBuf, Arc<Capture>)>, options: Options,
     };
     let mut loader = Loader { store, runs: HashMap::default(), gpus: HashMap::default(), kernels: HashMap::default() };
     loader.kernel(&format::Kernel::new("(name lost)"));
-    for (path, capture) in captures {
-        loader.add(path, capture);
+    for ((path, capture), run_id) in captures {
+        loader.add(path, capture, run_id);
     }
     report(&loader.store, log);
     loader.store
@@ -85,8 +87,9 @@ fn drop_duplicates(captures: &mut Vec<(PathBuf, Arc<Capture>)>, log: &Log) {
 }
 
 impl Loader {
-    fn add(&mut self, path: PathBuf, capture: Arc<Capture>) {
-        let metadata = run_metadata(&path, &capture);
+    fn add(&mut self, path: PathBuf, capture: Arc<Capture>, run_id: String) {
+        let mut metadata = run_metadata(&path, &capture);
+        metadata.id = run_id;
         let (host, serialised) = (metadata.host.clone(), metadata.serialised);
         let runs = &mut self.store.runs;
         let run = *self.runs.entry(metadata.id.clone()).or_insert_with(|| {

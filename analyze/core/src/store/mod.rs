@@ -4,6 +4,7 @@ mod clocks;
 mod corrections;
 mod discover;
 mod entities;
+mod jobs;
 mod join;
 mod load;
 mod matcher;
@@ -60,7 +61,11 @@ impl Store {
 
     /// One of the inputs as a store of its own, on its own host's clock. The file is not opened again.
     pub fn of_input(&self, input: &Input) -> Result<Self, Error> {
-        Self::assemble(vec![(input.path.clone(), input.capture.clone())], &self.options, &Log::default())
+        let mut alone =
+            Self::assemble(vec![(input.path.clone(), input.capture.clone())], &self.options, &Log::default())?;
+        // Only the other inputs can show that its stored id is another job's too.
+        alone.runs[0].metadata.id.clone_from(&self.runs[input.run.index()].metadata.id);
+        Ok(alone)
     }
 
     fn assemble(captures: Vec<(PathBuf, Arc<Capture>)>, options: &Options, log: &Log) -> Result<Self, Error> {
