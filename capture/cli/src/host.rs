@@ -7,7 +7,6 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 use hsa_sys::kfd::Node;
 use rcap_format::Agent;
-use rcap_protocol::{Launcher, Rank};
 pub use rcap_recorder::host::name;
 
 /// Variables that steer ROCm begin with one of these.
@@ -33,18 +32,14 @@ const JOB_VARIABLES: [&str; 16] = [
     "WORLD_SIZE",
 ];
 
-/// A variable whose name has one of these is left out whatever it begins with.
-const SECRET_WORDS: [&str; 5] = ["TOKEN", "SECRET", "PASSWORD", "KEY", "CREDENTIAL"];
-
 pub fn boot_id() -> String {
     std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()
 }
 
+/// The variables that a capture keeps. Its writer masks any secrets among them.
 pub fn environment() -> BTreeMap<String, String> {
-    let is_kept = |name: &str| {
-        (STEERING_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) || JOB_VARIABLES.contains(&name))
-            && !SECRET_WORDS.iter().any(|word| name.contains(word))
-    };
+    let is_kept =
+        |name: &str| STEERING_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) || JOB_VARIABLES.contains(&name);
     let variables = std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into_owned(), value));
     variables.filter(|(name, _)| is_kept(name)).map(|(name, value)| (name, value.to_string_lossy().into())).collect()
 }
@@ -71,27 +66,6 @@ pub fn check_gpu_numbers(nodes: &[Node], chosen: impl IntoIterator<Item = RangeI
 /// The range that holds only this GPU's number.
 pub fn only(gpu: u32) -> RangeInclusive<u64> {
     gpu.into()..=gpu.into()
-}
-
-/// The scheduler's or launcher's name for this job.
-pub fn job() -> Option<String> {
-    let names = ["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "TORCHELASTIC_RUN_ID", "PMIX_NAMESPACE"];
-    names.iter().find_map(|name| std::env::var(name).ok())
-}
-
-/// An id for this run. The ranks of one job cannot ask each other, so they derive it from what they have in common.
-pub fn run_id(rank: Option<Rank>) -> String {
-    let Some(rank) = rank.filter(Rank::is_one_of_several) else { return uuid::Uuid::new_v4().to_string() };
-    let shared: &[&str] = match rank.launcher {
-        Launcher::Torchrun => &["TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT", "MASTER_ADDR", "MASTER_PORT"],
-        Launcher::Mpi => {
-            &["PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports", "PMI_JOBID", "PALS_APID", "SLURM_STEP_ID"]
-        }
-        Launcher::Slurm => &["SLURM_STEP_ID", "SLURM_RESTART_COUNT"],
-    };
-    let values: Vec<_> = shared.iter().chain(&["SLURM_CLUSTER_NAME", "SLURM_JOB_ID"]).map(std::env::var_os).collect();
-    let hash = xxhash_rust::xxh3::xxh3_128(format!("{values:?} {:?}", rank.count).as_bytes());
-    uuid::Builder::from_custom_bytes(hash.to_le_bytes()).into_uuid().to_string()
 }
 
 /// A node of the driver's topology as a capture stores it.

@@ -1,20 +1,26 @@
 //! `rcap` records what a program does on AMD GPUs.
 
+mod control;
 mod device;
 mod host;
+mod job;
 mod manual;
 mod messages;
 mod options;
 mod planning;
+mod processes;
 mod recording;
 mod replay;
 mod rocm;
 mod run;
 mod signals;
+mod steering;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+
+use steering::Action;
 
 /// Our own failure, as opposed to the program's. `env` and `timeout` use the same.
 const FAILED: u8 = 125;
@@ -40,6 +46,12 @@ struct Cli {
 enum Command {
     /// Run a program and record its dispatches
     Run(Box<run::Args>),
+    /// Start recording in a program that `rcap run` has launched
+    Start(control::Args),
+    /// Stop recording until `rcap start`; the program runs on
+    Stop(control::Args),
+    /// Write what a running recording holds, and print the file's name
+    Dump(control::Args),
     /// Run a saved dispatch again, without its program
     Replay(Box<replay::Args>),
     /// The program that `rcap replay` runs
@@ -75,6 +87,9 @@ fn main() -> ExitCode {
     };
     let result = match cli.command {
         Command::Run(args) => run::run(*args),
+        Command::Start(args) => control::run(Action::Start, &args),
+        Command::Stop(args) => control::run(Action::Stop, &args),
+        Command::Dump(args) => control::run(Action::Dump, &args),
         Command::Replay(args) => replay::replay(&args),
         Command::ReplayHere(args) => replay::here(&args),
         Command::Sample(args) => device::sample::run(&args),

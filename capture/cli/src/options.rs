@@ -73,3 +73,18 @@ pub fn parse_period(text: &str) -> Result<Duration> {
     ensure!((SHORTEST_PERIOD..=LONGEST_PERIOD).contains(&period), "a period is at least 100us and at most 1h");
     Ok(period)
 }
+
+/// A number of bytes, such as 500MB or 2G.
+pub fn parse_size(text: &str) -> Result<usize> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let shift = match unit.to_ascii_uppercase().as_str() {
+        "M" | "MB" | "MIB" => Some(20),
+        "G" | "GB" | "GIB" => Some(30),
+        _ => None,
+    };
+    let (number, shift) =
+        number.trim().parse::<f64>().ok().zip(shift).context("expected a size with its unit, such as 500MB or 2GB")?;
+    let bytes = number * f64::from(1 << shift);
+    ensure!(bytes >= f64::from(1 << 20), "a size is at least 1MB");
+    Ok(bytes as usize)
+}

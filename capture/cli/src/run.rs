@@ -9,13 +9,15 @@ use anyhow::{Result, ensure};
 use rcap_collectives::Collectives;
 use rcap_format::ReplayMode;
 use rcap_protocol::Filter;
+use rcap_recorder::Limits;
 
 use crate::messages::{self, count};
-use crate::options::{CounterArgs, parse_duration, parse_numbers, parse_period};
+use crate::options::{CounterArgs, parse_duration, parse_numbers, parse_period, parse_size};
 use crate::planning::parse_pattern;
 use crate::recording::{self, Collection, DispatchCounting, Program, RecordingConfig, RecordingRequest, Sampling};
 
 const DEFAULT_HOLD_TIMEOUT: Duration = Duration::from_secs(10);
+const DEFAULT_KEEP_SIZE: usize = 256 << 20;
 
 const EXAMPLES: &str = "\
 With no -m, --set or -i, the `overview` set is collected, or `timing` with several ranks.
@@ -24,6 +26,7 @@ Examples:
   rcap run ./app --its-own-option
   rcap run -m l2_hit_pct,SQ_WAVES --kernel gemm --launches 3-5 ./app
   rcap run --set full --replay rotate --delay 30s --duration 5s python serve.py
+  rcap run --set timing --keep-last 30s python serve.py
   srun rcap run -o job%j/rank%r.rcap ./app
 
 The exit status is the program's (128 + n after signal n), or 125 if rcap fails before the launch, 126 if the program
@@ -62,6 +65,18 @@ pub struct Args {
     /// Record for this long; the program runs on
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     duration: Option<Duration>,
+    /// Record nothing until `rcap start`, or until the program calls roctxProfilerResume
+    #[arg(long)]
+    paused: bool,
+    /// Keep only this much of the latest work, in memory; it is written by `rcap dump` and when the program ends
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    keep_last: Option<Duration>,
+    /// With --keep-last: the most memory for what is kept [default: 256MB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, requires = "keep_last")]
+    keep_size: Option<usize>,
+    /// The run's id, to be the same for all ranks of one job and for no other [default: from the launcher's variables]
+    #[arg(long, value_name = "ID", value_parser = parse_run_id)]
+    run_id: Option<String>,
     /// Do not set LD_PRELOAD. roctx ranges are then lost if they come from rocprofiler-sdk or begin before HSA starts
     #[arg(long)]
     no_preload: bool,
@@ -149,7 +164,7 @@ pub fn run(args: Args) -> Result<u8> {
         messages::print(format!("{}{} of the program\n", config.planned().describe(), count(config.runs(), "run")))?;
         return Ok(0);
     }
-    Ok(recording::record(&RecordingConfig::new(args.into_request()?)?)?.status)
+    Ok(recording::record(&RecordingConfig::new(args.into_request()?)?)?.exit())
 }
 
 impl Args {
@@ -187,6 +202,9 @@ impl Args {
             collectives: Collectives::changes(&self.choice.collective, &self.choice.not_collective),
             delay: self.delay.unwrap_or_default(),
             duration: self.duration,
+            starts_paused: self.paused,
+            keep_last: self.keep_last.map(|time| Limits { time, bytes: self.keep_size.unwrap_or(DEFAULT_KEEP_SIZE) }),
+            run_id: self.run_id,
             sensors: !self.sampling.no_sensors,
             output: self.output,
             force: self.force,
@@ -198,4 +216,12 @@ fn parse_launches(text: &str) -> Result<RangeInclusive<u64>> {
     let range = parse_numbers(text)?;
     ensure!(*range.start() > 0, "launches are numbered from 1");
     Ok(range)
+}
+
+fn parse_run_id(text: &str) -> Result<String> {
+    // An export has the id, escaped, in the name of a folder.
+    const MAX_LEN: usize = 64;
+    ensure!(!text.trim().is_empty(), "the id is empty");
+    ensure!(text.len() <= MAX_LEN && !text.contains(char::is_control), "an id is one line of up to {MAX_LEN} bytes");
+    Ok(text.to_owned())
 }

@@ -5,8 +5,19 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 /// The signals that are meant for the program when they are sent to us.
-pub const PASSED_ON: [i32; 6] =
-    [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2];
+pub const PASSED_ON: [i32; 8] = [
+    libc::SIGHUP,
+    libc::SIGINT,
+    libc::SIGQUIT,
+    libc::SIGTERM,
+    libc::SIGUSR1,
+    libc::SIGUSR2,
+    libc::SIGALRM,
+    libc::SIGWINCH,
+];
+
+/// Those of them that ask for the run to end.
+pub const ENDINGS: [i32; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
 
 static PIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
 
@@ -52,6 +63,34 @@ pub fn block() -> Inherited {
         libc::sigprocmask(libc::SIG_BLOCK, &blocked, &mut mask);
         Inherited { mask, on_child: libc::signal(libc::SIGCHLD, libc::SIG_DFL) }
     }
+}
+
+fn change_mask(how: i32, signal: i32) {
+    // SAFETY: this only changes our own mask.
+    unsafe { libc::sigprocmask(how, &set_of(&[signal]), std::ptr::null_mut()) };
+}
+
+pub fn block_also(signal: i32) {
+    change_mask(libc::SIG_BLOCK, signal);
+}
+
+pub fn is_pending(signal: i32) -> bool {
+    let mut pending = set_of(&[]);
+    // SAFETY: the first call fills the set in, and the second reads it.
+    unsafe { libc::sigpending(&mut pending) == 0 && libc::sigismember(&pending, signal) == 1 }
+}
+
+/// Lets a blocked signal have its effect on us, if it is pending.
+pub fn let_in(signal: i32) {
+    change_mask(libc::SIG_UNBLOCK, signal);
+    change_mask(libc::SIG_BLOCK, signal);
+}
+
+/// Returns only if we were started with the signal ignored, or are a container's first process.
+pub fn die_of(signal: i32) {
+    // SAFETY: we have no handler for any signal that ends a program.
+    unsafe { libc::raise(signal) };
+    let_in(signal);
 }
 
 pub fn unblock_all() {

@@ -5,6 +5,7 @@
 //!     └──── `rcap stop` ──▶ Held ◀──┘          and any state can become Stopped.
 //! ```
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -33,11 +34,38 @@ impl LeftOut {
     pub const ALL: [Self; 4] = [Self::OutsideWindow, Self::Paused, Self::Gap, Self::Stopped];
 }
 
+/// The user's latest `rcap start` or `rcap stop`. Orders are numbered, so that a process obeys each only once.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Order(u32);
+
+impl Order {
+    pub fn next(self, holds: bool) -> Self {
+        Self((self.0 | 1).wrapping_add(1) | u32::from(holds))
+    }
+
+    /// Whether the recording is held, if there has been any order.
+    pub fn holds(self) -> Option<bool> {
+        (self.0 != 0).then_some(self.0 & 1 == 1)
+    }
+
+    pub fn to_bytes(self) -> [u8; 4] {
+        self.0.to_ne_bytes()
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Self {
+        Self(bytes.try_into().map_or(0, u32::from_ne_bytes))
+    }
+}
+
 /// All zeros is a process that is being recorded.
 #[derive(Default)]
 #[repr(C)]
 pub struct Control {
     state: AtomicU32,
+    /// The last [`Order`] that was obeyed.
+    order: AtomicU32,
+    /// The start and end of the last stretch in which the user wanted nothing recorded.
+    dormant_ns: [AtomicU64; 2],
     /// When the library stopped the recording of its own accord, or 0.
     abandoned_ns: AtomicU64,
     /// When the gap that is open now began, or 0.
@@ -62,13 +90,43 @@ impl Control {
     }
 
     pub fn resume(&self) {
-        let _ = self.state.compare_exchange(State::Paused as u32, State::Recording as u32, Relaxed, Relaxed);
+        if self.state.compare_exchange(State::Paused as u32, State::Recording as u32, Relaxed, Relaxed).is_ok() {
+            self.set_dormant(false);
+        }
+    }
+
+    /// Sets the first state, from the plan and from the orders that came before the process did.
+    pub fn begin(&self, starts_paused: bool, order: Order) {
+        if order.holds().unwrap_or(starts_paused) {
+            self.pause();
+            self.dormant_ns[1].store(u64::MAX, Relaxed);
+        }
+        self.steer(order);
     }
 
     /// The user starts the recording, or holds it.
-    pub fn steer(&self, is_held: bool) {
-        let next = if is_held { State::Held } else { State::Recording };
+    pub fn steer(&self, order: Order) {
+        let Some(holds) = order.holds().filter(|_| self.order.swap(order.0, Relaxed) != order.0) else { return };
+        self.set_dormant(holds);
+        let next = if holds { State::Held } else { State::Recording };
         let _ = self.state.fetch_update(Relaxed, Relaxed, |code| (code < State::Stopped as u32).then_some(next as u32));
+    }
+
+    fn set_dormant(&self, is_dormant: bool) {
+        let [start_ns, end_ns] = &self.dormant_ns;
+        match (end_ns.load(Relaxed) == u64::MAX, is_dormant) {
+            (false, true) => {
+                start_ns.store(crate::boot_ns(), Relaxed);
+                end_ns.store(u64::MAX, Relaxed);
+            }
+            (true, false) => end_ns.store(crate::boot_ns(), Relaxed),
+            _ => {}
+        }
+    }
+
+    /// The last stretch in which the user wanted nothing recorded. It may reach into the future.
+    pub fn dormant_ns(&self) -> Range<u64> {
+        self.dormant_ns[0].load(Relaxed)..self.dormant_ns[1].load(Relaxed)
     }
 
     /// The recorder wants no more.
@@ -125,14 +183,24 @@ mod tests {
 
     #[test]
     fn only_the_user_ends_a_hold() {
-        let control = Control::default();
-        control.steer(true);
+        let (control, hold) = (Control::default(), Order::default().next(true));
+        control.steer(hold);
         control.resume();
         assert_eq!(control.state(), State::Held);
-        control.steer(false);
+        control.steer(hold.next(false));
         assert_eq!(control.state(), State::Recording);
         control.stop();
-        control.steer(false);
+        control.steer(hold.next(false).next(false));
         assert_eq!(control.state(), State::Stopped);
+    }
+
+    #[test]
+    fn an_order_that_came_before_the_process_does_not_undo_its_pause() {
+        let (control, start) = (Control::default(), Order::default().next(false));
+        control.begin(true, start);
+        assert_eq!(control.state(), State::Recording);
+        control.pause();
+        control.steer(start);
+        assert_eq!(control.state(), State::Paused);
     }
 }

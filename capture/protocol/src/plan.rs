@@ -24,6 +24,8 @@ pub struct Plan {
     pub window_ns: (u64, u64),
     /// Whether nothing is recorded until the program or the user starts it.
     pub starts_paused: bool,
+    /// The file that holds the user's latest [`Order`](crate::control::Order).
+    pub order_file: String,
     pub pass_mode: PassMode,
     /// If set, passes are multiplexed as rocprofv3 does it: each counts this many of a GPU's dispatches, of any kernel.
     pub multiplex_interval: Option<NonZeroU32>,

@@ -18,6 +18,8 @@ pub struct Annotations {
     /// Start-and-stop ranges by id. They belong to no thread's stack.
     spans: HashMap<u64, Open>,
     events: Vec<Event>,
+    /// How many of the events [`leave_out`](Self::leave_out) has seen.
+    checked: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -94,11 +96,26 @@ impl Annotations {
         self.stacks.values().flatten().map(|(_, open)| open).chain(self.spans.values())
     }
 
+    /// The ranges that are open now.
+    pub fn unfinished(&self) -> Vec<Event> {
+        let now_ns = boot_ns();
+        self.open_ranges().filter_map(|open| open.unfinished(now_ns, (0, u64::MAX))).collect()
+    }
+
+    /// Drops the new events that lie wholly within a stretch of time.
+    pub fn leave_out(&mut self, stretch_ns: std::ops::Range<u64>) {
+        let is_within =
+            |event: &mut Event| stretch_ns.start <= event.time.start_ns && event.time.end_ns < stretch_ns.end;
+        self.events.extract_if(self.checked.., is_within).for_each(drop);
+        self.checked = self.events.len();
+    }
+
     pub fn flush(&mut self, process: ProcessId, sink: &mut Sink) {
         self.events
             .chunks(BATCH_ROWS)
             .for_each(|events| sink.write(|writer| writer.write(rcap_format::Source::of_process(process), events)));
         self.events.clear();
+        self.checked = 0;
     }
 
     pub fn close(mut self, process: ProcessId, context: &mut Context) {

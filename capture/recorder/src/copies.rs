@@ -50,6 +50,10 @@ impl Copies {
         self.ended.clear();
     }
 
+    pub fn unfinished(&self) -> Vec<MemoryCopy> {
+        self.started.values().copied().collect()
+    }
+
     pub fn close(mut self, process: ProcessId, sink: &mut Sink) {
         self.ended.extend(std::mem::take(&mut self.started).into_values());
         self.flush(process, sink);

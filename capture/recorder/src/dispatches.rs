@@ -133,6 +133,22 @@ impl InFlight {
         }
     }
 
+    /// All of them as unfinished rows, for a dump.
+    pub fn unfinished(&self, names: &Names) -> Vec<Dispatches> {
+        let mut batches = BTreeMap::new();
+        for (index, submitted) in self.launches.values().enumerate() {
+            let (source, launch, dispatch) = submitted.row(names, Status::Unfinished);
+            let batch = batches.entry((source, index / BATCH_ROWS)).or_insert_with(|| Dispatches::new(source));
+            batch.push(launch, dispatch);
+        }
+        batches.into_values().collect()
+    }
+
+    /// The texts that later rows may have as their reasons.
+    pub fn reasons(&self) -> impl Iterator<Item = TextId> {
+        self.reasons.values().copied()
+    }
+
     /// Records all that remain as unfinished.
     pub fn close(self, names: &Names, had_stopped: bool, context: &mut Context) {
         let mut remaining: Vec<_> = self.launches.into_values().collect();

@@ -10,6 +10,7 @@ mod code_objects;
 mod copies;
 mod dispatches;
 mod event;
+mod flight;
 pub mod host;
 pub mod messages;
 mod recorder;
@@ -17,7 +18,9 @@ mod report;
 mod sampling;
 mod sink;
 pub mod snapshots;
+mod store;
 mod stream;
+mod syncer;
 mod waves;
 
 use std::collections::HashMap;
@@ -26,11 +29,13 @@ use std::path::PathBuf;
 use rcap_format::{Counter, Process};
 
 pub use event::Event;
-pub use recorder::{Recorder, RecorderConfig, Summary};
+pub use flight::{Excerpt, Limits, empty};
+pub use recorder::{Dump, Recorder, RecorderConfig, Summary};
 pub use report::Report;
 pub use sampling::{ProfilerLock, SamplingStats};
 pub use sink::Sink;
 pub use stream::Stream;
+pub use syncer::sync;
 
 /// What the streams of all processes share.
 pub struct Context {

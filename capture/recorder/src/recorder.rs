@@ -2,24 +2,34 @@
 
 use std::collections::HashMap;
 use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
-use rcap_format::{AgentId, Counter, End, Metadata, Process, ProcessId};
-use rcap_protocol::handover::Listener;
+use rcap_format::{AgentId, Counter, End, Metadata, Note, Process, ProcessId};
+use rcap_protocol::control::Order;
+use rcap_protocol::handover::{Arrival, Listener};
 use rcap_protocol::{Plan, boot_ns};
+use rustix::fs::MemfdFlags;
 use rustix::process::Pid;
 
+use crate::flight::{Excerpt, Flight, Limits, Name, OpenWork};
 use crate::messages::count;
-use crate::{Context, Event, Report, SamplingStats, Sink, Stream, role};
+use crate::{Context, Event, Report, SamplingStats, Sink, Stream, host, role};
 
 /// Half the second that a killed recorder may lose.
 const FLUSH_PERIOD: Duration = Duration::from_millis(500);
 
 /// With fewer records than this in one round, the recorder can afford to sleep.
 const BUSY_RECORDS: usize = 64;
+
+/// A flight recorder drops a segment at a time, so its stretch is made of at least this many.
+const SEGMENTS: u32 = 10;
+const MIN_FLUSH_PERIOD: Duration = Duration::from_millis(20);
 
 pub struct RecorderConfig {
     /// What is known before the launch.
@@ -29,6 +39,16 @@ pub struct RecorderConfig {
     /// The GPUs that are to be sampled, each with its number of passes.
     pub sampled_gpus: Vec<(AgentId, usize)>,
     pub snapshot_folder: Option<PathBuf>,
+    /// If this is given, only the last stretch of the recording is kept.
+    pub keep_last: Option<Limits>,
+}
+
+/// What is left to do for `rcap dump`, which can take long.
+pub struct Dump {
+    /// The recording's own file.
+    pub capture: File,
+    /// What a flight recorder holds. Otherwise, everything has been written to the file.
+    pub excerpt: Option<Excerpt>,
 }
 
 /// How a recording ended.
@@ -48,7 +68,11 @@ pub struct Recorder {
     /// The processes of this run that launched kernels, each with the time at which the system started it.
     launchers: Vec<(u64, ProcessId, Process)>,
     /// The last dispatch id of each process that has ended.
-    last_ids: HashMap<Pid, u64>,
+    last_ids: HashMap<Pid, (ProcessId, u64)>,
+    order: Order,
+    /// Has the order too, for processes that have yet to start.
+    order_file: File,
+    flush_period: Duration,
     replay: u32,
     processes: u32,
     last_flush: Instant,
@@ -58,7 +82,7 @@ impl Recorder {
     /// Starts a capture in `file`.
     pub fn start(file: File, config: RecorderConfig) -> Result<Self, rcap_format::Error> {
         let context = Context {
-            sink: Sink::new(file, config.metadata)?,
+            sink: Sink::new(file, config.metadata, config.keep_last)?,
             report: Report::default(),
             sampled: SamplingStats::new(config.sampled_gpus),
             planned: config.counters,
@@ -72,6 +96,10 @@ impl Recorder {
             streams,
             launchers,
             last_ids,
+            order: Order::default(),
+            order_file: rustix::fs::memfd_create("rcap-order", MemfdFlags::CLOEXEC).map_err(io::Error::from)?.into(),
+            flush_period: (config.keep_last)
+                .map_or(FLUSH_PERIOD, |limits| (limits.time / SEGMENTS).clamp(MIN_FLUSH_PERIOD, FLUSH_PERIOD)),
             replay: 0,
             processes: 0,
             last_flush: Instant::now(),
@@ -83,6 +111,7 @@ impl Recorder {
     pub fn begin_run(&mut self, replay: u32, plan: &mut Plan) -> std::io::Result<()> {
         plan.socket = format!("rcap-{}", uuid::Uuid::new_v4().simple());
         self.listener = Some(Listener::bind(&plan.socket)?);
+        plan.order_file = format!("/proc/{}/fd/{}", std::process::id(), self.order_file.as_raw_fd());
         self.replay = replay;
         self.context.window_ns = plan.window_ns;
         self.context.report.runs += 1;
@@ -91,33 +120,92 @@ impl Recorder {
 
     /// Takes what has arrived. Returns whether that was a lot.
     pub fn poll(&mut self) -> bool {
-        for (pid, ring) in self.listener.as_mut().map(Listener::receive).unwrap_or_default() {
-            self.processes += 1;
-            // A second ring from one process means that it has replaced its image.
-            if let Some(index) = self.streams.iter().position(|stream| stream.pid() == pid) {
-                let earlier = self.streams.remove(index);
-                self.close(earlier);
-            }
-            match Stream::open(ProcessId(self.processes), pid, self.replay, ring) {
-                Ok(stream) => self.streams.push(stream.numbered_after(self.last_ids.get(&pid).copied().unwrap_or(0))),
-                Err(error) => self.warn(format!("process {} is not recorded: {error}", pid.as_raw_pid())),
-            }
+        while let Some(arrival) = self.listener.as_mut().and_then(Listener::receive) {
+            self.admit(arrival);
         }
         let records: usize = self.streams.iter_mut().map(|stream| stream.drain(&mut self.context)).sum();
-        if self.last_flush.elapsed() >= FLUSH_PERIOD {
-            self.last_flush = Instant::now();
-            for stream in self.streams.extract_if(.., |stream| !stream.is_alive()).collect::<Vec<_>>() {
-                self.close(stream);
-            }
-            self.streams.iter_mut().for_each(|stream| stream.flush(&mut self.context.sink));
-            self.context.sink.flush();
+        if self.last_flush.elapsed() >= self.flush_period || self.sink().flight().is_some_and(Flight::is_segment_full) {
+            self.flush();
         }
         records >= BUSY_RECORDS
     }
 
+    fn admit(&mut self, Arrival { pid, ring }: Arrival) {
+        self.processes += 1;
+        // A second ring from one process means that it has replaced its image.
+        if let Some(index) = self.streams.iter().position(|stream| stream.pid() == pid) {
+            let earlier = self.streams.remove(index);
+            self.close(earlier);
+        }
+        let open = |ring| Stream::open(ProcessId(self.processes), pid, self.replay, ring);
+        match ring.and_then(|ring| open(ring).map_err(|error| format!("rcap cannot map its shared memory: {error}"))) {
+            Ok(stream) => {
+                let stream = stream.numbered_after(self.last_ids.get(&pid).map_or(0, |&(_, last_id)| last_id));
+                stream.steer(self.order);
+                // After a stall there can be more rings of ended processes than we have address space for.
+                if stream.is_alive() { self.streams.push(stream) } else { self.close(stream) }
+            }
+            Err(cause) => self.report_unrecorded(format!("process {} is not recorded: {cause}", pid.as_raw_pid())),
+        }
+    }
+
+    /// Warns that a process cannot be recorded, which then explains an empty capture too.
+    pub fn report_unrecorded(&mut self, text: String) {
+        self.context.report.has_unrecorded_process = true;
+        self.warn(text);
+    }
+
+    fn flush(&mut self) {
+        self.last_flush = Instant::now();
+        for stream in self.streams.extract_if(.., |stream| !stream.is_alive()).collect::<Vec<_>>() {
+            self.close(stream);
+        }
+        self.streams.iter_mut().for_each(|stream| stream.flush(&mut self.context.sink));
+        self.context.sink.flush();
+        if self.sink().flight().is_some() {
+            let open = self.open_work();
+            self.context.sink.end_segment(&open);
+        }
+        if let Some(flight) = self.context.sink.flight() {
+            self.launchers.retain(|&(_, id, _)| flight.has(Name::Process(id)));
+            self.last_ids.retain(|_, &mut (id, _)| flight.has(Name::Process(id)));
+        }
+    }
+
+    fn open_work(&self) -> OpenWork {
+        OpenWork { processes: self.streams.iter().map(Stream::open_work).collect() }
+    }
+
+    /// Starts or holds the recording, in all processes that there are or will be.
+    pub fn steer(&mut self, holds: bool) -> io::Result<()> {
+        self.order = self.order.next(holds);
+        self.order_file.write_all_at(&self.order.to_bytes(), 0)?;
+        // A process knows only its last dormant stretch, so what it sent in that one is taken first.
+        self.poll();
+        self.streams.iter().for_each(|stream| stream.steer(self.order));
+        Ok(())
+    }
+
+    /// Takes all that has arrived, for `rcap dump`.
+    pub fn dump(&mut self) -> io::Result<Dump> {
+        self.poll();
+        self.flush();
+        let open = self.open_work();
+        let store =
+            self.sink().store().ok_or_else(|| io::Error::other("the recording has ended with a failed write"))?;
+        let excerpt = store.flight().map(|flight| {
+            let mut excerpt = flight.excerpt(open);
+            excerpt.metadata.clocks.push(host::clock_pair());
+            let unfinished = "this is a dump of a running program, so unfinished rows are of work that was under way";
+            excerpt.metadata.notes.extend([flight.describe(), Note::remark(unfinished)]);
+            excerpt
+        });
+        Ok(Dump { capture: store.file().try_clone()?, excerpt })
+    }
+
     fn close(&mut self, mut stream: Stream) {
         stream.drain(&mut self.context);
-        self.last_ids.insert(stream.pid(), stream.last_id());
+        self.last_ids.insert(stream.pid(), (stream.id(), stream.last_id()));
         self.launchers.extend(stream.close(&mut self.context));
     }
 
@@ -141,7 +229,7 @@ impl Recorder {
             process.role = role(&process, &index.to_string());
             self.context.sink.update_process(id, process);
         }
-        self.context.sink.flush();
+        self.flush();
     }
 
     /// What has happened since the last call.
@@ -164,18 +252,23 @@ impl Recorder {
     }
 
     /// Closes the capture.
-    pub fn finish(self, status: ExitStatus) -> Summary {
+    pub fn finish(mut self, status: ExitStatus) -> Summary {
+        self.flush();
         let Context { mut sink, report, sampled, snapshot_folder, .. } = self.context;
         if report.runtime_started() {
             sampled.explain(&mut sink);
         }
         report.explain(&mut sink);
-        let is_whole = sink.finish(End::new(boot_ns(), status.code(), status.signal()));
-        Summary {
-            events: sink.take_events(),
-            report: report.describe(snapshot_folder.as_deref()),
-            is_whole,
-            has_samples: sampled.has_samples(),
+        let mut text = report.describe(snapshot_folder.as_deref());
+        match sink.flight().map(|flight| flight.describe()) {
+            Some(note) if note.warning => sink.warn(note.text),
+            Some(note) => {
+                text = format!("{text}\n  {}", note.text);
+                sink.remark(note.text);
+            }
+            None => {}
         }
+        let is_whole = sink.finish(End::new(boot_ns(), status.code(), status.signal()));
+        Summary { events: sink.take_events(), report: text, is_whole, has_samples: sampled.has_samples() }
     }
 }

@@ -23,6 +23,8 @@ pub struct Report {
     /// Among the runtimes that started our library, the one that we know least.
     runtime: Option<RuntimeInfo>,
     pub has_unknown_queue: bool,
+    /// Whether a process could not be recorded, which has had a warning with the cause.
+    pub has_unrecorded_process: bool,
     pub seen: u64,
     /// Device-wide samples.
     pub samples: u64,
@@ -159,6 +161,9 @@ impl Report {
             sink.warn(format!(
                 "{packets} of unknown kinds passed through unrecorded; kernels launched that way are missing"
             ));
+        }
+        if self.has_unrecorded_process && self.seen == 0 {
+            return;
         }
         let Some(runtime) = &self.runtime else {
             return sink.warn("the capture is empty: rcap's library was never loaded by an HSA runtime. Either the program did not use a GPU, or the part that did ran without rcap's environment: in a container, under sudo, or on another host".into());

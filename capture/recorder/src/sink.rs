@@ -6,11 +6,13 @@ use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
 use rcap_format::{
-    Agent, AgentId, Dispatch, Dispatches, Effort, End, Error, Kernel, KernelId, Launch, Layout, LayoutId, Metadata,
-    Note, Process, ProcessId, RangeId, RangePath, Run, Source, TextId, Values, Writer,
+    Agent, AgentId, Dispatch, Dispatches, End, Error, Kernel, KernelId, Launch, Layout, LayoutId, Metadata, Note,
+    Process, ProcessId, RangeId, RangePath, Run, Source, TextId, Values, Writer,
 };
 use rcap_protocol::record::KernelInfo;
 
+use crate::flight::{Flight, Limits, Name, OpenWork};
+use crate::store::{Out, Store};
 use crate::{Event, host, messages};
 
 /// A batch is written when it has this many rows or counter values, and all are when together they have too many.
@@ -28,7 +30,7 @@ const CLOCK_PERIOD: Duration = Duration::from_secs(10);
 
 pub struct Sink {
     /// Absent once a write has failed.
-    writer: Option<Writer<File>>,
+    store: Option<Store>,
     /// Metadata that has not been written yet.
     unwritten: Metadata,
     /// What the caller has not been told yet.
@@ -37,8 +39,8 @@ pub struct Sink {
     run: Run,
     agents: BTreeMap<AgentId, Agent>,
     kernels: HashMap<KernelInfo, KernelId>,
-    symbols: Vec<String>,
-    wave_sizes: Vec<Option<u32>>,
+    described: BTreeMap<KernelId, KernelInfo>,
+    kernel_count: u32,
     layouts: HashMap<Layout, LayoutId>,
     texts: HashMap<String, TextId>,
     ranges: HashMap<(Option<RangeId>, String), RangeId>,
@@ -76,21 +78,20 @@ impl RawCounters<'_> {
 }
 
 impl Sink {
-    pub fn new(file: File, mut metadata: Metadata) -> Result<Self, Error> {
-        let mut writer = Writer::new(file, Effort::Fast)?;
+    pub fn new(file: File, mut metadata: Metadata, keep_last: Option<Limits>) -> Result<Self, Error> {
         metadata.clocks.push(host::clock_pair());
-        writer.metadata(&metadata)?;
+        let store = Store::new(file, metadata.clone(), keep_last)?;
         let warnings = metadata.notes.into_iter().filter(|note| note.warning);
         Ok(Self {
-            writer: Some(writer),
+            store: Some(store),
             unwritten: Metadata::default(),
             events: warnings.map(|note| Event::Warning(note.text)).collect(),
             has_runtime: false,
             run: metadata.run.unwrap_or_default(),
             agents: metadata.agents,
             kernels: HashMap::default(),
-            symbols: Vec::new(),
-            wave_sizes: Vec::new(),
+            described: BTreeMap::new(),
+            kernel_count: 0,
             layouts: HashMap::default(),
             texts: HashMap::default(),
             ranges: HashMap::default(),
@@ -103,7 +104,40 @@ impl Sink {
     }
 
     pub fn has_failed(&self) -> bool {
-        self.writer.is_none()
+        self.store.is_none()
+    }
+
+    /// The capture has its name now, and is `file` if that is given. From here on it is synced.
+    pub fn settle(&mut self, file: Option<File>) {
+        let Some(store) = &mut self.store else { return };
+        if let Some(Err(error)) = file.map(|file| store.continue_in(file)) {
+            self.fail(error.into());
+        } else if let Err(error) = store.keep_synced() {
+            self.remark(format!("no thread could be started ({error}), so the file was only synced at the end"));
+        }
+    }
+
+    pub(crate) fn store(&mut self) -> Option<&mut Store> {
+        self.store.as_mut()
+    }
+
+    pub(crate) fn flight(&mut self) -> Option<&mut Flight> {
+        self.store.as_mut()?.flight()
+    }
+
+    /// Ends a segment of the flight recorder, and forgets the names that this has forgotten.
+    pub(crate) fn end_segment(&mut self, open: &OpenWork) {
+        let Some(flight) = self.store.as_mut().and_then(Store::flight) else { return };
+        match flight.end_segment(open) {
+            Ok(false) => {}
+            Ok(true) => {
+                self.texts.retain(|_, id| flight.has(Name::Text(*id)));
+                self.ranges.retain(|_, id| flight.has(Name::Range(*id)));
+                self.kernels.retain(|_, id| flight.has(Name::Kernel(*id)));
+                self.described.retain(|id, _| flight.has(Name::Kernel(*id)));
+            }
+            Err(error) => self.fail(error),
+        }
     }
 
     pub fn take_events(&mut self) -> Vec<Event> {
@@ -168,9 +202,9 @@ impl Sink {
             kernel.vgprs = info.vgprs;
             kernel.accum_vgprs = info.accum_vgprs;
             kernel.sgprs = info.sgprs;
-            let id = KernelId(self.symbols.len() as u32);
-            self.symbols.push(info.symbol.clone());
-            self.wave_sizes.push(info.wave_size);
+            let id = KernelId(self.kernel_count);
+            self.kernel_count += 1;
+            self.described.insert(id, info.clone());
             self.unwritten.kernels.insert(id, kernel);
             id
         })
@@ -188,16 +222,17 @@ impl Sink {
     }
 
     pub fn kernel_count(&self) -> u32 {
-        self.symbols.len() as u32
+        self.kernel_count
     }
 
     pub fn wave_size(&self, id: KernelId) -> Option<u32> {
-        *self.wave_sizes.get(id.0 as usize)?
+        self.described.get(&id)?.wave_size
     }
 
     /// A kernel's name, for a message.
     pub fn kernel_name(&self, id: KernelId) -> String {
-        messages::brief(&Kernel::new(&self.symbols[id.0 as usize]).name())
+        let symbol = self.described.get(&id).map_or("(a kernel of long ago)", |info| &info.symbol);
+        messages::brief(&Kernel::new(symbol).name())
     }
 
     pub fn layout(&mut self, layout: Layout) -> LayoutId {
@@ -272,17 +307,18 @@ impl Sink {
     }
 
     /// Writes something, after the metadata that it may refer to. A failure ends the recording.
-    pub fn write(&mut self, write: impl FnOnce(&mut Writer<File>) -> Result<(), Error>) {
+    pub fn write(&mut self, write: impl FnOnce(&mut Writer<Out>) -> Result<(), Error>) {
         let metadata = std::mem::take(&mut self.unwritten);
-        let Some(writer) = &mut self.writer else { return };
-        let written = if metadata == Metadata::default() { Ok(()) } else { writer.metadata(&metadata) };
-        if let Err(error) = written.and_then(|()| write(writer)) {
+        let Some(store) = &mut self.store else { return };
+        let written = if metadata == Metadata::default() { Ok(()) } else { store.metadata(metadata) };
+        if let Err(error) = written.and_then(|()| write(store.writer())).and_then(|()| store.check()) {
             self.fail(error);
         }
     }
 
-    fn fail(&mut self, error: Error) {
-        self.writer = None;
+    /// Ends the recording.
+    pub fn fail(&mut self, error: Error) {
+        self.store = None;
         self.events.push(Event::WriteFailed(error));
     }
 
@@ -301,7 +337,7 @@ impl Sink {
     pub fn finish(&mut self, end: End) -> bool {
         self.unwritten.clocks.push(host::clock_pair());
         self.flush();
-        let finished = self.writer.take().map(|writer| writer.finish(end));
+        let finished = self.store.take().map(|store| store.finish(end));
         finished.is_some_and(|finished| finished.map_err(|error| self.fail(error)).is_ok())
     }
 }

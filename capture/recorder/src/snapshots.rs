@@ -1,16 +1,17 @@
 //! Writes the snapshots that one process sends. They hold the program's data, so only the user may read them, and each
 //! appears under its name only when it is whole.
 
+use std::fs::Permissions;
 use std::io::BufWriter;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
+use rcap_draft::Draft;
 use rcap_format::snapshot::{self, Head, Writer};
 use rcap_format::{AgentId, Kernel};
 use rcap_protocol::record::{Part, SnapshotPiece};
 use rcap_protocol::replay::SnapshotHead;
-use tempfile::NamedTempFile;
 
 use crate::Context;
 use crate::messages::brief;
@@ -20,7 +21,7 @@ pub const EXTENSION: &str = "rsnap";
 /// Makes the folder, and checks that it takes files.
 pub fn prepare_folder(folder: &Path) -> Result<()> {
     let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
-    made.and_then(|()| NamedTempFile::new_in(folder))
+    made.and_then(|()| Draft::beside(&folder.join(EXTENSION), None))
         .with_context(|| format!("cannot write snapshots to {}", folder.display()))?;
     Ok(())
 }
@@ -33,7 +34,7 @@ pub struct Snapshots {
 }
 
 struct Open {
-    writer: Writer<BufWriter<NamedTempFile>>,
+    writer: Writer<BufWriter<Draft>>,
     path: PathBuf,
 }
 
@@ -58,7 +59,7 @@ impl Snapshots {
             if is_host { &mut head.host_regions } else { &mut head.device_regions }.push(region);
         }
         let path = folder.join(format!("{}-{pid}-{}.{EXTENSION}", file_stem(&head.symbol), head.dispatch_id));
-        let file = tempfile::Builder::new().prefix(".unfinished").tempfile_in(&folder);
+        let file = Draft::beside(&path, Some(Permissions::from_mode(0o600)));
         let writer = file.map_err(Into::into).and_then(|file| Writer::new(BufWriter::new(file), &head));
         self.open = None;
         self.has_failed = writer
@@ -97,7 +98,7 @@ impl Snapshots {
 impl Open {
     fn keep(self, duration_ns: u64) -> Result<()> {
         let file = self.writer.finish(duration_ns)?.into_inner().map_err(|error| error.into_error())?;
-        file.persist_noclobber(&self.path).map_err(|failed| failed.error)?;
+        file.create(&self.path)?;
         Ok(())
     }
 }

@@ -4,7 +4,7 @@ use std::os::fd::OwnedFd;
 
 use foldhash::HashMap;
 use rcap_format::{AgentId, Counter, Dimension, KernelId, Layout, LayoutId, Process, ProcessId};
-use rcap_protocol::control::LeftOut;
+use rcap_protocol::control::{LeftOut, Order};
 use rcap_protocol::record::{AnyRecord, Message, Packed, RuntimeInfo, Shape};
 use rcap_protocol::ring::{Consumer, MAX_RECORD_LEN};
 use rustix::process::Pid;
@@ -13,6 +13,7 @@ use crate::annotations::Annotations;
 use crate::code_objects::CodeObjects;
 use crate::copies::Copies;
 use crate::dispatches::InFlight;
+use crate::flight::{Name, OpenProcess};
 use crate::host;
 use crate::messages::count;
 use crate::sampling::{Samples, note_lock};
@@ -87,6 +88,10 @@ impl Stream {
         self.pid
     }
 
+    pub fn id(&self) -> ProcessId {
+        self.decoder.names.process
+    }
+
     /// The highest dispatch id so far.
     pub fn last_id(&self) -> u64 {
         self.decoder.names.id_offset.wrapping_add(self.decoder.in_flight.last_id)
@@ -99,7 +104,9 @@ impl Stream {
 
     pub fn is_alive(&self) -> bool {
         let is_running = |state: &str| state != "Z" || status_field(self.pid, 17).is_some_and(|threads| threads != "1");
-        status_field(self.pid, 0).is_some_and(|state| is_running(&state))
+        // The status cannot be read while we are out of descriptors.
+        let exists = || rustix::process::test_kill_process(self.pid).is_ok();
+        status_field(self.pid, 0).map_or_else(exists, |state| is_running(&state))
     }
 
     /// Returns the number of records taken.
@@ -108,7 +115,9 @@ impl Stream {
             self.ring.header().control.stop();
             return 0;
         }
-        self.ring.drain(|kind, bytes| self.decoder.take(kind, bytes, context)).unwrap_or_else(|_| {
+        let taken = self.ring.drain(|kind, bytes| self.decoder.take(kind, bytes, context));
+        self.decoder.annotations.leave_out(self.ring.header().control.dormant_ns());
+        taken.unwrap_or_else(|_| {
             self.is_corrupt = true;
             let pid = self.pid.as_raw_pid();
             context.sink.warn(format!("process {pid} overwrote rcap's shared memory, so its recording ends here"));
@@ -122,6 +131,23 @@ impl Stream {
         annotations.flush(names.process, sink);
         copies.flush(names.process, sink);
         samples.flush(sink);
+    }
+
+    pub fn steer(&self, order: Order) {
+        self.ring.header().control.steer(order);
+    }
+
+    /// What the process has begun and not ended.
+    pub(crate) fn open_work(&self) -> OpenProcess {
+        let Decoder { names, in_flight, annotations, copies, .. } = &self.decoder;
+        let kernels = names.kernels.values().map(|&id| Name::Kernel(id));
+        OpenProcess {
+            id: names.process,
+            dispatches: in_flight.unfinished(names),
+            ranges: annotations.unfinished(),
+            copies: copies.unfinished(),
+            held: kernels.chain(in_flight.reasons().map(Name::Text)).collect(),
+        }
     }
 
     /// Closes whatever is open. Returns the process if it launched any kernel.

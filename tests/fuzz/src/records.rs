@@ -31,7 +31,7 @@ pub fn run(input: &[u8]) -> bool {
     let mut counters = ["GRBM_COUNT", "TCC_HIT"].map(|name| Counter::new(name, Vec::new()));
     counters[1].bits = Some(32);
     let mut context = Context {
-        sink: Sink::new(File::create(&path).unwrap(), facts).unwrap(),
+        sink: Sink::new(File::create(&path).unwrap(), facts, None).unwrap(),
         report: Report::default(),
         sampled: SamplingStats::new([(AgentId(GPU), 1)]),
         planned: [((GPU, 0), counters.to_vec())].into(),

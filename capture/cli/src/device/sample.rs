@@ -73,12 +73,16 @@ pub fn run(args: &Args) -> Result<u8> {
         collectives: Vec::new(),
         delay: Duration::ZERO,
         duration: None,
+        starts_paused: false,
+        keep_last: None,
+        run_id: None,
         sensors: !args.no_sensors,
         output: args.output.clone(),
         force: args.force,
     })?;
     let recorded = recording::record(&config)?;
-    Ok(if recorded.has_samples { recorded.status } else { crate::FAILED })
+    let status = recorded.exit();
+    Ok(if recorded.has_samples { status } else { crate::FAILED })
 }
 
 /// The child: keeps the runtime up until the time is over or it is asked to stop. Its exit takes the last sample.
@@ -90,8 +94,7 @@ pub fn idle(args: &IdleArgs) -> Result<u8> {
         say("sampling until Ctrl-C");
     }
     let (started, limit) = (Instant::now(), Duration::from_millis(args.milliseconds.unwrap_or(u32::MAX as u64 * 1000)));
-    let endings = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
     // Being stopped and continued ends the wait too, with no signal.
-    while limit.checked_sub(started.elapsed()).is_some_and(|left| signals::take(&endings, left).is_none()) {}
+    while limit.checked_sub(started.elapsed()).is_some_and(|left| signals::take(&signals::ENDINGS, left).is_none()) {}
     Ok(0)
 }

@@ -8,11 +8,20 @@ use crate::planning::Planned;
 pub fn announce(config: &RecordingConfig) {
     let program = &config.request.program;
     if program.name() == "srun" {
-        let rest: Vec<_> = program.command()[1..].iter().map(|argument| argument.to_string_lossy()).collect();
+        let mut rest: Vec<_> = program.command()[1..].iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        rcap_format::secrets::mask_command(&mut rest);
         warn(format_args!(
             "srun starts its tasks elsewhere, out of this rcap's reach; put rcap after srun's own options in `srun {}`, as in `srun rcap run ./app`",
             rest.join(" ")
         ));
+    }
+    let pid = std::process::id();
+    if config.request.starts_paused {
+        say(format_args!("paused until `rcap start {pid}`, or until the program calls roctxProfilerResume"));
+    }
+    if let Some(limits) = config.request.keep_last {
+        let time = humantime::format_duration(limits.time);
+        say(format_args!("keeping the last {time}, to be written by `rcap dump {pid}` and when the program ends"));
     }
     match &config.request.collection {
         Collection::Dispatches(counting) => announce_counting(counting, config),

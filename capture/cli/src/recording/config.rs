@@ -11,6 +11,7 @@ use rcap_recorder::RecorderConfig;
 use super::request::{Collection, Program, RecordingRequest};
 use super::sampling;
 use crate::host;
+use crate::job::Identity;
 use crate::planning::{CounterRequest, Planned, Target};
 
 /// Programs that start several ranks.
@@ -82,6 +83,14 @@ impl RecordingConfig {
             let option = if is_sampling { "--sample".into() } else { format!("--replay {}", replay.name()) };
             planned.warnings.push(format!("the input file's pmc_group_interval has no effect with {option}"));
         }
+        if let Some(limits) = request.keep_last {
+            ensure!(!limits.time.is_zero(), "--keep-last needs a time above zero, such as 30s");
+            ensure!(
+                replay != ReplayMode::App || planned.pass_count() <= 1,
+                "--keep-last follows one run of the program, and these counters need {} passes; add --replay rotate",
+                planned.pass_count()
+            );
+        }
         Ok(Self { request, rank, replay, nodes, planned })
     }
 
@@ -121,6 +130,7 @@ impl RecordingConfig {
             counters: counters.collect(),
             sampled_gpus,
             snapshot_folder: self.request.collection.snapshot_folder().map(Into::into),
+            keep_last: self.request.keep_last,
         }
     }
 
@@ -130,7 +140,9 @@ impl RecordingConfig {
             Program::Users { command, .. } => command.clone(),
             Program::Own { .. } => std::env::args_os().collect(),
         };
-        let mut run = Run::new(host::run_id(self.rank), concat!("rcap ", env!("CARGO_PKG_VERSION")));
+        let identity = Identity::new(self.rank, request.run_id.clone());
+        let mut run = Run::new(identity.run_id, concat!("rcap ", env!("CARGO_PKG_VERSION")));
+        run.launcher = identity.launcher;
         run.host = host::name();
         run.boot_id = host::boot_id();
         run.environment = host::environment();
@@ -166,6 +178,7 @@ impl RecordingConfig {
             ranks: request.ranks.clone(),
             collectives: request.collectives.clone(),
             window_ns: (begin_ns, begin_ns.saturating_add(request.duration.map_or(u64::MAX, nanoseconds))),
+            starts_paused: request.starts_paused,
             ..Plan::default()
         };
         match &request.collection {

@@ -4,12 +4,13 @@ use std::ffi::OsString;
 use std::fmt;
 use std::fs::File;
 use std::io::ErrorKind;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rcap_protocol::{PLAN_VARIABLE, Plan};
+use rustix::process::Pid;
 
 use super::library_holder::{self, LibraryHolder};
 use crate::signals::{self, Inherited};
@@ -34,7 +35,7 @@ impl NotStarted {
 
 impl fmt::Display for NotStarted {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "cannot run {}: {}", self.program.display(), self.cause)
+        write!(f, "cannot run {}: {}", rcap_format::secrets::masked(&self.program.to_string_lossy()), self.cause)
     }
 }
 
@@ -49,12 +50,15 @@ pub struct Launcher {
     plans: Vec<File>,
     /// The last signal that asked for the run to end.
     interrupted_by: Option<i32>,
+    /// Whether SIGINT ended the program, or came between two of its runs.
+    was_interrupted: bool,
 }
 
 impl Launcher {
     /// Call this before any thread is started.
     pub fn new(preload: bool) -> Result<Self> {
         let inherited = signals::block();
+        signals::block_also(libc::SIGTSTP);
         Ok(Self {
             holder: LibraryHolder::start()?,
             inherited,
@@ -62,14 +66,21 @@ impl Launcher {
             is_sampling: false,
             plans: Vec::new(),
             interrupted_by: None,
+            was_interrupted: false,
         })
     }
 
-    pub fn start(&mut self, command: &[OsString], plan: &Plan) -> Result<Child> {
+    /// Why the program cannot be recorded, if it cannot. It is run all the same.
+    pub fn obstacle(&self) -> Option<String> {
+        self.holder.obstacle()
+    }
+
+    /// Has the program load our library, and follow `plan`.
+    fn inject(&mut self, process: &mut Command, plan: &Plan) -> Result<()> {
+        let Some(library) = &self.holder.library_path else { return Ok(()) };
         let plan_file = library_holder::sealed_file("rcap-plan", &plan.to_bytes()?).context("cannot store the plan")?;
-        let library = &self.holder.library_path;
-        let mut process = Command::new(&command[0]);
-        process.args(&command[1..]).env(PLAN_VARIABLE, library_holder::path_of(std::process::id(), &plan_file));
+        process.env(PLAN_VARIABLE, library_holder::path_of(std::process::id(), &plan_file));
+        self.plans.push(plan_file);
 
         // First among the tools, so that any other's handler ends up in front of ours and sees only the program.
         process.env("HSA_TOOLS_LIB", prepended("HSA_TOOLS_LIB", library, " "));
@@ -82,6 +93,12 @@ impl Launcher {
             // AddressSanitizer refuses to start unless it is the first library.
             process.env("ASAN_OPTIONS", prepended("ASAN_OPTIONS", "verify_asan_link_order=0", ":"));
         }
+        Ok(())
+    }
+
+    pub fn start(&mut self, command: &[OsString], plan: &Plan) -> Result<Child> {
+        let mut process = Command::new(&command[0]);
+        self.inject(process.args(&command[1..]), plan)?;
         let inherited = self.inherited;
         // SAFETY: `restore` is async-signal-safe.
         unsafe {
@@ -91,7 +108,6 @@ impl Launcher {
             })
         };
         let child = process.spawn().map_err(|cause| NotStarted { program: command[0].clone(), cause })?;
-        self.plans.push(plan_file);
         self.is_sampling = plan.sampling.is_some();
         Ok(child)
     }
@@ -107,26 +123,69 @@ impl Launcher {
                 None => {}
                 Some(libc::SIGCHLD) => {
                     if let Some(status) = child.try_wait().context("cannot wait for the program")? {
+                        self.was_interrupted = status.signal() == Some(libc::SIGINT);
                         return Ok(status);
                     }
                 }
                 Some(signal) => {
-                    if !matches!(signal, libc::SIGUSR1 | libc::SIGUSR2) {
+                    if signals::ENDINGS.contains(&signal) {
                         self.interrupted_by = Some(signal);
                     }
-                    if !self.holder.also_got(signal) {
-                        // SAFETY: the child has not been waited for, so the id is still its own.
-                        unsafe { libc::kill(child.id() as i32, signal) };
-                    }
+                    self.recipient(signal, &child).inspect(|recipient| recipient.send(signal));
                 }
             }
+            // It is left pending, so that the kernel takes it back if we are told to continue meanwhile.
+            if signals::is_pending(libc::SIGTSTP) {
+                let recipient = self.recipient(libc::SIGTSTP, &child);
+                recipient.inspect(|recipient| recipient.send(libc::SIGTSTP));
+                signals::let_in(libc::SIGTSTP);
+                recipient.inspect(|recipient| recipient.send(libc::SIGCONT));
+            }
+        }
+    }
+
+    /// Who must be sent a signal that we got, for the program to get it as it would alone.
+    fn recipient(&mut self, signal: i32, child: &Child) -> Option<Recipient> {
+        let (program, was_for_group) = (Pid::from_child(child), self.holder.also_got(signal));
+        match rustix::process::getpgid(Some(program)) {
+            _ if !was_for_group => Some(Recipient::Process(program)),
+            Ok(group) if group == program => Some(Recipient::Group(group)),
+            Ok(group) if group == rustix::process::getpgrp() => None,
+            _ => Some(Recipient::Process(program)),
         }
     }
 
     /// Whether a signal has asked for the run to end, between two runs of the program included.
     pub fn interruption(&mut self) -> Option<i32> {
+        if self.interrupted_by.is_none() {
+            self.interrupted_by = signals::take(&signals::ENDINGS, Duration::ZERO);
+            self.was_interrupted |= self.interrupted_by == Some(libc::SIGINT);
+        }
         self.interrupted_by
-            .or_else(|| signals::take(&[libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM], Duration::ZERO))
+    }
+
+    /// Whether SIGINT ended the program, or came when there was no program to take it.
+    pub fn was_interrupted(&mut self) -> bool {
+        self.interruption();
+        self.was_interrupted
+    }
+}
+
+/// The program, or the process group that it has made for itself.
+#[derive(Clone, Copy)]
+enum Recipient {
+    Process(Pid),
+    Group(Pid),
+}
+
+impl Recipient {
+    fn send(self, signal: i32) {
+        let target = match self {
+            Self::Process(pid) => pid.as_raw_pid(),
+            Self::Group(pid) => -pid.as_raw_pid(),
+        };
+        // SAFETY: the program has not been waited for, so the id is still its own.
+        unsafe { libc::kill(target, signal) };
     }
 }
 

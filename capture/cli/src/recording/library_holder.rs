@@ -15,6 +15,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use rustix::fs::{MemfdFlags, SealFlags};
+use rustix::process::Resource;
 
 use crate::signals;
 
@@ -24,7 +25,8 @@ const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/librcap_capture
 const SIGNAL_DELAY: Duration = Duration::from_millis(20);
 
 pub struct LibraryHolder {
-    pub library_path: String,
+    /// Absent if the limit on the size of files leaves no room for the library.
+    pub library_path: Option<String>,
     socket: UnixStream,
 }
 
@@ -39,7 +41,10 @@ pub fn sealed_file(name: &str, contents: &[u8]) -> std::io::Result<File> {
 impl LibraryHolder {
     /// Call this before any thread is started, with the signals of [`signals`] blocked.
     pub fn start() -> Result<Self> {
-        let library = sealed_file("librcap_capture.so", LIBRARY).context("cannot unpack the capture library")?;
+        let fits =
+            rustix::process::getrlimit(Resource::Fsize).current.is_none_or(|limit| limit >= LIBRARY.len() as u64);
+        let content = if fits { LIBRARY } else { &[] };
+        let library = sealed_file("librcap_capture.so", content).context("cannot unpack the capture library")?;
         let (mut socket, holders_end) = UnixStream::pair()?;
         // SAFETY: we have one thread, so the children may do anything. They never return from here.
         unsafe {
@@ -57,7 +62,14 @@ impl LibraryHolder {
         let library_path = path_of(u32::from_ne_bytes(pid), &library);
         File::open(&library_path).context("the capture library cannot be reached through /proc")?;
         socket.set_read_timeout(Some(Duration::from_secs(1)))?;
-        Ok(Self { library_path, socket })
+        Ok(Self { library_path: fits.then_some(library_path), socket })
+    }
+
+    /// Why there is no library, if there is none.
+    pub fn obstacle(&self) -> Option<String> {
+        let kilobytes = LIBRARY.len().div_ceil(1024);
+        let cause = format!("rcap's library takes {kilobytes} KB, which is over the limit on the size of files");
+        self.library_path.is_none().then(|| cause + "; raise `ulimit -f`")
     }
 
     /// Whether the holder has had this signal too.

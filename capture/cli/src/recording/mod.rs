@@ -3,6 +3,7 @@
 
 mod announce;
 mod config;
+mod dumps;
 mod launch;
 mod library_holder;
 mod limiter;
@@ -25,6 +26,7 @@ pub use launch::NotStarted;
 pub use request::{Collection, DispatchCounting, Program, RecordingRequest, Sampling};
 
 use crate::messages::{count, say};
+use crate::signals;
 use launch::Launcher;
 use limiter::SuspendedLimiters;
 use output::Output;
@@ -32,8 +34,21 @@ use session::Session;
 
 pub struct Recorded {
     /// The program's exit status, as a shell gives it.
-    pub status: u8,
+    status: u8,
+    /// Whether Ctrl-C ended the program, or came when there was no program to take it.
+    was_interrupted: bool,
     pub has_samples: bool,
+}
+
+impl Recorded {
+    /// The status to exit with. After Ctrl-C we die of the signal in its place, as the program did: a shell shows the
+    /// same status for both, but takes an exit to mean that the interrupt was dealt with, and goes on with its script.
+    pub fn exit(&self) -> u8 {
+        if self.was_interrupted {
+            signals::die_of(libc::SIGINT);
+        }
+        self.status
+    }
 }
 
 pub fn record(config: &RecordingConfig) -> Result<Recorded> {
@@ -47,6 +62,10 @@ pub fn record(config: &RecordingConfig) -> Result<Recorded> {
     let mut session = Session::start(file, &output.path, config)?;
     announce::announce(config);
     let _limiters = SuspendedLimiters::of(config.counted_gpus(), session.recorder.sink());
+
+    if let Some(obstacle) = launcher.obstacle() {
+        session.recorder.report_unrecorded(format!("the program runs unrecorded: {obstacle}"));
+    }
 
     let mut status = ExitStatus::default();
     for index in 0..runs {
@@ -68,7 +87,9 @@ pub fn record(config: &RecordingConfig) -> Result<Recorded> {
                 break;
             }
         };
-        output.keep();
+        if index == 0 {
+            session.keep(&mut output);
+        }
         status = launcher.follow(running, || session.poll())?;
         session.end_run();
         if pass == runs {
@@ -88,7 +109,11 @@ pub fn record(config: &RecordingConfig) -> Result<Recorded> {
         }
     }
     let summary = session.finish(status, &output.path);
-    Ok(Recorded { status: shell_status(status), has_samples: summary.has_samples })
+    Ok(Recorded {
+        status: shell_status(status),
+        was_interrupted: launcher.was_interrupted(),
+        has_samples: summary.has_samples,
+    })
 }
 
 /// The exit code, or 128 + n after signal n.

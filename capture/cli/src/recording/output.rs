@@ -8,15 +8,21 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use rcap_draft::Draft;
 use rcap_protocol::Rank;
 use tempfile::TempPath;
 
-use crate::host;
+use crate::{host, job};
 
 pub struct Output {
     pub path: PathBuf,
-    /// Where the file is until [`keep`](Self::keep); dropping this removes it.
-    provisional: Option<TempPath>,
+    /// What the file is until [`keep`](Self::keep); dropping this removes it.
+    provisional: Option<Provisional>,
+}
+
+enum Provisional {
+    New(TempPath),
+    Replacement(Draft),
 }
 
 impl Output {
@@ -55,28 +61,35 @@ impl Output {
                 bail!("{} exists; choose another name with -o, or replace it with --force", path.display())
             }
             Ok(found) => {
-                let folder = path.parent().unwrap_or(Path::new(""));
                 let permissions = std::fs::Permissions::from_mode(found.permissions().mode() & 0o777);
-                let temporary = tempfile::Builder::new().prefix(".rcap").permissions(permissions).tempfile_in(folder);
-                let (file, provisional) = temporary.with_context(context)?.into_parts();
-                Ok((Self { path, provisional: Some(provisional) }, file))
+                let draft = Draft::beside(&path, Some(permissions)).with_context(context)?;
+                let file = draft.file().try_clone().with_context(context)?;
+                Ok((Self { path, provisional: Some(Provisional::Replacement(draft)) }, file))
             }
         }
     }
 
     fn create_new(path: PathBuf) -> std::io::Result<(Self, File)> {
         let file = File::create_new(&path)?;
-        Ok((Self { provisional: Some(TempPath::try_from_path(&path)?), path }, file))
+        Ok((Self { provisional: Some(Provisional::New(TempPath::try_from_path(&path)?)), path }, file))
     }
 
-    /// Puts the file under its name for good.
-    pub fn keep(&mut self) {
-        let Some(Err(mut failed)) = self.provisional.take().map(|provisional| provisional.persist(&self.path)) else {
-            return;
+    /// Puts the file under its name for good. Returns the file in which to go on, if that may be another.
+    pub fn keep(&mut self) -> Result<Option<File>> {
+        let draft = match self.provisional.take() {
+            None => return Ok(None),
+            Some(Provisional::New(mut path)) => {
+                path.disable_cleanup(true);
+                return Ok(None);
+            }
+            Some(Provisional::Replacement(draft)) => draft,
         };
-        crate::messages::warn(format_args!("cannot replace {}: {}", self.path.display(), failed.error));
-        failed.path.disable_cleanup(true);
-        self.path = failed.path.to_path_buf();
+        let file = draft.replace(&self.path).or_else(|error| {
+            crate::messages::warn(format_args!("cannot replace {}: {error}", self.path.display()));
+            self.path = self.path.with_extension(format!("{}.rcap", std::process::id()));
+            draft.create(&self.path)
+        });
+        file.map(Some).with_context(|| format!("cannot write {}", self.path.display()))
     }
 }
 
@@ -92,7 +105,7 @@ fn expand(template: &Path, rank: Option<Rank>) -> Result<PathBuf> {
             Some(b'%') => "%".into(),
             Some(b'h') => host::name(),
             Some(b'p') => std::process::id().to_string(),
-            Some(b'j') => host::job().unwrap_or_else(|| "0".into()),
+            Some(b'j') => job::name().unwrap_or_else(|| "0".into()),
             Some(b'r') => {
                 has_rank = true;
                 rank.map_or(0, |rank| rank.number).to_string()

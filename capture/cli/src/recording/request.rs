@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use rcap_format::ReplayMode;
 use rcap_protocol::Filter;
+use rcap_recorder::Limits;
 
 use crate::planning::CounterRequest;
 
@@ -26,6 +27,12 @@ pub struct RecordingRequest {
     pub collectives: Vec<String>,
     pub delay: Duration,
     pub duration: Option<Duration>,
+    /// Whether nothing is recorded until the program or the user starts it.
+    pub starts_paused: bool,
+    /// If this is given, only the last stretch is kept.
+    pub keep_last: Option<Limits>,
+    /// If this is absent, it is derived from the job, or new.
+    pub run_id: Option<String>,
     /// Whether to read amd-smi.
     pub sensors: bool,
     /// The capture's name, with placeholders. If this is absent, it is made from the program's.

@@ -1,15 +1,19 @@
 //! A capture that is being written: the recorder, the sensors beside it, and the printing of what they report.
 
+use std::collections::VecDeque;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use rcap_recorder::{Event, Recorder, Summary};
 
 use super::config::RecordingConfig;
+use super::dumps::Dumps;
+use super::output::Output;
 use super::sensors::Sensors;
 use crate::messages::{say, warn};
+use crate::steering::{Action, Request, Server};
 
 pub struct Session {
     pub recorder: Recorder,
@@ -18,13 +22,21 @@ pub struct Session {
     is_sampling: bool,
     /// They start when the program reports its runtime, since amd-smi is looked for beside that.
     sensors: Option<Sensors>,
+    steering: Server,
+    dumps: Dumps,
+    /// Those that came while another dump was being written.
+    dump_requests: VecDeque<Request>,
 }
 
 impl Session {
     pub fn start(file: File, path: &Path, config: &RecordingConfig) -> Result<Self> {
-        let recorder = Recorder::start(file, config.recorder_config());
+        let mut recorder = Recorder::start(file, config.recorder_config())
+            .with_context(|| format!("cannot write {}", path.display()))?;
         let mut session = Self {
-            recorder: recorder.with_context(|| format!("cannot write {}", path.display()))?,
+            steering: Server::bind(&recorder.sink().run().id).context("cannot open a socket for `rcap start`")?,
+            dumps: Dumps::default(),
+            dump_requests: VecDeque::new(),
+            recorder,
             path: path.to_owned(),
             wants_sensors: config.request.sensors,
             is_sampling: config.request.collection.sampling().is_some(),
@@ -40,8 +52,47 @@ impl Session {
             sensors.poll(self.recorder.sink());
         }
         let is_busy = self.recorder.poll();
+        self.serve();
         self.handle_events();
         is_busy
+    }
+
+    /// The program has started, so the capture takes its name.
+    pub fn keep(&mut self, output: &mut Output) {
+        match output.keep() {
+            Ok(file) => self.recorder.sink().settle(file),
+            Err(error) => self.recorder.sink().fail(std::io::Error::other(error.root_cause().to_string()).into()),
+        }
+        self.path.clone_from(&output.path);
+    }
+
+    /// Carries out `rcap start`, `stop` and `dump`.
+    fn serve(&mut self) {
+        match self.steering.receive() {
+            None => {}
+            Some(request) if self.recorder.has_failed() => {
+                request
+                    .answer(Err(anyhow!("the recording has ended, as {} could not be written", self.path.display())));
+            }
+            Some(request) if request.action == Action::Dump => self.dump_requests.push_back(request),
+            Some(request) => {
+                let holds = request.action == Action::Stop;
+                let text = if holds { "stopped recording, until `rcap start`" } else { "recording" };
+                request.answer(self.recorder.steer(holds).map(|()| text.into()).map_err(Into::into));
+            }
+        }
+        if !self.dumps.is_busy()
+            && let Some(request) = self.dump_requests.pop_front()
+        {
+            self.dump(request);
+        }
+    }
+
+    fn dump(&mut self, request: Request) {
+        match self.recorder.dump() {
+            Ok(dump) => self.dumps.start(dump, &self.path, request),
+            Err(error) => request.answer(Err(error.into())),
+        }
     }
 
     /// The program has ended.
@@ -63,6 +114,11 @@ impl Session {
 
     /// Closes the capture, which is now at `path`, and says what is in it.
     pub fn finish(mut self, status: ExitStatus, path: &Path) -> Summary {
+        self.dumps.wait();
+        while let Some(request) = self.dump_requests.pop_front() {
+            self.dump(request);
+            self.dumps.wait();
+        }
         self.handle_events();
         if let Some(sensors) = self.sensors {
             sensors.finish(self.recorder.sink());

@@ -157,9 +157,12 @@ fn record(args: &Args, path: &Path, command: Vec<OsString>) -> Result<u8> {
         collectives: Vec::new(),
         delay: Duration::ZERO,
         duration: None,
+        starts_paused: false,
+        keep_last: None,
+        run_id: None,
         sensors: true,
         output: Some(output),
         force: args.force,
     })?;
-    Ok(recording::record(&config)?.status)
+    Ok(recording::record(&config)?.exit())
 }

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustix::fs::{MemfdFlags, SealFlags};
 use rustix::mm::{Advice, MapFlags, ProtFlags};
+use rustix::process::Resource;
 
 use super::{End, Storage};
 use crate::control::Control;
@@ -43,6 +44,11 @@ unsafe impl Sync for Memory {}
 impl Memory {
     /// `capacity` is a power of two.
     pub(super) fn create(capacity: usize) -> io::Result<(Arc<Self>, OwnedFd)> {
+        // Past this limit, the kernel would kill the process with SIGXFSZ.
+        let limit = rustix::process::getrlimit(Resource::Fsize).current;
+        if limit.is_some_and(|limit| limit < (HEADER_LEN + capacity) as u64) {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
         let file = rustix::fs::memfd_create("rcap-ring", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
         rustix::fs::ftruncate(&file, (HEADER_LEN + capacity) as u64)?;
         rustix::fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW)?;
