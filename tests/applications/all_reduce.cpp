@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "../programs/common/check.h"
+#include "../programs/common/keep_runtime.h"
 
 namespace {
 constexpr int kSteps = 10;
@@ -43,6 +44,7 @@ ncclUniqueId share_id(int rank) {
 void be_one_rank(int rank, int ranks) {
     ncclComm_t communicator = nullptr;
     OK(hipSetDevice(rank));
+    keep_runtime();
     OK(ncclCommInitRank(&communicator, ranks, share_id(rank), rank));
     if (rank == 0) OK(std::remove("id"));
     work(communicator, rank, ranks);

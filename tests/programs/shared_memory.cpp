@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "common/keep_runtime.h"
 #include "common/kernels.h"
 
 namespace {
@@ -33,6 +34,7 @@ int main() {
     OK(hipMalloc(&memory, kCount * sizeof(uint32_t)));
     OK(hipMemset(memory, 0, kCount * sizeof(uint32_t)));
     increment_to(1, memory);
+    keep_runtime();
     OK(hipIpcGetMemHandle(&handle, memory));
     EXPECT(write(pipe_ends[1], &handle, sizeof handle) == sizeof handle);
     int status = -1;

@@ -149,12 +149,15 @@ pub fn header_flag() -> Result<String> {
 
 fn rccl() -> Result<Invocation> {
     let (root, source) = (rccl_root()?, source("all_reduce.cpp"));
-    let version = fingerprint([&source, &programs::folder().join("common/check.h")])?;
+    let headers = ["check.h", "keep_runtime.h"].map(|name| programs::folder().join("common").join(name));
+    let version = fingerprint(headers.iter().chain([&source]))?;
     let built = cached(&format!("applications/all_reduce-{version}"), |built| {
         let mut compile = Command::new("g++");
         compile.arg("-std=c++17").args(programs::WARNINGS).args(programs::header_flags()?).arg(header_flag()?);
         compile.arg(&source).arg(root.join(DEBIAN_LIBRARIES).join("librccl.so.1"));
-        compile.arg(Rocm::V7.stack()?.libraries().join("libamdhip64.so")).arg("-Wl,--allow-shlib-undefined");
+        let libraries = Rocm::V7.stack()?.libraries();
+        compile.args(["libamdhip64.so", "libhsa-runtime64.so"].map(|name| libraries.join(name)));
+        compile.arg("-Wl,--allow-shlib-undefined");
         read(compile.arg("-o").arg(built.join("all_reduce"))).map(drop)
     })?;
     let settings = [
