@@ -86,9 +86,9 @@ pub fn let_in(signal: i32) {
     change_mask(libc::SIG_BLOCK, signal);
 }
 
-/// Returns only if we were started with the signal ignored, or are a container's first process.
-pub fn die_of(signal: i32) {
-    // SAFETY: we have no handler for any signal that ends a program.
+/// Has a blocked signal end or stop us. It does neither if we were started with it ignored, or are a container's first process.
+pub fn raise(signal: i32) {
+    // SAFETY: we have no handler for any signal that ends or stops a program.
     unsafe { libc::raise(signal) };
     let_in(signal);
 }

@@ -77,3 +77,31 @@ fn a_shell_shows_130_after_sigint() {
     let script = r#""$0" run -o run.rcap sh -c 'kill -INT $$'; echo "status $?""#;
     bed.run("env", ["--default-signal=INT", "bash", "-c", script, &bed.tool("rcap")]).prints("status 130\n");
 }
+
+/// An interactive shell on a real terminal. `timeout` makes a process group, in which `sed` reads.
+#[test]
+fn at_a_prompt_a_program_with_its_own_group_has_the_terminal() {
+    const TERMINAL: &str = r#"
+import os, pty, sys
+pid, terminal = pty.fork()
+if pid == 0:
+    os.execvpe("bash", ["bash", "--norc", "--noediting", "-i"], dict(os.environ, PS1="prompt>", HISTFILE="", RCAP=sys.argv[1]))
+seen = b""
+def step(typed, awaited):
+    global seen
+    os.write(terminal, typed)
+    while awaited not in seen:
+        seen += os.read(terminal, 4096)
+    before, _, seen = seen.partition(awaited)
+    print(before + awaited, flush=True)
+step(b"", b"prompt>")
+step(b"\"$RCAP\" run -o run.rcap timeout 100 sed -u s/in/out/\nin1\n", b"out1")
+step(b"\x1a", b"prompt>")
+step(b"fg\nin2\n", b"out2")
+step(b"\x03", b"wrote run.rcap")
+step(b"echo status $?\n", b"status 130")
+step(b"exit\n", b"exit")
+"#;
+    let bed = Bed::new();
+    bed.run("python3", ["-c", TERMINAL, &bed.tool("rcap")]).success().prints("Stopped");
+}

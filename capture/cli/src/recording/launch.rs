@@ -12,6 +12,7 @@ use anyhow::{Context, Result};
 use rcap_protocol::{PLAN_VARIABLE, Plan};
 use rustix::process::Pid;
 
+use super::foreground::Foreground;
 use super::library_holder::{self, LibraryHolder};
 use crate::signals::{self, Inherited};
 
@@ -117,7 +118,9 @@ impl Launcher {
     pub fn follow(&mut self, mut child: Child, mut poll: impl FnMut() -> bool) -> Result<ExitStatus> {
         let awaited = [&signals::PASSED_ON[..], &[libc::SIGCHLD]].concat();
         let period = if self.is_sampling { SAMPLING_POLL_PERIOD } else { POLL_PERIOD };
+        let foreground = Foreground::of(Pid::from_child(&child));
         loop {
+            foreground.as_ref().inspect(|foreground| foreground.poll());
             let pause = if poll() { Duration::ZERO } else { period };
             match signals::take(&awaited, pause) {
                 None => {}

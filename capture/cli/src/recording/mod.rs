@@ -4,6 +4,7 @@
 mod announce;
 mod config;
 mod dumps;
+mod foreground;
 mod launch;
 mod library_holder;
 mod limiter;
@@ -45,7 +46,7 @@ impl Recorded {
     /// same status for both, but takes an exit to mean that the interrupt was dealt with, and goes on with its script.
     pub fn exit(&self) -> u8 {
         if self.was_interrupted {
-            signals::die_of(libc::SIGINT);
+            signals::raise(libc::SIGINT);
         }
         self.status
     }
