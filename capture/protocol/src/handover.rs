@@ -6,6 +6,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
+use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 use rustix::net::{
     AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, SendAncillaryBuffer,
@@ -81,6 +82,8 @@ pub struct Listener {
     socket: OwnedFd,
     /// Connections whose message has not come yet.
     waiting: Vec<(Pid, OwnedFd)>,
+    /// Whether the last attempt to accept found no descriptor free.
+    is_starved: bool,
 }
 
 impl Listener {
@@ -88,7 +91,7 @@ impl Listener {
         let socket = socket()?;
         rustix::net::bind(&socket, &SocketAddrUnix::new_abstract_name(name.as_bytes())?)?;
         rustix::net::listen(&socket, i32::MAX)?;
-        Ok(Self { socket, waiting: Vec::new() })
+        Ok(Self { socket, waiting: Vec::new(), is_starved: false })
     }
 
     /// The next message, if one has come. They are taken one at a time, so that any number need only a few descriptors.
@@ -111,10 +114,18 @@ impl Listener {
         }
     }
 
+    /// Stops listening. Returns whether a process was still waiting to be accepted, for want of descriptors.
+    pub fn close(self) -> bool {
+        let mut socket = [PollFd::new(&self.socket, PollFlags::IN)];
+        self.is_starved && rustix::event::poll(&mut socket, Some(&Timespec::default())) == Ok(1)
+    }
+
     /// Never takes the last descriptor, since the kernel drops a ring that it has none for.
-    fn accept(&self) -> Option<OwnedFd> {
-        let _spare = self.socket.try_clone().ok()?;
-        rustix::net::accept_with(&self.socket, FLAGS).ok()
+    fn accept(&mut self) -> Option<OwnedFd> {
+        let spare = rustix::io::fcntl_dupfd_cloexec(&self.socket, 0);
+        let connection = spare.and_then(|_spare| rustix::net::accept_with(&self.socket, FLAGS));
+        self.is_starved = matches!(connection, Err(Errno::MFILE | Errno::NFILE));
+        connection.ok()
     }
 }
 

@@ -8,6 +8,7 @@ use std::os::unix::fs::FileExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::ExitStatus;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rcap_format::{AgentId, Counter, End, Metadata, Note, Process, ProcessId};
@@ -46,7 +47,7 @@ pub struct RecorderConfig {
 /// What is left to do for `rcap dump`, which can take long.
 pub struct Dump {
     /// The recording's own file.
-    pub capture: File,
+    pub capture: Arc<File>,
     /// What a flight recorder holds. Otherwise, everything has been written to the file.
     pub excerpt: Option<Excerpt>,
 }
@@ -200,7 +201,7 @@ impl Recorder {
             excerpt.metadata.notes.extend([flight.describe(), Note::remark(unfinished)]);
             excerpt
         });
-        Ok(Dump { capture: store.file().try_clone()?, excerpt })
+        Ok(Dump { capture: store.file(), excerpt })
     }
 
     fn close(&mut self, mut stream: Stream) {
@@ -212,7 +213,11 @@ impl Recorder {
     /// The program has ended. Children that outlive it are not waited for.
     pub fn end_run(&mut self) {
         self.poll();
-        self.listener = None;
+        if self.listener.take().is_some_and(Listener::close) {
+            self.report_unrecorded(
+                "processes are not recorded: rcap is out of file descriptors; raise `ulimit -n`".into(),
+            );
+        }
         let strays = self.streams.iter().filter(|stream| stream.is_alive()).count();
         if strays > 0 {
             let strays = count(strays, "process");

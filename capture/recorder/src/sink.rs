@@ -110,9 +110,10 @@ impl Sink {
     /// The capture has its name now, and is `file` if that is given. From here on it is synced.
     pub fn settle(&mut self, file: Option<File>) {
         let Some(store) = &mut self.store else { return };
-        if let Some(Err(error)) = file.map(|file| store.continue_in(file)) {
-            self.fail(error.into());
-        } else if let Err(error) = store.keep_synced() {
+        if let Some(file) = file {
+            store.continue_in(file);
+        }
+        if let Err(error) = store.keep_synced() {
             self.remark(format!("no thread could be started ({error}), so the file was only synced at the end"));
         }
     }

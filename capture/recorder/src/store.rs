@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use rcap_format::{Effort, End, Error, Metadata, Writer};
 
@@ -10,7 +11,7 @@ use crate::syncer::{self, Syncer};
 
 /// What a [`Writer`] of the recorder's writes to.
 pub enum Out {
-    File(File),
+    File(Arc<File>),
     Memory(Vec<u8>),
 }
 
@@ -28,7 +29,7 @@ impl Write for Out {
 }
 
 pub struct Store {
-    file: File,
+    file: Arc<File>,
     destination: Destination,
     syncer: Option<Syncer>,
 }
@@ -40,10 +41,11 @@ enum Destination {
 
 impl Store {
     pub fn new(file: File, metadata: Metadata, keep_last: Option<Limits>) -> Result<Self, Error> {
+        let file = Arc::new(file);
         let destination = match keep_last {
             Some(limits) => Destination::Flight(Box::new(Flight::start(&file, metadata, limits)?)),
             None => {
-                let mut writer = Writer::new(Out::File(file.try_clone()?), Effort::Fast)?;
+                let mut writer = Writer::new(Out::File(file.clone()), Effort::Fast)?;
                 writer.metadata(&metadata)?;
                 Destination::File(Box::new(writer))
             }
@@ -52,16 +54,15 @@ impl Store {
     }
 
     /// Goes on in `file`, which has what has been written so far.
-    pub fn continue_in(&mut self, file: File) -> io::Result<()> {
+    pub fn continue_in(&mut self, file: File) {
+        self.file = Arc::new(file);
         if let Destination::File(writer) = &mut self.destination {
-            *writer.get_mut() = Out::File(file.try_clone()?);
+            *writer.get_mut() = Out::File(self.file.clone());
         }
-        self.file = file;
-        Ok(())
     }
 
     pub fn keep_synced(&mut self) -> io::Result<()> {
-        self.syncer = Some(Syncer::start(&self.file)?);
+        self.syncer = Some(Syncer::start(self.file.clone())?);
         Ok(())
     }
 
@@ -70,8 +71,8 @@ impl Store {
         Ok(self.syncer.take_if(|syncer| syncer.has_failed()).map_or(Ok(()), Syncer::stop)?)
     }
 
-    pub fn file(&self) -> &File {
-        &self.file
+    pub fn file(&self) -> Arc<File> {
+        self.file.clone()
     }
 
     pub fn flight(&mut self) -> Option<&mut Flight> {

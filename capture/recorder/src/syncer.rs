@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -24,8 +25,8 @@ pub fn sync(file: &File) -> io::Result<()> {
 }
 
 impl Syncer {
-    pub fn start(file: &File) -> io::Result<Self> {
-        let (file, (running, stop)) = (file.try_clone()?, mpsc::channel());
+    pub fn start(file: Arc<File>) -> io::Result<Self> {
+        let (running, stop) = mpsc::channel();
         let work = move || {
             while stop.recv_timeout(PERIOD) == Err(RecvTimeoutError::Timeout) {
                 sync(&file)?;

@@ -37,6 +37,22 @@ fn more_processes_at_once_than_rcap_has_descriptors_are_all_recorded() {
 }
 
 #[test]
+fn with_few_descriptors_rcap_records_or_says_that_it_cannot() {
+    let bed = Bed::new();
+    let script = r#"unset LD_PRELOAD; ulimit -n "$2"; exec "$0" run --force -o run.rcap "$1""#;
+    for limit in 6..=16 {
+        let output = bed.run("bash", ["-c", script, &bed.tool("rcap"), &bed.program("crowd"), &limit.to_string()]);
+        if !output.status.success() {
+            assert_eq!(output.says("Too many open files").stdout, "");
+        } else if annotations(&bed, "run.rcap").is_empty() {
+            assert!(limit < 12, "{output}");
+            output.says("raise `ulimit -n`");
+        }
+    }
+    assert_eq!(annotations(&bed, "run.rcap"), ["child"]);
+}
+
+#[test]
 fn a_process_that_is_out_of_descriptors_is_reported() {
     let bed = Bed::new();
     for free in [0, 1] {
@@ -64,6 +80,14 @@ fn an_interrupted_or_killed_ranalyze_leaves_no_draft() {
         command.args(["--default-signal=INT", &bed.tool("ranalyze"), "perfetto", "slow.csv", "-o", "to/run.pftrace"]);
         leaves_nothing(Process::spawn(command.current_dir(bed.path("")), false), &bed.path("to"), signal);
     }
+}
+
+#[test]
+fn a_killed_doctor_leaves_no_temporary_file() {
+    let bed = Bed::new();
+    std::fs::create_dir(bed.path("tmp")).unwrap();
+    let doctor = Process::spawn(bed.command(bed.tool("rcap")).arg("doctor").env("TMPDIR", bed.path("tmp")), false);
+    leaves_nothing(doctor, &bed.path("tmp"), libc::SIGKILL);
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! One recording of the self-test by `rcap run`, exactly as a user's program would be recorded.
 
-use std::fs::{self, File};
+use std::fs::File;
+use std::io::{Read, Seek};
+use std::os::fd::AsRawFd;
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
@@ -36,14 +38,21 @@ pub struct Measured {
 
 impl Trial {
     pub fn record(runtime: &Runtime, options: &[&str], gpus: &[&Node]) -> Result<Self> {
-        let folder = tempfile::TempDir::with_prefix("rcap-doctor-").context("cannot make a temporary folder")?;
-        let (rcap, path) = (host::own_executable()?, |name| folder.path().join(name));
+        // No file has a name, so an interrupt leaves none behind.
+        let [out, err] = [tempfile::tempfile(), tempfile::tempfile()];
+        let (out, err) = out.and_then(|out| Ok((out, err?))).context("cannot make a temporary file")?;
+        let (mut capture_pipe, capture_inlet) = std::io::pipe()?;
+        let capture_reader = std::thread::Builder::new().spawn(move || {
+            let mut bytes = Vec::new();
+            capture_pipe.read_to_end(&mut bytes).map(|_| bytes)
+        })?;
+        let rcap = host::own_executable()?;
         let numbers: Vec<_> = gpus.iter().filter_map(|node| node.gpu).map(|gpu| gpu.to_string()).collect();
         let mut command = Command::new(&rcap);
         command.args(["run", "--no-sensors", "--gpu", &numbers.join(",")]).args(options);
-        command.arg("-o").arg(folder.path().to_string_lossy().replace('%', "%%") + "/self-test.rcap");
+        command.arg("-o").arg(format!("/proc/{}/fd/{}", std::process::id(), capture_inlet.as_raw_fd()));
         command.arg(&rcap).arg("self-test").arg(&runtime.file).args(gpus.iter().map(|node| node.number.to_string()));
-        command.stdin(Stdio::null()).stdout(File::create(path("out"))?).stderr(File::create(path("err"))?);
+        command.stdin(Stdio::null()).stdout(out.try_clone()?).stderr(err.try_clone()?);
 
         let mut child = command.spawn().with_context(|| format!("cannot start {}", rcap.display()))?;
         let deadline = Instant::now() + START_TIMEOUT + self_test::KERNEL_TIMEOUT * gpus.len() as u32;
@@ -55,18 +64,21 @@ impl Trial {
             }
         };
 
-        let text = |name| String::from_utf8_lossy(&fs::read(path(name)).unwrap_or_default()).into_owned();
-        let mut files = fs::read_dir(folder.path())?.flatten().map(|entry| entry.path());
-        // In a parallel job, the rank is added to the name.
-        let file = files.find(|file| file.extension().is_some_and(|extension| extension == "rcap"));
-        let messages = text("err");
+        drop(capture_inlet);
+        let capture = capture_reader.join().ok().and_then(Result::ok);
+        let text = |mut file: &File| {
+            let mut bytes = Vec::new();
+            let _ = file.rewind().and_then(|()| file.read_to_end(&mut bytes));
+            String::from_utf8_lossy(&bytes).into_owned()
+        };
+        let messages = text(&err);
         let messages: Vec<_> = messages.lines().filter(|line| !line.starts_with("rcap: wrote")).collect();
         Ok(Self {
             options: options.join(" "),
             status,
             messages: messages.join("\n"),
-            capture: file.and_then(|file| Capture::from_bytes(fs::read(file).ok()?).ok()),
-            results: text("out").lines().filter_map(|line| serde_json::from_str(line).ok()).collect(),
+            capture: capture.and_then(|bytes| Capture::from_bytes(bytes).ok()),
+            results: text(&out).lines().filter_map(|line| serde_json::from_str(line).ok()).collect(),
         })
     }
 
