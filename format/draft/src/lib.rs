@@ -7,7 +7,7 @@ use std::fs::{File, Permissions};
 use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use tempfile::{NamedTempFile, PersistError};
+use tempfile::{NamedTempFile, PersistError, TempPath};
 
 /// A file without a name, in the folder where it is to get one.
 pub struct Draft {
@@ -38,6 +38,13 @@ impl Draft {
     /// As [`replace`](Self::replace), but fails if `path` exists.
     pub fn create(&self, path: &Path) -> io::Result<File> {
         self.named()?.persist_noclobber(path).map_err(cause)
+    }
+
+    /// Gives the file a passing name, for its owner alone and for a reader that takes nothing but a path.
+    pub fn into_temporary(mut self) -> io::Result<TempPath> {
+        #[cfg(unix)]
+        self.permissions.replace(std::os::unix::fs::PermissionsExt::from_mode(0o600));
+        Ok(self.named()?.into_temp_path())
     }
 
     /// Only a file with a name can be renamed. Network file systems cannot give one to an open file, and get a copy.

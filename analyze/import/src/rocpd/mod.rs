@@ -5,6 +5,7 @@ mod tables;
 use std::path::Path;
 
 use foldhash::HashMap;
+use rcap_draft::Draft;
 use rcap_format::{Allocation, Dispatch, DispatchId, Interval, Launch, MemoryCopy, QueueId, ThreadId};
 use rusqlite::{Connection, OpenFlags, Row as Fields};
 
@@ -54,12 +55,14 @@ pub fn check(path: &Path) -> Result<(), Error> {
 pub fn read(path: &Path) -> Result<Vec<Recording>, Error> {
     let source = Source::open(path)?;
     let unpack = |source: Source| {
-        let mut file = tempfile::NamedTempFile::new()?;
-        std::io::copy(&mut source.bytes_from(0), &mut file).map(|_| file)
+        let mut draft = Draft::beside(&std::env::temp_dir().join("unpacked"), None)?;
+        std::io::copy(&mut source.bytes_from(0), &mut draft).and_then(|_| draft.into_temporary())
     };
     let unpacked = source.is_packed.then(|| unpack(source)).transpose().map_err(|error| Error::new(path, error))?;
-    let (database, tables) =
-        open(unpacked.as_ref().map_or(path, |file| file.path())).map_err(|e| unreadable(path, e))?;
+    let (database, tables) = open(unpacked.as_deref().unwrap_or(path)).map_err(|e| unreadable(path, e))?;
+    // An open file needs no name here, and without one an interrupt leaves nothing behind.
+    #[cfg(unix)]
+    drop(unpacked);
     check_tables(path, &tables)?;
 
     // A merged database has a set of tables for each process, or several `guid`s in one set.
