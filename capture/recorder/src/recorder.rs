@@ -28,6 +28,9 @@ const FLUSH_PERIOD: Duration = Duration::from_millis(500);
 /// With fewer records than this in one round, the recorder can afford to sleep.
 const BUSY_RECORDS: usize = 64;
 
+/// So many processes that cannot be recorded are named, and the rest counted.
+const NAMED_UNRECORDED: u32 = 5;
+
 /// A flight recorder drops a segment at a time, so its stretch is made of at least this many.
 const SEGMENTS: u32 = 10;
 const MIN_FLUSH_PERIOD: Duration = Duration::from_millis(20);
@@ -76,6 +79,8 @@ pub struct Recorder {
     flush_period: Duration,
     replay: u32,
     processes: u32,
+    /// How many of those could not be recorded.
+    unrecorded: u32,
     last_flush: Instant,
 }
 
@@ -103,6 +108,7 @@ impl Recorder {
                 .map_or(FLUSH_PERIOD, |limits| (limits.time / SEGMENTS).clamp(MIN_FLUSH_PERIOD, FLUSH_PERIOD)),
             replay: 0,
             processes: 0,
+            unrecorded: 0,
             last_flush: Instant::now(),
         })
     }
@@ -146,7 +152,13 @@ impl Recorder {
                 // After a stall there can be more rings of ended processes than we have address space for.
                 if stream.is_alive() { self.streams.push(stream) } else { self.close(stream) }
             }
-            Err(cause) => self.report_unrecorded(format!("process {} is not recorded: {cause}", pid.as_raw_pid())),
+            Err(cause) => {
+                // Thousands may have one cause, and would leave no room for other warnings.
+                self.unrecorded += 1;
+                if self.unrecorded <= NAMED_UNRECORDED {
+                    self.report_unrecorded(format!("process {} is not recorded: {cause}", pid.as_raw_pid()));
+                }
+            }
         }
     }
 
@@ -258,6 +270,9 @@ impl Recorder {
 
     /// Closes the capture.
     pub fn finish(mut self, status: ExitStatus) -> Summary {
+        if self.unrecorded > NAMED_UNRECORDED {
+            self.warn(format!("in all, {} could not be recorded", count(self.unrecorded, "process")));
+        }
         self.flush();
         let Context { mut sink, report, sampled, snapshot_folder, .. } = self.context;
         if report.runtime_started() {

@@ -59,6 +59,7 @@ fn a_process_that_is_out_of_descriptors_is_reported() {
         let output = record_crowd(&bed, "", "ulimit -n 64;", &format!("1 0 {free}"));
         output.says("is not recorded: it is out of file descriptors");
     }
+    record_crowd(&bed, "", "ulimit -n 64;", "120 0 1").says("in all, 120 processes could not be recorded");
 }
 
 /// Waits until the process has a file open in the folder, ends it, and checks that nothing is left there.
