@@ -1,5 +1,5 @@
-// crowd COUNT [STOP [FREE]]: forks COUNT children that each set one roctx mark, and uses no GPU. With STOP set to 1, its
-// parent is stopped meanwhile. With FREE, each child has only that many descriptors left.
+// crowd COUNT [STOP [FREE]]: forks COUNT children that each set one roctx mark, and uses no GPU. With STOP set to 1,
+// its parent is stopped meanwhile. With FREE, each child has only that many descriptors left.
 #include <roctracer/roctx.h>
 #include <sys/wait.h>
 
@@ -15,7 +15,7 @@ void wait_for_children() {
 void leave_descriptors(long count) {
     int last = -1;
     for (int next = 0; next >= 0; next = dup(STDOUT_FILENO)) last = next;
-    for (; count > 0; count--) close(last--);
+    for (; count > 0 && last > STDERR_FILENO; count--) close(last--);
 }
 }  // namespace
 

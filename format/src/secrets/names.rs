@@ -48,12 +48,15 @@ const ORDINARY_BEFORE: &str = "bos eos eot pad unk sep cls mask stop start end f
     dataset prompt response answer column content message metric group partition join public llvm mlir forward backward \
     single multi two kernel function";
 
+/// As in `--bypass`.
+const ORDINARY_PASSES: &str = "by com encom sur low high band multi sub pre render";
+
 /// A name that ends in one of these words is about a secret, as `--password-file` is.
 const ABOUT: &str = "file files path dir folder name env var stdin type kind length len size mode method backend \
     provider url uri endpoint helper count limit budget timeout ttl expiry enabled required";
 
 /// A name that begins with one of these words is a switch, as `--no-auth` is.
-const SWITCHES: &str = "no disable enable skip without require ask";
+const SWITCHES: &str = "no disable enable skip without";
 
 fn is_among(word: &str, list: &str) -> bool {
     list.split(' ').any(|listed| listed == word)
@@ -101,10 +104,11 @@ pub fn secrecy(name: &str) -> Secrecy {
     match last.as_str() {
         "pass" | "sig" => Secrecy::UnlessNumber,
         last if LAST.contains(&last) || last.ends_with("token") => Secrecy::Certain,
-        // As in SSHPASS, and in GITHUB_TOKEN_CI.
-        last if is_variable && last != "bypass" && (last.ends_with("pass") || last.ends_with("key")) => {
+        // As in --dbpass, OPENAIKEY and GITHUB_TOKEN_CI.
+        last if last.strip_suffix("pass").is_some_and(|start| !is_among(start, ORDINARY_PASSES)) => {
             Secrecy::UnlessNumber
         }
+        last if is_variable && last.ends_with("key") => Secrecy::UnlessNumber,
         last if is_variable && last != "id" && before.iter().any(|word| is_among(word, "token key auth")) => {
             Secrecy::UnlessNumber
         }

@@ -89,7 +89,7 @@ impl Scanner<'_> {
         if USER_OPTIONS.contains(&name) {
             return self.password_after_user(word.end);
         }
-        if name == "-p" && matches!(previous_word, "sshpass" | "login") {
+        if matches!((previous_word, name), ("sshpass" | "login", "-p") | ("wandb", "login")) {
             return self.next_argument(word.end);
         }
         let named = match secrecy(name) {

@@ -28,6 +28,7 @@ const SECRET: &[&str] = &[
     "app¦https://example.invalid/m?a=1&access_token=§&b=2¦s3://b/k?X-Amz-Signature=§#part¦http://h/?key=§",
     "app¦Server=db;User=me;Pwd=§;Port=1",
     "app¦https://hooks.slack.com/services/§",
+    "sh¦-c¦wandb login § && redis-server --requirepass § --require-token §",
     "sshpass¦-p¦§¦ssh",
 ];
 
@@ -35,7 +36,7 @@ const ORDINARY: &[&str] = &[
     "llama-cli¦-m¦m.gguf¦-p¦the key to it: a token¦-n¦128¦--max-tokens¦100¦--tokenizer¦gpt2¦--hf-tokenizer=x",
     "app¦--max_new_tokens=5¦--eos-token¦</s>¦--pad_token_id¦0¦--token-budget¦9¦--tokens¦a,b¦--num-key-value-heads¦8",
     "app¦--password-file¦/run/p¦--no-auth¦./data¦--use-auth-token¦--next¦--sort-key¦name¦--pass¦2¦--author¦me",
-    "app¦--token¦-v¦--use_auth_token=True¦--keyframes¦3¦--monkey¦x¦--bypass¦cache¦--key-length=64",
+    "app¦--token¦-v¦--use_auth_token=True¦--keyframes¦3¦--monkey¦x¦--bypass¦cache¦--lowpass¦on¦--key-length=64",
     "env¦TOKENIZERS_PARALLELISM=false¦MAX_TOKENS=4096¦PWD=/home¦HF_TOKEN_PATH=/t¦python¦-u¦x.py¦app:main",
     "app¦hf_model_for_long_context¦sk-learn-regression-baseline¦ns::key::get¦--user¦1000:1000¦img:1@sha256:ab",
     "app¦https://example.invalid:8080/a@b?page=2¦ssh://git@example.invalid/r¦http://[::1]:80/@me¦me@host:/x",
