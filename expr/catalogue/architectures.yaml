@@ -9,12 +9,13 @@
       shader_arrays_per_engine: 1
       wave_size: 64
       many_vgprs: 96
-      counts_at_any_power_level: true
+      clock_tolerance: 1.15
     xcds: one
   l2_channels_per_xcd: 32
   hbm_channel_bits: 128
   default_hbm_channels: 32
   nominal_bandwidths: [{ gbps: 1228.8 }]
+  has_one_register_count: true
 
 - names: [gfx90a]
   <<: *single_die_cdna
@@ -47,6 +48,7 @@
 - names: [gfx950]
   <<: *multi_die_cdna
   cus_per_xcd: [32]
+  misread_vgpr_granule: 8
   nominal_bandwidths: [{ gbps: 8000, min_cus: 256 }]
 
 - names: [gfx94*, gfx95*]
@@ -55,13 +57,29 @@
 - names: [gfx9*]
   <<: *cdna
 
+- names: [gfx1151]
+  <<: &rdna3
+    <<: &rdna
+      simd_per_cu: 2
+      shader_arrays_per_engine: 2
+      wave_size: 32
+      xcds: one
+      has_infinity_cache: true
+    needs_stable_power_level: true
+  # 256 bits of LPDDR5X-8000. The 16-CU part has half the bus.
+  nominal_bandwidths: [{ gbps: 256, min_cus: 32 }]
+
+- names: [gfx11*]
+  <<: *rdna3
+
+- names: [gfx1201]
+  <<: *rdna3
+  has_accumulators: false
+  # 256 bits of GDDR6 at 1,258 MHz. The 48-CU part has a narrower bus.
+  nominal_bandwidths: [{ gbps: 644, min_cus: 56 }]
+
 - names: [gfx120*]
-  <<: &rdna
-    simd_per_cu: 2
-    shader_arrays_per_engine: 2
-    wave_size: 32
-    xcds: one
-    has_infinity_cache: true
+  <<: *rdna3
   has_accumulators: false
 
 - names: [rdna]

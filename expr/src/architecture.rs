@@ -30,6 +30,9 @@ pub struct Architecture {
     pub lds_banks_per_cu: f64,
     /// Past this many VGPRs, a kernel's registers are named as the cause of low occupancy.
     pub many_vgprs: u32,
+    /// Cycles over duration are believed up to this many times the reported maximum clock. Long kernels on an MI200
+    /// pass that clock by some percent, and Radeon GPUs boost further.
+    pub clock_tolerance: f64,
     /// How many compute dies a GPU has.
     pub xcds: Option<Xcds>,
     /// The compute units that an XCD has, in the products that differ in this.
@@ -43,12 +46,16 @@ pub struct Architecture {
     whole_part: Option<WholePart>,
     /// The first that applies holds.
     nominal_bandwidths: Vec<NominalBandwidth>,
+    /// The VGPRs in one unit of a kernel descriptor's count, where rocprofv3 has taken that unit for half as many.
+    pub misread_vgpr_granule: Option<u32>,
+    /// Whether a kernel descriptor gives only the larger of the VGPR and AGPR counts, which AMD's tools report as both.
+    pub has_one_register_count: bool,
     /// Whether traffic that leaves L2 may be served by an Infinity Cache.
     pub has_infinity_cache: bool,
     /// Whether the SQ block can add up level counters.
     pub has_accumulators: bool,
-    /// False where counters read zero unless the power level is a stable one.
-    pub counts_at_any_power_level: bool,
+    /// Whether most counters read zero unless the power level is a stable one.
+    pub needs_stable_power_level: bool,
 }
 
 /// How many compute dies (XCDs) the GPUs of an architecture have.
@@ -88,6 +95,7 @@ impl Default for Architecture {
             wave_size: None,
             lds_banks_per_cu: 32.0,
             many_vgprs: 128,
+            clock_tolerance: 1.25,
             xcds: None,
             cus_per_xcd: Vec::new(),
             l2_channels_per_xcd: None,
@@ -95,9 +103,11 @@ impl Default for Architecture {
             default_hbm_channels: None,
             whole_part: None,
             nominal_bandwidths: Vec::new(),
+            misread_vgpr_granule: None,
+            has_one_register_count: false,
             has_infinity_cache: false,
             has_accumulators: true,
-            counts_at_any_power_level: false,
+            needs_stable_power_level: false,
         }
     }
 }

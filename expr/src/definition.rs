@@ -59,12 +59,13 @@ pub struct Definition {
     attributes: Attributes,
 }
 
-/// How a metric is shown, as the `label:`, `peak:` and `share_of_peak:` lines of a definition file give it.
+/// What the `KEY: VALUE` lines of a definition say.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Attributes {
     pub label: Option<String>,
     pub peak: Option<String>,
     pub share_of_peak: Option<String>,
+    pub max_per_cycle: Option<u32>,
 }
 
 #[derive(Clone, Debug)]
@@ -129,12 +130,13 @@ impl Definition {
 
     /// A corrected formula is still shown as the one that it replaces was, unless it says otherwise.
     pub(crate) fn inheriting_attributes(self, replaced: &Self) -> Self {
-        let Attributes { label, peak, share_of_peak } = self.attributes;
+        let Attributes { label, peak, share_of_peak, max_per_cycle } = self.attributes;
         let old = &replaced.attributes;
         let attributes = Attributes {
             label: label.or_else(|| old.label.clone()),
             peak: peak.or_else(|| old.peak.clone()),
             share_of_peak: share_of_peak.or_else(|| old.share_of_peak.clone()),
+            max_per_cycle: max_per_cycle.or(old.max_per_cycle),
         };
         Self { attributes, ..self }
     }
@@ -182,6 +184,11 @@ impl Definition {
     /// For a rate, the metric that gives it as a percentage of its peak.
     pub fn share_of_peak(&self) -> Option<&str> {
         self.attributes.share_of_peak.as_deref()
+    }
+
+    /// For a hardware counter, the most that one cell can rise in a cycle, if that is less than a count of waves can.
+    pub fn max_per_cycle(&self) -> Option<u32> {
+        self.attributes.max_per_cycle
     }
 
     /// Where it was defined.

@@ -55,7 +55,7 @@ pub struct Common {
 /// How the inputs are read.
 #[derive(clap::Args, Default)]
 pub struct ReadingFlags {
-    /// Correct nothing, and merge a workload's passes into one, for comparing with AMD's tools
+    /// Correct nothing, null nothing that is known to be wrong, and merge passes, to compare with AMD's tools
     #[arg(long, help_heading = "AMD's files")]
     as_recorded: bool,
     /// The --agent-index that rocprofv3 wrote its CSV files with [default: worked out from them]

@@ -102,7 +102,7 @@ pub fn with_values(scan: &Scan, name: &str) -> Result<Vec<Explanation>, Error> {
     let mut explanations = Vec::new();
     for class in &metrics.classes {
         let (definitions, constants) = (scan.definitions(class.gpu), scan.constants(class.gpu));
-        let mut explanation = match (describe(name, definitions, &constants), &class.plans[0]) {
+        let mut explanation = match (describe(name, definitions, constants), &class.plans[0]) {
             (_, Err(fault)) if !fault.kind().is_unavailable() => return Err(fault.clone().into()),
             (Ok(explanation), _) => explanation,
             // It rests on something that was recorded and has no definition.

@@ -34,7 +34,7 @@ pub enum Code {
     HowToCollect,
     /// A metric combines counters from different passes.
     CrossPass,
-    /// A 32-bit counter may have overflowed.
+    /// A 32-bit counter may have overflowed, and is null there.
     PossibleWrap,
     /// Passes were multiplexed over launches, so each metric rests on only some of them.
     RotatedPasses,
@@ -48,6 +48,12 @@ pub enum Code {
     NoRows,
     /// A percentage lies outside its range.
     ImpossibleShare,
+    /// Register counts that another tool misreported were corrected.
+    CorrectedRegisters,
+    /// Dispatches' timestamps do not fit their counters, so their rates are null.
+    TimestampsDoNotFit,
+    /// A total covers only some of the dispatches.
+    PartialTotal,
     /// A recorded GPU property contradicts the counters or the GPU's model.
     WrongSystemInfo,
     /// A peak rate cannot be computed.
@@ -146,6 +152,16 @@ impl Log {
     /// Adds a message, unless it is there already.
     pub fn add(&self, message: Message) {
         self.messages().insert(message);
+    }
+
+    /// Whether any message has this code.
+    pub fn has(&self, code: Code) -> bool {
+        self.messages().iter().any(|message| message.code == code)
+    }
+
+    /// Removes and returns the messages with one of these codes.
+    pub(crate) fn take(&self, codes: &[Code]) -> Vec<Message> {
+        self.messages().extract_if(.., |message| codes.contains(&message.code)).collect()
     }
 
     /// The messages, in the order of their first addition.

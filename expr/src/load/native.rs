@@ -5,6 +5,7 @@
 //!     label: TEXT
 //!     peak: METRIC
 //!     share_of_peak: METRIC
+//!     max_per_cycle: NUMBER
 //!     gfx90a gfx94*: FORMULA
 //!         MORE OF THE FORMULA
 //!     rdna: BLOCK event NUMBER
@@ -96,6 +97,10 @@ impl<'a> Block<'a> {
             (Some(("label", text)), _) => self.attributes.label = Some(text.to_owned()),
             (Some(("peak", name)), _) => self.attributes.peak = Some(name.to_owned()),
             (Some(("share_of_peak", name)), _) => self.attributes.share_of_peak = Some(name.to_owned()),
+            (Some(("max_per_cycle", number)), _) => {
+                self.attributes.max_per_cycle =
+                    Some(number.parse().ok().filter(|&most| most > 0).ok_or("a whole number from 1")?);
+            }
             (Some((architectures, formula)), _) if is_selector(architectures) => {
                 self.bodies.push(Body { architectures, lines: vec![formula], line });
             }

@@ -72,7 +72,7 @@ impl CellScope {
             "simd_count" => (constants.get("cu_per_gpu").unwrap_or(value), Some(Unit::Compute)),
             "cu_per_gpu" | "se_per_gpu" | "array_count" | "sqc_per_gpu" => (value, Some(Unit::Compute)),
             "total_l2_chan" => (value, Some(Unit::L2Channel)),
-            "num_hbm_channels" | "mem_width" | "hbm_bw" => (value, None),
+            "num_hbm_channels" | "mem_width" | "hbm_bw" | "peak_hbm_gbps" | "hbm_ceiling_gbps" => (value, None),
             _ => return Ok(value),
         };
         let why = match owner {

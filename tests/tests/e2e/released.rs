@@ -27,7 +27,8 @@ fn captures_of_version_1_give_the_tables_that_they_gave() {
     ] {
         let expected = Table::parse(&std::fs::read_to_string(released(&format!("v1/{capture}.{table}.csv"))).unwrap());
         let (query, input) = (format!("select * from {table} {condition}"), released(&format!("v1/{capture}.rcap")));
-        let found = Table::parse(&bed.ranalyze(["sql", &query, &input, "--format", "csv"]).success().stdout);
+        let found =
+            Table::parse(&bed.ranalyze(["sql", &query, &input, "--as-recorded", "--format", "csv"]).success().stdout);
         // Later releases may add columns.
         let cells = |table: &Table| {
             let row = |row: rcap_tests::Row| expected.columns().map(|name| row.text(name).to_owned()).collect();

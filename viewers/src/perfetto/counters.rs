@@ -9,10 +9,13 @@ use rcap_analyze_core::store::GpuKey;
 use rcap_analyze_core::view::Scan;
 
 use super::cache::cached;
-use super::lane_assignment::KernelSlice;
+use super::lane_assignment::{KernelSlice, Next};
 use super::outline::{Outline, TrackSection};
 use super::tracks::{self, TrackId, TrackPosition};
 use super::writer::TraceWriter;
+
+/// Perfetto reads it as null.
+const NOT_MEASURED: f64 = f64::NAN;
 
 /// The tracks of one list of metrics. Each is declared with its first value, so none is empty.
 pub(super) struct Counters<'a> {
@@ -35,13 +38,12 @@ impl<'a> Counters<'a> {
     /// Raises the tracks while a kernel runs.
     pub fn dispatch(&mut self, trace: &mut TraceWriter, slice: &KernelSlice, values: Values) -> io::Result<()> {
         self.each(trace, slice.group, values, |trace, track, value| {
-            if value.is_some() || slice.takes_over {
-                trace.counter(track, slice.time.start_ns, value.unwrap_or(0.0))?;
+            trace.counter(track, slice.time.start_ns, value.unwrap_or(NOT_MEASURED))?;
+            match slice.next {
+                Next::Idle => trace.counter(track, slice.time.end_ns, 0.0),
+                Next::Uncounted => trace.counter(track, slice.time.end_ns, NOT_MEASURED),
+                Next::Counted => Ok(()),
             }
-            if value.is_some() && !slice.hands_over {
-                trace.counter(track, slice.time.end_ns, 0.0)?;
-            }
-            Ok(())
         })
     }
 
@@ -62,7 +64,7 @@ impl<'a> Counters<'a> {
         })?;
         let mut ends = Vec::from_iter(ends);
         ends.sort_unstable();
-        ends.into_iter().try_for_each(|(track, end_ns)| trace.counter(track, end_ns, 0.0))
+        ends.into_iter().try_for_each(|(track, end_ns)| trace.counter(track, end_ns, NOT_MEASURED))
     }
 
     fn each(

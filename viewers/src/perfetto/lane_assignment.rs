@@ -22,10 +22,18 @@ pub(super) struct KernelSlice {
     pub group: TrackId,
     pub time: Interval,
     pub kind: SliceKind,
-    /// Whether another counted kernel of the group takes over the counter tracks before they would fall to 0.
-    pub hands_over: bool,
-    /// Whether this kernel is one that takes them over.
-    pub takes_over: bool,
+    pub next: Next,
+}
+
+/// What a group's counter tracks hold from the end of a counted kernel until the next one starts.
+#[derive(Clone, Copy)]
+pub(super) enum Next {
+    /// Zero, since no kernel runs.
+    Idle,
+    /// No value, since kernels run that were not counted.
+    Uncounted,
+    /// Another counted kernel has taken over already.
+    Counted,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -96,7 +104,7 @@ impl LaneAssignment {
             let (gpu, first_process, _) = queues[0].0;
             let group = outline.group(trace, gpu, first_process)?;
             let shared = queues.iter().any(|((_, process, _), _)| *process != first_process);
-            let mut counted = Vec::new();
+            let (mut counted, mut uncounted) = (Vec::new(), Vec::new());
             for (position, ((_, process, queue), rows)) in queues.iter_mut().enumerate() {
                 let mut name = queue.map_or("Kernels".to_owned(), |queue| format!("Queue {}", queue.0));
                 if shared && let Some(pid) = scan[*process].metadata.pid {
@@ -104,7 +112,7 @@ impl LaneAssignment {
                 }
                 let mut take = |lanes: &mut Lanes, row: &Unassigned, time: Interval, kind| -> io::Result<()> {
                     let lane = lanes.reserve(trace, time)?;
-                    let slice = KernelSlice { lane, group, time, kind, hands_over: false, takes_over: false };
+                    let slice = KernelSlice { lane, group, time, kind, next: Next::Idle };
                     slices[row.position as usize] = Some(slice);
                     if time.end_ns > time.start_ns { trace.end(lane, time.end_ns) } else { Ok(()) }
                 };
@@ -114,6 +122,7 @@ impl LaneAssignment {
                 let mut lanes = Lanes::new(name.clone(), TrackSection::Queues.position(group, 2 * position));
                 ran.iter().try_for_each(|row| take(&mut lanes, row, row.time, SliceKind::Ran))?;
                 counted.extend(ran.iter().filter(|row| row.counted).map(|row| (row.time.start_ns, row.position)));
+                uncounted.extend(ran.iter().filter(|row| !row.counted).map(|row| row.time));
 
                 submitted.sort_by_key(|(id, ..)| *id);
                 let oldest = submitted.iter().position(|&(_, unfinished, _)| unfinished);
@@ -128,24 +137,34 @@ impl LaneAssignment {
                 let mut lanes = Lanes::new(format!("{name}: submitted, no times"), track_position);
                 submitted.iter().try_for_each(|(.., row)| take(&mut lanes, row, row.time, SliceKind::Submitted))?;
             }
-            mark_handovers(counted, &mut slices);
+            mark_what_follows(counted, uncounted, &mut slices);
         }
         Ok(slices)
     }
 }
 
-fn mark_handovers(mut counted: Vec<(u64, u32)>, slices: &mut [Option<KernelSlice>]) {
+/// `counted` has the start and the position of each counted kernel of one group.
+fn mark_what_follows(mut counted: Vec<(u64, u32)>, mut uncounted: Vec<Interval>, slices: &mut [Option<KernelSlice>]) {
+    if counted.is_empty() {
+        return;
+    }
     counted.sort_unstable();
+    uncounted.sort_unstable_by_key(|time| time.start_ns);
+    let (mut uncounted, mut uncounted_until) = (uncounted.into_iter().peekable(), 0);
     let mut last_to_end: Option<(u64, u32)> = None;
-    for (start_ns, position) in counted {
-        let running = last_to_end.filter(|&(end_ns, _)| end_ns >= start_ns);
-        let Some(slice) = &mut slices[position as usize] else { continue };
-        slice.takes_over = running.is_some();
-        let this = (slice.time.end_ns, position);
-        if let Some(slice) = running.and_then(|running| slices[running.min(this).1 as usize].as_mut()) {
-            slice.hands_over = true;
+    // The end of time closes the gap after the last kernel.
+    for (start_ns, position) in counted.into_iter().map(|(ns, at)| (ns, Some(at))).chain([(u64::MAX, None)]) {
+        while let Some(time) = uncounted.next_if(|time| time.start_ns < start_ns) {
+            uncounted_until = uncounted_until.max(time.end_ns);
         }
-        last_to_end = running.max(Some(this));
+        let this = position.and_then(|at| Some((slices[at as usize]?.time.end_ns, at)));
+        let mut mark = |(_, at): (u64, u32), next| slices[at as usize].iter_mut().for_each(|slice| slice.next = next);
+        match (last_to_end, this) {
+            (Some(running), Some(this)) if running.0 >= start_ns => mark(running.min(this), Next::Counted),
+            (Some(ended), _) if uncounted_until > ended.0 => mark(ended, Next::Uncounted),
+            _ => {}
+        }
+        last_to_end = last_to_end.max(this);
     }
 }
 

@@ -1,5 +1,6 @@
 //! How close a kernel comes to each of its GPU's limits.
 
+use rcap_analyze_core::store::MemoryCeiling;
 use serde::Serialize;
 
 use super::amount;
@@ -15,11 +16,21 @@ pub(super) struct Bar {
     pub detail: String,
 }
 
+/// What follows the memory's ceiling, to name it as the verdicts do.
+pub(super) fn memory_ceiling(kernel: KernelData) -> String {
+    match kernel.report.scan.memory_ceiling(kernel.group.first.gpu) {
+        MemoryCeiling::Peak => String::new(),
+        other => format!(" ({})", other.name()),
+    }
+}
+
 pub(super) fn card(kernel: KernelData) -> Option<Card> {
     let bar = |rate: Charted, tone, unit: &str| {
+        let is_memory = rate.peak.as_deref() == Some("hbm_ceiling_gbps");
+        let ceiling = if is_memory { memory_ceiling(kernel) } else { String::new() };
         let [value, peak] =
             [&rate.entry.metric, &rate.peak?].map(|name| kernel.value(name).map(|giga| amount::rate(giga, unit)));
-        let (percent, detail) = (kernel.value(&rate.share_of_peak?)?, format!("{} of {}", value?, peak?));
+        let (percent, detail) = (kernel.value(&rate.share_of_peak?)?, format!("{} of {}{ceiling}", value?, peak?));
         Some(Bar { label: rate.label, tone, percent, detail })
     };
     let rates = RATE_SECTIONS

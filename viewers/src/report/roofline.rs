@@ -16,6 +16,8 @@ use super::data::KernelData;
 struct Level {
     name: String,
     ceiling_gbps: Option<f64>,
+    /// Names the ceiling, unless it is the theoretical peak.
+    ceiling_name: String,
     /// The kernel's FLOPs per byte of this level's traffic.
     intensity: Option<f64>,
 }
@@ -47,12 +49,19 @@ pub(super) fn card(kernel: KernelData) -> io::Result<Option<Card>> {
     };
     let level = |Charted { entry, label, .. }| Level {
         name: label,
+        ceiling_name: if entry.roof.as_deref() == Some("hbm_ceiling_gbps") {
+            super::peaks::memory_ceiling(kernel)
+        } else {
+            String::new()
+        },
         ceiling_gbps: entry.roof.as_deref().and_then(positive),
         intensity: positive(&entry.metric),
     };
     let levels: Vec<Level> = kernel.section(ROOFLINE).take(TONES.len()).map(level).collect();
     let legend = levels.iter().zip(TONES).filter_map(|(level, (_, tone))| {
-        let peak = level.ceiling_gbps.map_or(String::new(), |gbps| format!(", peak {}", amount::rate(gbps, "B/s")));
+        let peak = level
+            .ceiling_gbps
+            .map_or(String::new(), |gbps| format!(", peak {}{}", amount::rate(gbps, "B/s"), level.ceiling_name));
         Some((tone, format!("{} {} FLOP/B{peak}", level.name, text::number(level.intensity?))))
     });
     let legend: Vec<_> = legend.collect();

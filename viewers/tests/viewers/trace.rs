@@ -184,7 +184,7 @@ fn ranges_calls_copies_samples_and_unfinished_kernels_are_drawn() {
         [
             "SQ_WAVES (device-wide) 100 3 waves",
             "SQ_WAVES (device-wide) 500 70 waves",
-            "SQ_WAVES (device-wide) 900 0 waves",
+            "SQ_WAVES (device-wide) 900  waves",
             "engine_clock 300 1900000000 Hz",
             "power 300 450.5 W",
         ]
@@ -218,6 +218,33 @@ fn metrics_are_arguments_and_counter_tracks_with_the_tables_values() {
             assert_eq!(numbers(drawn.collect()), numbers(steps.collect()), "{name}");
         }
     }
+}
+
+#[test]
+fn a_counter_track_is_zero_only_where_no_kernel_runs() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut facts = captures::facts("host", None);
+    facts.layouts.insert(
+        COUNTERS,
+        Layout::new(0, vec![Counter::new("TCC_HIT", Vec::new()), Counter::new("TCC_MISS", Vec::new())]),
+    );
+    let mut writer = captures::create(&folder.path().join("a.rcap"), &facts);
+    let [mut counted, mut timed] =
+        [Some(COUNTERS), None].map(|layout| Dispatches::new(Source::new(PROCESS, GPU, layout)));
+    // The third kernel is not counted, and the fourth has no hit rate.
+    for id in 1..=5 {
+        let batch = if id == 3 { &mut timed } else { &mut counted };
+        batch.push(launch(0), dispatch(id, 1, Some((100 * id, 100 * id + 50))));
+    }
+    writer.dispatches(&counted, &[Values::Counts(vec![1, 3, 0, 0]), Values::Counts(vec![1, 1, 0, 1])]).unwrap();
+    writer.dispatches(&timed, &[]).unwrap();
+    writer.finish(End::default()).unwrap();
+    Request::new(folder.path(), &["a.rcap"]).metric("l2_hit_pct").trace(folder.path().join("a.pftrace")).unwrap();
+    let values = &perfetto::query(folder.path().join("a.pftrace"), &[COUNTER_VALUES])[0];
+    assert_eq!(
+        lines(values, &["ts", "value"]),
+        ["100 50", "150 0", "200 75", "250 ", "400 ", "450 0", "500 0", "550 0"]
+    );
 }
 
 #[test]

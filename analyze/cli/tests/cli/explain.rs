@@ -10,7 +10,7 @@ fn a_metric_is_explained_without_any_input() {
     text.says("on gfx942")
         .says("built in")
         .says("accumulate(SQ_LEVEL_WAVES,HIGH_RES)")
-        .says("GRBM_GUI_ACTIVE / num_xcd");
+        .says("kernel_cycles = if_recorded(GRBM_GUI_ACTIVE_CAPPED, GRBM_GUI_ACTIVE) / num_xcd");
     folder.run("explain valu_issue_pct").says("on gfx1");
     folder.refuses("explain l2_hit_pc", "l2_hit_pct");
 }

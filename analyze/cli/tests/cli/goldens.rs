@@ -71,6 +71,18 @@ fn check_golden(input: &Path, flags: &str, golden: &Value) -> usize {
     entries(&golden["metrics"]).map(check).count()
 }
 
+/// A golden without the metrics that differ by default, since they are taken over the cycles that a kernel can have had.
+fn without_corrected_metrics(set: &Path, golden: &Value) -> Value {
+    let definitions = rcap_expr::Definitions::builtin(golden["system"]["gpu_arch"].as_str().unwrap());
+    let is_corrected = |name: &str| {
+        definitions.requirements(name).is_ok_and(|needs| needs.names.iter().any(|part| part == "kernel_cycles"))
+    };
+    let mut golden = golden.clone();
+    golden["metrics"].as_object_mut().unwrap().retain(|name, _| !is_corrected(name));
+    assert!(entries(&golden["metrics"]).count() > 10, "{}", set.display());
+    golden
+}
+
 #[test]
 fn every_pooled_metric_is_reproduced_directly_and_once_imported() {
     let Some(sets) = sets() else { return };
@@ -80,12 +92,12 @@ fn every_pooled_metric_is_reproduced_directly_and_once_imported() {
             let (folder, input) = (Folder::new(), set.join(golden["directory"].as_str().unwrap()));
             folder.run(&format!("import --as-recorded '{}' -o run.rcap", input.display()));
             compared += check_golden(&input, "--as-recorded", golden);
-            compared += check_golden(&folder.path("run.rcap"), "", golden);
+            compared += check_golden(&folder.path("run.rcap"), "--as-recorded", golden);
             if !TELL_PASSES_APART.iter().any(|name| set.ends_with(name)) {
-                check_golden(&input, "", golden);
+                check_golden(&input, "", &without_corrected_metrics(&set, golden));
             }
 
-            let gpu = &ranalyze("info", &input)["agents"][0];
+            let gpu = &ranalyze("info --as-recorded", &input)["agents"][0];
             for (name, value) in
                 entries(&golden["system"]).filter(|(name, _)| golden["system_overrides"].get(name).is_none())
             {

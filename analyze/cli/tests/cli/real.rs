@@ -51,12 +51,16 @@ fn mixbench_goes_from_memory_bound_to_compute_bound_as_its_arithmetic_grows() {
 }
 
 #[test]
-fn a_wrong_die_count_is_flagged_until_it_is_mended() {
-    let mending = "--const num_xcd=8 --const total_l2_chan=128 --const num_hbm_channels=128";
-    let [wrong, mended] = ["", mending].map(|flags| summary("gemm-mi325x-pair/swizzle", flags));
-    let Some((wrong, mended)) = wrong.zip(mended) else { return };
-    wrong.says("num_xcd is 1").says(mending).says("micro_tk: compute-bound").says("matrix cores 71% busy");
-    mended.omits("system info").says("micro_tk: compute-bound");
+fn a_wrong_xcd_count_is_corrected() {
+    let given = "--const num_xcd=8 --const total_l2_chan=128 --const num_hbm_channels=128";
+    let [corrected, given] = ["", given].map(|flags| summary("gemm-mi325x-pair/swizzle", flags));
+    let Some((corrected, given)) = corrected.zip(given) else { return };
+    corrected.says("num_xcd 1 → 8").says("micro_tk: compute-bound").says("matrix cores 71% busy");
+    given.omits("system info").says("micro_tk: compute-bound");
+    let table =
+        summary("gemm-mi325x-pair/swizzle", "table --by kernel --kernel micro_tk -m mfma_util_pct --format csv")
+            .unwrap();
+    assert_eq!(table.columns("mfma_util_pct").parse::<f64>().unwrap().round(), 71.0);
 }
 
 #[test]

@@ -152,11 +152,20 @@ fn impossible_values_are_doubted_aloud() {
 }
 
 #[test]
-fn wrong_system_facts_come_with_the_flags_that_mend_them() {
+fn wrong_system_info_is_corrected_with_a_note() {
     let mut recording = loaded(Load { valu: 90, ..CALM }, |_| ());
     recording.agent().properties.insert("num_xcc".into(), 1);
     let folder = Folder::with(&recording);
-    folder.run("run.rcap").says("--const num_xcd=2 --const total_l2_chan=32").says("VALU 90% busy");
+    folder
+        .run("run.rcap")
+        .says("note: corrected the system info")
+        .says("num_xcd 1 → 2, total_l2_chan 16 → 32")
+        .says("VALU 90% busy");
+    assert_eq!(folder.csv("table run.rcap -m valu_util_pct").omits("warning").columns("valu_util_pct"), "90");
+    assert_eq!(
+        folder.csv("table run.rcap -m valu_util_pct --as-recorded").warns("num_xcd is 1").columns("valu_util_pct"),
+        "45"
+    );
     let table = folder.csv("table run.rcap -m valu_util_pct --const num_xcd=2");
     assert_eq!(table.omits("warning").columns("valu_util_pct"), "90");
 }

@@ -141,13 +141,11 @@ fn samples_take_any_formula_and_come_in_order_when_passes_rotate() {
 }
 
 #[test]
-fn narrow_counters_are_doubted_on_long_kernels_only() {
+fn narrow_counters_are_null_on_long_kernels_only() {
     let mut cycles = per_die("SQ_WAVE_CYCLES");
     cycles.bits = Some(32);
-    let folder = Folder::with(&Recording::of(
-        vec![cycles],
-        &[row(1, "long", 3_000_000_000, &[1, 1]), row(2, "short", 9, &[1, 1])],
-    ));
-    folder.csv("table run.rcap").warns("SQ_WAVE_CYCLES may have wrapped");
+    let folder =
+        Folder::with(&Recording::of(vec![cycles], &[row(1, "long", 34_000_000, &[1, 1]), row(2, "short", 9, &[1, 1])]));
+    assert_eq!(folder.csv("table run.rcap").warns("SQ_WAVE_CYCLES may have wrapped").columns("SQ_WAVE_CYCLES"), " 2");
     folder.csv("table run.rcap --kernel short").omits("wrapped");
 }

@@ -5,14 +5,9 @@ use rcap_expr::Architecture;
 
 use crate::group::{self, Aggregate, Group, Key};
 use crate::message::{Code, Message};
-use crate::metrics::{Dims, Metrics, RecordedCounters, gpu_classes};
-use crate::store::GpuKey;
+use crate::metrics::{Dims, Metrics, RecordedCounters, counting_remedy, gpu_classes};
 use crate::text::{counted, number, percent, short_name, some_of};
 use crate::view::Scan;
-
-/// These are above zero for every kernel.
-const NEVER_ZERO: [&str; 6] =
-    ["GRBM_GUI_ACTIVE", "GRBM_COUNT", "SQ_WAVES", "SQ_WAVE_CYCLES", "SQ_BUSY_CYCLES", "Wavefronts"];
 
 /// One of each pair is above zero, at the least for fetching the code, in every run.
 const NEVER_BOTH_ZERO: [[&str; 2]; 2] = [["TCC_HIT", "TCC_MISS"], ["GL2C_HIT", "GL2C_MISS"]];
@@ -22,9 +17,6 @@ const MOST_OTHERS: usize = 16;
 
 const CLOCK: &str = "effective_clock_mhz";
 
-/// A boost or a rounded limit can take the clock this far past the stated highest.
-const CLOCK_TOLERANCE: f64 = 1.1;
-
 /// The range of any GPU's clock under load, for when the highest was not recorded.
 const PLAUSIBLE_MHZ: std::ops::RangeInclusive<f64> = 600.0..=3600.0;
 
@@ -32,8 +24,13 @@ const PLAUSIBLE_MHZ: std::ops::RangeInclusive<f64> = 600.0..=3600.0;
 const NOTABLE_SHARE: f64 = 0.05;
 
 pub(super) fn check(scan: &Scan, step: usize) -> Vec<Message> {
-    let mut names: IndexSet<String> =
-        NEVER_ZERO.iter().chain(NEVER_BOTH_ZERO.as_flattened()).map(|&name| name.into()).collect();
+    let mut names: IndexSet<String> = scan
+        .sections()
+        .metrics("never_zero")
+        .chain(NEVER_BOTH_ZERO.into_iter().flatten())
+        .chain(["SQ_INSTS_VALU"])
+        .map(str::to_owned)
+        .collect();
     for (_, layouts) in gpu_classes(scan) {
         let offers = RecordedCounters::new(scan, layouts).offers;
         if offers.len() <= MOST_OTHERS {
@@ -41,8 +38,7 @@ pub(super) fn check(scan: &Scan, step: usize) -> Vec<Message> {
         }
     }
     let wanted = names.iter().map(String::as_str).chain([CLOCK]).map(|name| (name, &Dims::Device));
-    // With the properties corrected, so that one fault is not reported as two.
-    let metrics = Metrics::compile(scan, &wanted.collect::<Vec<_>>(), |gpu| scan.corrected_constants(gpu));
+    let metrics = Metrics::compile(scan, &wanted.collect::<Vec<_>>());
 
     let kernels = group::by(&metrics, step, Aggregate::Mean, group::key_values(scan, &[Key::Kernel]));
     let kernels: Vec<Group> = kernels.into_iter().map(|(_, group)| group).collect();
@@ -84,14 +80,22 @@ impl Check<'_> {
         })
     }
 
+    /// The zeros that are left: those that were not made null, and so have no warning yet.
     fn zero_counts(&self) -> Option<Message> {
+        if self.scan.log().has(Code::ZeroCounters) {
+            return None;
+        }
         let is_zero = |kernel: &Group, name: &str| self.value(kernel, name) == Some(0.0);
         let always_zero = |name: &str| {
             let mut values = self.kernels.iter().filter_map(|kernel| self.value(kernel, name)).peekable();
             values.peek().is_some() && values.all(|value| value == 0.0)
         };
-        let mut zero: Vec<&str> =
-            NEVER_ZERO.into_iter().filter(|name| self.kernels.iter().any(|k| is_zero(k, name))).collect();
+        let mut zero: Vec<&str> = self
+            .scan
+            .sections()
+            .metrics("never_zero")
+            .filter(|name| self.kernels.iter().any(|k| is_zero(k, name)))
+            .collect();
         zero.extend(NEVER_BOTH_ZERO.into_iter().filter(|pair| pair.iter().all(|name| always_zero(name))).flatten());
         let affected: Vec<&Group> = self.kernels.iter().filter(|k| zero.iter().any(|name| is_zero(k, name))).collect();
         if let Some(kernel) = affected.first() {
@@ -102,7 +106,7 @@ impl Check<'_> {
                  nothing. {}",
                     zero.join(", "),
                     self.names(&affected),
-                    self.remedy(kernel.first.gpu),
+                    counting_remedy(&self.scan[kernel.first.gpu].agent),
                 ),
             ));
         }
@@ -111,32 +115,22 @@ impl Check<'_> {
             return None;
         }
         let kernel = self.kernels.first()?;
-        let (names, remedy) = (some_of(&recorded, 4), self.remedy(kernel.first.gpu));
+        let (names, remedy) = (some_of(&recorded, 4), counting_remedy(&self.scan[kernel.first.gpu].agent));
         Some(Message::warning(
             Code::ZeroCounters,
             format!("every counter ({names}) is zero throughout: perhaps the hardware did not count. {remedy}"),
         ))
     }
 
-    fn remedy(&self, gpu: GpuKey) -> String {
-        let agent = &self.scan[gpu].agent;
-        let level = agent.attributes.get("power_level").map_or("not recorded".to_owned(), |level| format!("`{level}`"));
-        if Architecture::of(&agent.arch).counts_at_any_power_level {
-            return "`rcap doctor` tests the counters".to_owned();
-        }
-        format!(
-            "Radeon GPUs count only at a stable power level, and it was {level}: `amd-smi set --perf-level stable_std`"
-        )
-    }
-
     fn clock(&self, too_high: bool) -> Option<Message> {
         let highest = |kernel: &Group| self.scan.constants(kernel.first.gpu).get("max_sclk");
+        let tolerance = |kernel: &Group| Architecture::of(&self.scan[kernel.first.gpu].agent.arch).clock_tolerance;
         let clocked = self
             .kernels
             .iter()
             .filter_map(|kernel| Some((kernel, self.value(kernel, CLOCK).filter(|&mhz| mhz > 0.0)?)));
         let (odd, sound): (Vec<_>, Vec<_>) = clocked.partition(|&(kernel, mhz)| match too_high {
-            true => mhz > highest(kernel).map_or(*PLAUSIBLE_MHZ.end(), |highest| highest * CLOCK_TOLERANCE),
+            true => mhz > highest(kernel).map_or(*PLAUSIBLE_MHZ.end(), |highest| highest * tolerance(kernel)),
             false => mhz < highest(kernel).map_or(*PLAUSIBLE_MHZ.start(), |highest| highest / 2.0),
         });
         let time =
@@ -154,7 +148,10 @@ impl Check<'_> {
             number(mhz),
             percent(100.0 * share)
         );
-        Some(if too_high {
+        Some(if too_high && !self.scan.options().as_recorded {
+            let cause = "Counting spans more than the kernel, so shares of cycles are taken over its duration at the maximum clock";
+            Message::note(Code::ImpossibleClock, format!("impossible clock: {found}. {cause}"))
+        } else if too_high {
             let cause = "Counting spans more than the kernel, so utilisation and occupancy read too low";
             Message::warning(Code::ImpossibleClock, format!("impossible clock: {found}. {cause}"))
         } else {

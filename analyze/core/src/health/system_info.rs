@@ -2,32 +2,46 @@
 
 use crate::message::{Code, Message};
 use crate::metrics::gpu_classes;
+use crate::store::{Correction, Properties};
 use crate::text::number;
 use crate::view::View;
 
 pub(super) fn check(view: &View) -> Vec<Message> {
     let mut messages = Vec::new();
     for (gpu, _) in gpu_classes(view).into_iter().filter(|(_, layouts)| !layouts.is_empty()) {
-        let (constants, corrections) = (view.constants(gpu), view.corrections(gpu));
-        if !corrections.values.is_empty() {
-            let recorded = |name| number(constants.get(name).unwrap_or(0.0));
-            let values = || corrections.values.iter();
-            let wrong: Vec<_> = values().map(|(name, _)| format!("{name} is {}", recorded(name))).collect();
-            let flags: Vec<_> = values().map(|(name, right)| format!("--const {name}={right}")).collect();
-            let text = format!(
-                "the recorded system info is wrong: {}, but {}. Verdicts use the right values; for metrics to use them \
-                 too, give {}",
-                wrong.join(", "),
-                corrections.evidence,
-                flags.join(" "),
-            );
-            messages.push(Message::warning(Code::WrongSystemInfo, text));
+        let Properties { constants, corrections, evidence, nominal_peak_gbps, .. } = view.properties(gpu);
+        if !corrections.is_empty() {
+            let list = |item: fn(&Correction) -> String, separator| {
+                corrections.iter().map(item).collect::<Vec<_>>().join(separator)
+            };
+            messages.push(if view.options().as_recorded {
+                let wrong = list(|found| format!("{} is {}", found.name, number(found.recorded)), ", ");
+                let text = format!(
+                    "the recorded system info is wrong: {wrong}, but {evidence}. Leave out --as-recorded to correct it"
+                );
+                Message::warning(Code::WrongSystemInfo, text)
+            } else {
+                let changes =
+                    list(|found| format!("{} {} → {}", found.name, number(found.recorded), number(found.right)), ", ");
+                Message::note(Code::WrongSystemInfo, format!("corrected the system info, as {evidence}: {changes}"))
+            });
         }
         let clocks = ["max_sclk", "max_mclk"].into_iter().filter(|name| constants.get(name).is_none());
         let flags: Vec<_> = clocks.map(|name| format!("--const {name}=MHZ")).collect();
-        if !flags.is_empty() && !view[gpu].agent.arch.is_empty() {
-            let text = format!("a maximum clock was not recorded, so some peaks are unknown; give {}", flags.join(" "));
-            messages.push(Message::note(Code::UnknownPeak, text));
+        match (nominal_peak_gbps, &flags[..]) {
+            (Some(gbps), [] | [_]) if constants.get("max_sclk").is_some() => {
+                let text = format!(
+                    "the memory clock or bus width was not recorded, so the peak bandwidth is this model's nominal {} GB/s",
+                    number(*gbps)
+                );
+                messages.push(Message::note(Code::UnknownPeak, text));
+            }
+            (_, [_, ..]) if !view[gpu].agent.arch.is_empty() => {
+                let text =
+                    format!("a maximum clock was not recorded, so some peaks are unknown; give {}", flags.join(" "));
+                messages.push(Message::note(Code::UnknownPeak, text));
+            }
+            _ => {}
         }
         if let Some(level) = view[gpu].agent.attributes.get("power_level").filter(|level| is_slow(level)) {
             let text = format!(

@@ -1,19 +1,14 @@
 //! GPUs that are alike, and how the metrics are computed on them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexMap;
-use rcap_expr::Constants;
 
 use super::plan::{GatherPlan, Planner};
+use super::validity::{PassChecks, most_cycles_per_ns};
 use super::{Cell, Dims, Plan, RecordedCounters};
-use crate::message::{Code, Log};
 use crate::store::{GpuKey, LayoutKey, Store};
-use crate::text::{duration, some_of};
-use crate::view::{Batch, View};
-
-/// Taken for the wrap check when a GPU's maximum clock is not known.
-const TYPICAL_CLOCK_MHZ: f64 = 2500.0;
+use crate::view::View;
 
 /// GPUs of one model, which also agree in every other property that the metrics read.
 #[derive(Debug)]
@@ -23,8 +18,8 @@ pub(crate) struct GpuClass {
     /// One for each metric.
     pub plans: Vec<Result<Plan, rcap_expr::Error>>,
     pub gather: GatherPlan,
-    /// The counters in use that are read with too few bits, and the duration past which they may wrap.
-    wrap_limits_ns: IndexMap<String, f64>,
+    /// For each layout that the metrics read; none if the inputs are to be taken as recorded.
+    pub(super) checks: BTreeMap<LayoutKey, PassChecks>,
 }
 
 /// One GPU of a class, and the layouts that were recorded on any of them.
@@ -43,7 +38,7 @@ pub(super) fn classify(view: &View, wanted: &[(&str, &Dims)]) -> (Vec<ClassMembe
     for (gpu, _) in view.chosen_gpus() {
         let (model, constants) = (view.model_of(gpu), view.constants(gpu));
         let names = read.entry(model).or_insert_with(|| {
-            let needs = wanted.iter().map(|(name, _)| view.definitions(gpu).requirements_with(name, &constants));
+            let needs = wanted.iter().map(|(name, _)| view.definitions(gpu).requirements_with(name, constants));
             needs.flatten().flat_map(|needs| needs.constants).collect()
         });
         let values: Vec<_> = names.iter().map(|name| constants.get(name).map(f64::to_bits)).collect();
@@ -55,27 +50,28 @@ pub(super) fn classify(view: &View, wanted: &[(&str, &Dims)]) -> (Vec<ClassMembe
 }
 
 impl GpuClass {
-    pub fn new(
-        store: &Store,
-        gpu: GpuKey,
-        layouts: BTreeSet<LayoutKey>,
-        constants: Constants,
-        wanted: &[(&str, &Dims)],
-    ) -> Self {
-        let cycles_per_ns = constants.get("max_sclk").unwrap_or(TYPICAL_CLOCK_MHZ) / 1000.0;
+    pub fn new(store: &Store, gpu: GpuKey, layouts: BTreeSet<LayoutKey>, wanted: &[(&str, &Dims)]) -> Self {
+        let corrects = !store.options().as_recorded;
+        let recorded = RecordedCounters::new(store, layouts);
+        let can_cap = corrects && most_cycles_per_ns(store, gpu).is_some();
         let mut planner = Planner {
-            recorded: RecordedCounters::new(store, layouts),
+            recorded: if can_cap { recorded.with_capped_cycles() } else { recorded },
             definitions: store.definitions(gpu),
-            constants,
+            constants: store.constants(gpu),
+            dispatches_only: if corrects { store.sections().metrics("dispatches_only").collect() } else { Vec::new() },
             zero_on_division_by_zero: store.options().zero_on_division_by_zero,
             gather: GatherPlan::default(),
         };
         let plans = planner.plan_all(wanted);
-        let counters = plans.iter().flatten().flat_map(|plan| &plan.counters);
-        let wrap_limits_ns = counters
-            .filter_map(|counter| Some((counter.name.clone(), 2f64.powi(counter.bits?.into()) / cycles_per_ns)))
-            .collect();
-        Self { gpu, plans, gather: planner.gather, wrap_limits_ns }
+        let gather = planner.gather;
+        let mut checks = BTreeMap::new();
+        if corrects {
+            let reads_durations = gather.columns.iter().any(|column| column.is_capped || column.positions.is_empty());
+            for &layout in gather.candidates.iter().flatten() {
+                checks.entry(layout).or_insert_with(|| PassChecks::new(store, gpu, layout, reads_durations));
+            }
+        }
+        Self { gpu, plans, gather, checks }
     }
 
     pub fn cells(&self, metric: usize) -> &[Cell] {
@@ -87,23 +83,5 @@ impl GpuClass {
         let Some(Ok(first)) = self.plans.first() else { return };
         let inputs: Vec<_> = first.inputs.iter().map(|input| Plan::of_input(input, &mut self.gather)).collect();
         self.plans.extend(inputs);
-    }
-
-    pub(super) fn warn_of_wrap<R>(&self, batch: &Batch<R>, log: &Log) {
-        if self.wrap_limits_ns.is_empty() || batch.passes.is_empty() {
-            return;
-        }
-        let longest = batch.positions.iter().map(|&row| batch.own_durations[row as usize]).fold(0.0, f64::max);
-        let at_risk: Vec<_> = self.wrap_limits_ns.iter().filter(|(_, limit)| longest >= **limit).collect();
-        if let Some((_, limit)) = at_risk.first() {
-            let names: Vec<_> = at_risk.iter().map(|(name, _)| name).collect();
-            let text = format!(
-                "{} may have wrapped, and so be too low, for measurements longer than {}: the hardware counters have \
-                 only 32 bits. Measure shorter kernels or sample more often",
-                some_of(&names, 4),
-                duration(**limit),
-            );
-            log.warn(Code::PossibleWrap, text);
-        }
     }
 }

@@ -52,7 +52,7 @@ fn computable_of(view: &View, gpu: GpuKey, recorded: &RecordedCounters, names: V
         return Vec::new();
     }
     let options = rcap_expr::Options::table();
-    let program = Program::compile(view.definitions(gpu), &names, &recorded.offers, &view.constants(gpu), &options);
+    let program = Program::compile(view.definitions(gpu), &names, &recorded.offers, view.constants(gpu), &options);
     let counts = |metric: &&rcap_expr::Metric| metric.inputs.iter().any(|&at| !program.inputs()[at].is_duration);
     program.metrics().iter().flatten().filter(counts).map(|metric| metric.name.clone()).collect()
 }
@@ -64,7 +64,7 @@ pub(crate) fn collect_command(view: &View, metrics: &[&str]) -> String {
         // `rcap` does not know a formula that was typed here, so it is asked for the counters.
         let typed = view.options().formulas.iter().any(|(name, _)| name == metric);
         let gpu = if typed { view.chosen_gpus().next().map(|(gpu, _)| gpu) } else { None };
-        match gpu.and_then(|gpu| view.definitions(gpu).requirements_with(metric, &view.constants(gpu)).ok()) {
+        match gpu.and_then(|gpu| view.definitions(gpu).requirements_with(metric, view.constants(gpu)).ok()) {
             Some(needs) => names.extend(needs.counters.iter().map(ToString::to_string)),
             None => drop(names.insert(metric.to_owned())),
         }

@@ -2,14 +2,16 @@
 //! the metrics' terms from them.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use rcap_expr::Column;
-use rcap_format::Values;
+use rcap_format::{RecordKind, Values};
 
 use super::plan::{Binding, CandidateLayouts};
+use super::validity::ChunkChecks;
 use super::{GpuClass, Plan};
-use crate::message::Log;
+use crate::message::{Code, Log};
 use crate::store::RowRef;
 use crate::view::Batch;
 
@@ -25,6 +27,7 @@ struct Take {
 pub(crate) struct Gathered<'a> {
     pub class: &'a GpuClass,
     rows: usize,
+    is_of_samples: bool,
     /// One for each input column; `None` where no row has it.
     columns: Vec<Option<Values>>,
     /// For each list of candidate layouts, which rows it has values for.
@@ -36,7 +39,8 @@ pub(crate) struct Gathered<'a> {
 impl<'a> Gathered<'a> {
     pub fn new<R>(class: &'a GpuClass, batch: &Batch<R>, log: &Log) -> Self {
         let (rows, columns) = (batch.rows.len(), vec![None; class.gather.columns.len()]);
-        let mut gathered = Self { class, rows, columns, present: Vec::new(), terms: Vec::new() };
+        let is_of_samples = batch.chunks[batch.own_chunk as usize].kind() == RecordKind::Sample;
+        let mut gathered = Self { class, rows, is_of_samples, columns, present: Vec::new(), terms: Vec::new() };
         let mut takes: BTreeMap<u32, BTreeMap<usize, Take>> = BTreeMap::new();
         for (index, layouts) in class.gather.candidates.iter().enumerate() {
             let mut present = vec![false; rows];
@@ -48,6 +52,13 @@ impl<'a> Gathered<'a> {
         for (chunk, takes) in takes {
             gathered.read(batch, chunk, &takes, log);
         }
+        for plan in class.plans.iter().flatten().filter(|plan| is_of_samples && plan.is_for_dispatches_only) {
+            let name = plan.program.metrics()[plan.index].as_ref().map_or("", |metric| &metric.name);
+            let text = format!(
+                "{name} is null for samples, which include idle time; the table `readings` has the GPU's clock"
+            );
+            log.note(Code::MetricUnavailable, text);
+        }
         gathered.terms = (0..class.gather.bindings.len()).map(|binding| gathered.evaluate_terms(binding)).collect();
         gathered
     }
@@ -58,36 +69,73 @@ impl<'a> Gathered<'a> {
         let mut wanted: BTreeMap<_, Vec<(usize, &Take)>> = BTreeMap::new();
         for (index, input) in inputs.iter().enumerate() {
             if let Some(take) = takes.get(&input.candidates) {
-                let column = input.positions.get(take.layout).map(|&position| (input.needs_cells, position));
+                let column =
+                    input.positions.get(take.layout).map(|&position| (input.needs_cells, position, input.is_capped));
                 wanted.entry(column).or_default().push((index, take));
             }
         }
         let (capture, chunk) = (&batch.input.capture, &batch.chunks[at as usize]);
         let mut reader = capture.counters(chunk);
+        let other_durations = OnceCell::new();
+        let durations = || -> &[f64] {
+            if at == batch.own_chunk {
+                return &batch.own_durations;
+            }
+            other_durations.get_or_init(|| match batch.input.read(&capture.dispatch_chunks()[at as usize], log) {
+                Some(stored) => stored.rows.iter().map(|row| row.duration_ns().unwrap_or(f64::NAN)).collect(),
+                None => vec![f64::NAN; chunk.rows()],
+            })
+        };
+        // A sampled GPU may be idle, and the recorder adds up its reads across any wrap.
+        let pass = if self.is_of_samples {
+            None
+        } else {
+            batch.input.layout(chunk).and_then(|layout| self.class.checks.get(&layout))
+        };
+        let checks = pass.map(|pass| ChunkChecks::new(pass, batch.input, chunk, &durations, log));
         for (column, readers) in wanted {
             let values = match column {
-                Some((true, position)) => reader.cells(position),
-                Some((false, position)) => reader.totals(position),
-                None if at == batch.own_chunk => Ok(Values::Reals(batch.own_durations.clone())),
-                None => capture.dispatches(&capture.dispatch_chunks()[at as usize]).map(|stored| {
-                    Values::Reals(stored.rows.iter().map(|row| row.duration_ns().unwrap_or(f64::NAN)).collect())
-                }),
+                Some((true, position, _)) => reader.cells(position),
+                Some((false, position, _)) => reader.totals(position),
+                None => Ok(Values::Reals(durations().to_vec())),
             };
-            let Some(values) = batch.input.or_warn(log, "some counters of a batch are null", values) else {
+            let Some(mut values) = batch.input.or_warn(log, "some counters of a batch are null", values) else {
                 continue;
             };
-            let is_whole = |take: &Take| {
-                take.rows.len() == self.rows
-                    && chunk.rows() == self.rows
-                    && take.rows.iter().all(|(to, from)| to == from)
-            };
-            let (whole, partial): (Vec<_>, Vec<_>) = readers.into_iter().partition(|(_, take)| is_whole(take));
-            for (input, take) in partial {
-                self.scatter(input, inputs[input].cells, &values, take);
+            // A metric that reads no counter has no candidate layouts, and gets its duration as it was recorded.
+            let candidates = &self.class.gather.candidates;
+            let (checked, plain): (Vec<_>, Vec<_>) =
+                readers.into_iter().partition(|&(input, _)| !candidates[inputs[input].candidates].is_empty());
+            if !plain.is_empty() {
+                self.distribute(values.clone(), plain, chunk.rows());
             }
-            for (&(input, _), values) in whole.iter().zip(std::iter::repeat_n(values, whole.len())) {
-                self.columns[input] = Some(values);
+            let rows = checked.iter().flat_map(|(_, take)| &take.rows).map(|&(_, stored)| stored as usize);
+            match (&checks, column) {
+                (Some(checks), Some((_, position, is_capped))) => {
+                    checks.check_counter(position, &mut values, rows.clone());
+                    if is_capped {
+                        checks.cap_cycles(&mut values, rows);
+                    }
+                }
+                (Some(checks), None) if !checked.is_empty() => checks.check_durations(&mut values, rows),
+                _ => {}
             }
+            self.distribute(values, checked, chunk.rows());
+        }
+    }
+
+    /// Gives the values of a chunk of `stored_rows` to each input column that takes some of them.
+    fn distribute(&mut self, values: Values, readers: Vec<(usize, &Take)>, stored_rows: usize) {
+        let inputs = &self.class.gather.columns;
+        let is_whole = |take: &Take| {
+            take.rows.len() == self.rows && stored_rows == self.rows && take.rows.iter().all(|(to, from)| to == from)
+        };
+        let (whole, partial): (Vec<_>, Vec<_>) = readers.into_iter().partition(|(_, take)| is_whole(take));
+        for (input, take) in partial {
+            self.scatter(input, inputs[input].cells, &values, take);
+        }
+        for (&(input, _), values) in whole.iter().zip(std::iter::repeat_n(values, whole.len())) {
+            self.columns[input] = Some(values);
         }
     }
 
@@ -105,6 +153,9 @@ impl<'a> Gathered<'a> {
 
     /// Whether any row can have a value for the plan.
     pub fn has_any(&self, plan: &Plan) -> bool {
+        if self.is_of_samples && plan.is_for_dispatches_only {
+            return false;
+        }
         plan.inputs.is_empty() || plan.inputs.iter().any(|input| self.columns[input.column].is_some())
     }
 

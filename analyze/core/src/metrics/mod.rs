@@ -7,9 +7,10 @@ mod gather;
 mod plan;
 mod recorded;
 mod rows;
+mod validity;
 
 use indexmap::{IndexMap, IndexSet};
-use rcap_expr::{Constants, ErrorKind};
+use rcap_expr::ErrorKind;
 use rcap_format::Dimension;
 
 use crate::error::Error;
@@ -26,6 +27,7 @@ pub(crate) use gather::Gathered;
 pub(crate) use plan::Plan;
 pub(crate) use recorded::RecordedCounters;
 pub use rows::Values;
+pub(crate) use validity::counting_remedy;
 
 /// A list of metrics, compiled for one [`Scan`]. It holds that scan, so it cannot be applied to other data. Results
 /// give the metrics in the order of [`list`](Self::list).
@@ -73,7 +75,7 @@ impl<'a> Metrics<'a> {
     /// As [`new`](Self::new), but whatever cannot be computed is null, with no message.
     pub fn if_available(scan: &'a Scan, names: &[impl AsRef<str>], dims: &Dims) -> Self {
         let wanted: Vec<_> = names.iter().map(|name| (name.as_ref(), dims)).collect();
-        Self::compile(scan, &wanted, |gpu| scan.constants(gpu))
+        Self::compile(scan, &wanted)
     }
 
     /// The named metrics, or else the default ones, which are never an error.
@@ -87,12 +89,12 @@ impl<'a> Metrics<'a> {
 
     /// No metrics, for reading dispatches without their counters.
     pub fn none(scan: &'a Scan) -> Self {
-        Self::compile(scan, &[], |gpu| scan.constants(gpu))
+        Self::compile(scan, &[])
     }
 
-    pub(crate) fn compile(scan: &'a Scan, wanted: &[(&str, &Dims)], constants: impl Fn(GpuKey) -> Constants) -> Self {
+    pub(crate) fn compile(scan: &'a Scan, wanted: &[(&str, &Dims)]) -> Self {
         let (members, class_of_gpu) = class::classify(scan, wanted);
-        let class = |(gpu, layouts)| GpuClass::new(scan, gpu, layouts, constants(gpu), wanted);
+        let class = |(gpu, layouts)| GpuClass::new(scan, gpu, layouts, wanted);
         let classes: Vec<GpuClass> = members.into_iter().map(class).collect();
         let list = wanted.iter().enumerate().map(|(index, (name, _))| describe(scan, name, index, &classes)).collect();
         let cells = || classes.iter().flat_map(|class| &class.plans).flatten().map(|plan| plan.cells[0]);
@@ -147,7 +149,6 @@ impl<'a> Metrics<'a> {
     /// Reads the counters of a batch, and computes the terms of all metrics.
     pub(crate) fn gather<R>(&self, batch: &Batch<R>) -> Gathered<'_> {
         let class = &self.classes[self.class_of(batch.gpu)];
-        class.warn_of_wrap(batch, self.scan.log());
         Gathered::new(class, batch, self.scan.log())
     }
 

@@ -23,6 +23,8 @@ pub(crate) struct InputColumn {
     /// The counter's position in each of those layouts; empty for the duration.
     pub positions: Vec<usize>,
     pub needs_cells: bool,
+    /// Whether it is the active cycles, limited to the duration.
+    pub is_capped: bool,
     pub cells: usize,
 }
 
@@ -47,7 +49,15 @@ pub(crate) struct GatherPlan {
 
 impl GatherPlan {
     fn duration(&mut self, candidates: usize) -> usize {
-        self.columns.insert_full(InputColumn { candidates, positions: Vec::new(), needs_cells: false, cells: 1 }).0
+        self.columns
+            .insert_full(InputColumn {
+                candidates,
+                positions: Vec::new(),
+                needs_cells: false,
+                is_capped: false,
+                cells: 1,
+            })
+            .0
     }
 
     /// The first binding of `program` that can read these inputs from these columns, or else a new one.
@@ -114,6 +124,8 @@ pub(crate) struct Plan {
     /// The metric's terms, in its own order.
     pub terms: Vec<Term>,
     pub cells: Arc<[Cell]>,
+    /// Whether it is null for samples.
+    pub is_for_dispatches_only: bool,
     /// The counters that it reads.
     pub counters: Vec<Counter>,
 }
@@ -121,7 +133,9 @@ pub(crate) struct Plan {
 pub(super) struct Planner<'a> {
     pub recorded: RecordedCounters<'a>,
     pub definitions: &'a Definitions,
-    pub constants: Constants,
+    pub constants: &'a Constants,
+    /// The metrics that mean nothing for samples.
+    pub dispatches_only: Vec<&'a str>,
     pub zero_on_division_by_zero: bool,
     pub gather: GatherPlan,
 }
@@ -146,7 +160,7 @@ impl Planner<'_> {
         let kept = kept.iter().filter_map(|&dimension| in_formulas(dimension));
         let options = rcap_expr::Options::table().keep(kept).div_zero(div_zero);
         let names = Vec::from_iter(names);
-        Arc::new(Program::compile(self.definitions, &names, &self.recorded.offers, &self.constants, &options))
+        Arc::new(Program::compile(self.definitions, &names, &self.recorded.offers, self.constants, &options))
     }
 
     fn plan(&mut self, program: &Arc<Program>, index: usize, dims: &Dims) -> Result<Plan, rcap_expr::Error> {
@@ -170,6 +184,7 @@ impl Planner<'_> {
                     .filter_map(|&layout| self.recorded.position(input, layout))
                     .collect(),
                 needs_cells: input.needs_cells,
+                is_capped: self.recorded.is_capped(input.offer),
                 cells: input.cells,
             };
             BoundInput { index, column: self.gather.columns.insert_full(column).0 }
@@ -193,7 +208,18 @@ impl Planner<'_> {
         let terms = metric.terms.iter().map(term).collect();
         let counters: Vec<Counter> = metric.inputs.iter().filter_map(counter).cloned().collect();
         let cells = self.cells(&metric.shape, &counters, dims);
-        Ok(Plan { program: program.clone(), index, binding, inputs, parts, terms, cells, counters })
+        let is_for_dispatches_only = self.dispatches_only.contains(&metric.name.as_str());
+        Ok(Plan {
+            program: program.clone(),
+            index,
+            is_for_dispatches_only,
+            binding,
+            inputs,
+            parts,
+            terms,
+            cells,
+            counters,
+        })
     }
 
     /// Spreads a metric's inputs over as few passes as it can find. Returns the layouts of each part, and the part of
@@ -265,6 +291,7 @@ impl Plan {
             parts: vec![Part { candidates, duration: None }],
             terms: vec![Term { index: 0, part: 0, cells: 1, adds_up: true }],
             cells: [Cell::default()].into(),
+            is_for_dispatches_only: false,
             counters: Vec::new(),
         })
     }

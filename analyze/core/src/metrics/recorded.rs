@@ -7,7 +7,13 @@ use rcap_format::{Counter, CounterKind};
 use super::cell::in_formulas;
 use crate::store::{LayoutKey, Store, counter_key};
 
+pub(super) const CYCLES: &str = "GRBM_GUI_ACTIVE";
+
+/// What formulas call those cycles once they are limited to the dispatch's duration.
+pub(super) const CAPPED_CYCLES: &str = "GRBM_GUI_ACTIVE_CAPPED";
+
 /// Where one layout stores a counter.
+#[derive(Clone)]
 struct Location<'a> {
     layout: LayoutKey,
     position: usize,
@@ -15,11 +21,13 @@ struct Location<'a> {
 }
 
 /// Every location of the counters of one name.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Item<'a> {
     /// The shape of the first that has cells. Those of another shape give only their totals.
     shape: Option<Shape>,
     locations: Vec<Location<'a>>,
+    /// Whether its values are limited to the dispatch's duration as they are read.
+    is_capped: bool,
 }
 
 pub(crate) struct RecordedCounters<'a> {
@@ -53,6 +61,10 @@ impl<'a> RecordedCounters<'a> {
                 item.locations.push(Location { layout, position, counter });
             }
         }
+        Self::of_items(layouts, items)
+    }
+
+    fn of_items(layouts: Vec<LayoutKey>, items: IndexMap<String, Item<'a>, foldhash::fast::RandomState>) -> Self {
         let offer = |(name, item): (&String, &Item)| match &item.shape {
             // Another tool's per-channel columns often come from a different pass than its total.
             Some(shape) if items.contains_key(&format!("{name}_sum")) => Offer::cells(name, shape.clone()),
@@ -60,6 +72,21 @@ impl<'a> RecordedCounters<'a> {
             None => Offer::total(name),
         };
         Self { layouts, offers: items.iter().map(offer).collect(), items }
+    }
+
+    /// Also offers [`CAPPED_CYCLES`], in each form in which the cycles themselves were recorded.
+    pub fn with_capped_cycles(self) -> Self {
+        let Self { layouts, mut items, .. } = self;
+        for suffix in ["", "_sum"] {
+            if let Some(cycles) = items.get(&format!("{CYCLES}{suffix}")).cloned() {
+                items.insert(format!("{CAPPED_CYCLES}{suffix}"), Item { is_capped: true, ..cycles });
+            }
+        }
+        Self::of_items(layouts, items)
+    }
+
+    pub fn is_capped(&self, offer: usize) -> bool {
+        self.items[offer].is_capped
     }
 
     /// Where a layout stores what a program's input needs, if it does.

@@ -9,7 +9,7 @@ use rcap_format::{self as format, AnyChunk, Capture, RecordKind};
 
 use super::Options;
 use super::{Gpu, GpuKey, Input, Kernel, KernelKey, LayoutKey, Process, ProcessKey, Range, RangeKey, Store};
-use super::{Run, RunKey, TextKey};
+use super::{Run, RunKey, TextKey, registers};
 use crate::message::{Code, Log, Message};
 use crate::text::{counted, some_of};
 
@@ -35,6 +35,7 @@ pub(super) fn load(mut captures: Vec<(PathBuf, Arc<Capture>)>, options: Options,
     let store = Store {
         options,
         messages: Vec::new(),
+        register_notes: IndexSet::new(),
         inputs: Vec::new(),
         layouts: IndexSet::new(),
         runs: Vec::new(),
@@ -105,13 +106,20 @@ impl Loader {
             let name = self.text(&range.name);
             ranges.insert(id, RangeKey(self.store.ranges.insert_full(Range { parent, name }).0 as u32));
         }
+        let kernels = if self.store.options.as_recorded {
+            metadata.kernels.clone()
+        } else {
+            let (kernels, note) = registers::corrected(metadata);
+            self.store.register_notes.extend(note);
+            kernels
+        };
         let input = Input {
             path,
             run,
             shift_ns: 0,
             gpus: self.gpus(&capture, run, &host),
             processes: self.processes(&capture, run, &host),
-            kernels: metadata.kernels.iter().map(|(&id, kernel)| (id, self.kernel(kernel))).collect(),
+            kernels: kernels.iter().map(|(&id, kernel)| (id, self.kernel(kernel))).collect(),
             layouts: metadata.layouts.iter().map(|(&id, layout)| (id, self.layout(layout))).collect(),
             texts: metadata.texts.iter().map(|(&id, text)| (id, self.text(text))).collect(),
             ranges,

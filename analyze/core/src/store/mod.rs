@@ -10,6 +10,7 @@ mod load;
 mod matcher;
 mod models;
 mod options;
+mod registers;
 mod relation;
 mod sequence;
 
@@ -20,6 +21,8 @@ use indexmap::IndexSet;
 use rcap_collectives::Collectives;
 use rcap_format::{Capture, Layout, RecordKind, ReplayMode};
 
+pub use corrections::MemoryCeiling;
+pub(crate) use corrections::{Correction, Properties};
 pub(crate) use entities::LayoutKey;
 pub use entities::{Gpu, GpuKey, Input, Kernel, KernelKey, Process, ProcessKey, Range, RangeKey, Run, RunKey, TextKey};
 pub(crate) use join::{JoinedChunk, RowRef, Side};
@@ -40,6 +43,8 @@ pub struct Store {
     options: Options,
     inputs: Vec<Input>,
     messages: Vec<Message>,
+    /// Which register counts were corrected.
+    register_notes: IndexSet<Message>,
     layouts: IndexSet<Layout>,
     models: Models,
     runs: Vec<Run>,
@@ -84,6 +89,11 @@ impl Store {
     /// What was found on opening the inputs.
     pub fn load_messages(&self) -> &[Message] {
         &self.messages
+    }
+
+    /// The notes on corrected register counts, for the queries that show registers.
+    pub(crate) fn register_notes(&self) -> impl Iterator<Item = Message> {
+        self.register_notes.iter().cloned()
     }
 
     /// The captures, in the order of their ranks.

@@ -6,6 +6,7 @@ use indexmap::IndexSet;
 use rcap_expr::{Constants, Definition, DefinitionFile, Definitions, Origin, Sections};
 use rcap_format::{Accumulate, Counter, CounterKind};
 
+use super::corrections::{MemoryCeiling, Properties};
 use super::{Gpu, GpuKey, Store};
 use crate::error::Error;
 use crate::message::{Code, Log};
@@ -19,6 +20,8 @@ pub(crate) struct Models {
     by_arch: BTreeMap<String, Definitions>,
     /// For each GPU, a number that it shares with the GPUs that are like it.
     of_gpu: Vec<usize>,
+    /// One for each GPU.
+    properties: Vec<Properties>,
     sections: Sections,
 }
 
@@ -34,8 +37,9 @@ impl Models {
                 let definitions = definitions(&agent.arch, Some(store), &files, &store.options.formulas)?;
                 models.by_arch.insert(agent.arch.clone(), definitions);
             }
-            let constants = store.constants(key);
-            let figures = MODEL_PROPERTIES.map(|name| constants.get(name).map(f64::to_bits));
+            let properties = Properties::new(store, key, &models.by_arch[&agent.arch]);
+            let figures = MODEL_PROPERTIES.map(|name| properties.constants.get(name).map(f64::to_bits));
+            models.properties.push(properties);
             models.of_gpu.push(distinct.insert_full((&agent.arch, &agent.product, figures)).0);
         }
         for (path, file) in store.options.definition_files.iter().zip(&files) {
@@ -51,6 +55,7 @@ impl Models {
         }
         for (name, _) in &store.options.constants {
             let may_be_used = Constants::is_known(name)
+                || name == "peak_hbm_gbps"
                 || !files.is_empty()
                 || store.options.formulas.iter().any(|(_, formula)| formula.contains(name))
                 || store.gpus().any(|(_, gpu)| gpu.agent.properties.contains_key(name))
@@ -101,13 +106,18 @@ pub(crate) fn definitions(
 }
 
 impl Store {
-    /// A GPU's properties as formulas see them, with the user's overrides.
-    pub fn constants(&self, gpu: GpuKey) -> Constants {
-        let agent = &self[gpu].agent;
-        let mut constants = Constants::new(&agent.arch);
-        constants.extend(agent.properties.iter().map(|(name, &value)| (name, value as f64)));
-        constants.extend(self.options.constants.iter().map(|(name, value)| (name, *value)));
-        constants
+    /// A GPU's properties as formulas see them, corrected, and with the user's overrides.
+    pub fn constants(&self, gpu: GpuKey) -> &Constants {
+        &self.properties(gpu).constants
+    }
+
+    /// Where a GPU's `hbm_ceiling_gbps` comes from.
+    pub fn memory_ceiling(&self, gpu: GpuKey) -> MemoryCeiling {
+        self.properties(gpu).memory_ceiling
+    }
+
+    pub(crate) fn properties(&self, gpu: GpuKey) -> &Properties {
+        &self.models.properties[gpu.index()]
     }
 
     /// What each name means for a GPU.

@@ -14,14 +14,15 @@ pub struct Options {
     pub formulas: Vec<(String, String)>,
     /// Values that replace or add to every GPU's properties.
     pub constants: Vec<(String, f64)>,
+    /// Whether to leave the inputs as they are, for comparing with AMD's tools. Otherwise what is known to be wrong
+    /// is corrected or is null, and the passes of a merged workload are kept apart.
+    pub as_recorded: bool,
     /// Further names of collectives, as `--collective` takes them. They win over what a capture says.
     pub collectives: Vec<String>,
     /// Names of kernels that are not collectives, as `--not-collective` takes them.
     pub not_collectives: Vec<String>,
     /// Whether dividing by zero gives 0, as in AMD's tools, rather than null.
     pub zero_on_division_by_zero: bool,
-    /// Whether to correct nothing, and to merge a workload's passes into one, as AMD's tools do.
-    pub as_recorded: bool,
     /// How rocprofv3's CSV files number agents. If this is absent, it is worked out from the files.
     pub agent_index: Option<AgentIndex>,
 }

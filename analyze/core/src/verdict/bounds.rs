@@ -229,10 +229,9 @@ fn unknown(kernel: &KernelEvidence) -> Verdict {
         () if kernel.has_impossible_zeros => {
             ("the counters read zero", "find out why the GPU does not count: `rcap doctor`".to_owned())
         }
+        () if kernel.has_misfit_timestamps => ("its timestamps do not fit its counters", collect),
         () if !kernel.counted => ("no counters were collected", collect),
-        () if lacks_peak => {
-            ("the peak bandwidth is not known", "give the memory clock: --const max_mclk=MHZ".to_owned())
-        }
+        () if lacks_peak => ("the peak bandwidth is not known", "give it: --const peak_hbm_gbps=GBPS".to_owned()),
         () if kernel.mean_ns.is_none() => ("without durations there are no rates", collect),
         () => ("too few counters", collect),
     };

@@ -5,6 +5,7 @@ use rcap_format::Kernel;
 
 use super::{Classifier, LiveCells, UnitKind};
 use crate::group::Group;
+use crate::message::Code;
 use crate::metrics::{Cell, rcap_command};
 use crate::view::Dispatch;
 
@@ -40,8 +41,10 @@ pub(super) struct KernelEvidence<'a> {
     /// Whether it is one of the HIP runtime's own kernels.
     pub is_runtime_kernel: bool,
     pub counted: bool,
-    /// Whether counters read zero that cannot be, so that none is trusted.
+    /// Whether counters read zero that cannot be, which explains why figures are missing.
     pub has_impossible_zeros: bool,
+    /// Whether timestamps did not fit their counters, which does too.
+    pub has_misfit_timestamps: bool,
     pub mean_ns: Option<f64>,
     pub workgroups: Option<f64>,
     pub cus: Option<f64>,
@@ -74,61 +77,59 @@ impl<'a> KernelEvidence<'a> {
     pub fn new(classifier: &Classifier<'a>, group: &Group, launch: &'a Dispatch, live: &LiveCells) -> Self {
         let (scan, gpu) = (classifier.metrics.scan(), group.first.gpu);
         let architecture = Architecture::of(&scan[gpu].agent.arch);
-        let (agent, constants) = (&scan[gpu].agent, scan.corrected_constants(gpu));
+        let constants = scan.constants(gpu);
         let raw = |name: &str| group.metrics[classifier.metrics.position(name)?].value();
         let has_impossible_zeros =
             ["effective_clock_mhz", "occupancy_estimate_pct"].into_iter().any(|name| raw(name) == Some(0.0));
         let get = |name: &str| if has_impossible_zeros { None } else { raw(name) };
 
-        // Counting starts before a kernel and stops after it. The kernel cannot have had more cycles than the highest
-        // clock gives in its duration, so shares of those cycles are still lower bounds.
         let (clock_mhz, max_clock_mhz) = (get("effective_clock_mhz"), constants.get("max_sclk"));
-        let excess = clock_mhz.zip(max_clock_mhz).map_or(1.0, |(clock, highest)| (clock / highest).max(1.0));
-        let of_cycles = |name: &str| Some(get(name)? * excess);
+        let excess = clock_mhz.zip(max_clock_mhz).map_or(1.0, |(clock, highest)| clock / highest);
 
         let cus = constants.get("cu_per_gpu");
-        let ceilings = [
-            (agent.ceilings.get("hbm_gbps").copied(), "the measured ceiling"),
-            (get("peak_hbm_gbps"), "peak"),
-            (cus.and_then(|cus| architecture.nominal_hbm_gbps(&agent.product, cus)), "this model's usual peak"),
-        ];
-        let ceiling = ceilings.into_iter().find_map(|(gbps, kind)| Some((gbps.filter(|&gbps| gbps > 0.0)?, kind)));
+        // On a GPU whose peak has no formula, the user can still give it.
+        let ceiling = get("hbm_ceiling_gbps").or(get("peak_hbm_gbps")).filter(|&gbps| gbps > 0.0);
+        let ceiling = ceiling.map(|gbps| (gbps, scan.memory_ceiling(gpu).name()));
         let both_ways = get("hbm_estimate_gbps");
         let traffic =
             both_ways.or(get("hbm_read_gbps")).map(|gbps| Traffic { gbps, complete: both_ways.is_some(), ceiling });
 
         // Radeon counts LDS cycles for each pair of compute units; taken over all of them, the share is a lower bound.
-        let radeon_lds = || Some(100.0 * of_cycles("SQC_LDS_IDX_ACTIVE")? / (get("gpu_active_cycles")? * cus?));
+        let radeon_lds = || Some(100.0 * get("SQC_LDS_IDX_ACTIVE")? / (get("kernel_cycles")? * cus?));
+        let is_counted = group.counted_dispatches > 0;
         let name = scan.kernel_name(launch.kernel);
         let groups = |axis: usize| f64::from(launch.grid[axis].max(1).div_ceil(launch.workgroup[axis].max(1)));
+        let has_rates = clock_mhz.is_some() || traffic.is_some();
+        let is_mistimed = is_counted && !has_rates && scan.log().has(Code::TimestampsDoNotFit);
         Self {
             launch,
             resources: &scan[launch.kernel].metadata,
             architecture,
             is_collective: scan.is_collective(launch.process, launch.kernel),
             is_runtime_kernel: name.starts_with("__amd_rocclr_"),
-            counted: group.counted_dispatches > 0,
-            has_impossible_zeros,
-            mean_ns: group.durations.mean().filter(|&ns| ns > 0.0),
+            counted: is_counted,
+            has_impossible_zeros: has_impossible_zeros || is_counted && scan.log().has(Code::ZeroCounters),
+            has_misfit_timestamps: is_mistimed,
+            mean_ns: group.durations.mean().filter(|&ns| ns > 0.0 && !is_mistimed),
             workgroups: (launch.grid[0] > 0 && launch.workgroup[0] > 0).then(|| (0..3).map(groups).product()),
             cus,
             clock_mhz,
             max_clock_mhz,
-            rescaled: excess > 1.1,
+            rescaled: excess > architecture.clock_tolerance && !scan.options().as_recorded,
             traffic,
             l2: get("l2_pct_of_peak"),
             l2_hit: get("l2_hit_pct"),
             memory_unit: get("MemUnitBusy"),
-            valu: of_cycles("valu_util_pct").or(of_cycles("valu_issue_pct")).or(get("VALUBusy")),
-            mfma: of_cycles("mfma_util_pct").or(get("MfmaUtil")),
+            valu: get("valu_util_pct").or(get("valu_issue_pct")).or(get("VALUBusy")),
+            mfma: get("mfma_util_pct").or(get("MfmaUtil")),
             lanes: get("valu_active_lanes"),
-            lds: of_cycles("lds_util_pct").or_else(radeon_lds),
+            lds: get("lds_util_pct").or_else(radeon_lds),
             lds_conflict: get("lds_conflict_pct"),
             lds_conflicts_per_access: get("lds_conflicts_per_access"),
             lds_stall: get("LDSBankConflict"),
             waiting: get("wave_dependency_wait_pct"),
             waiting_to_issue: get("wave_issue_wait_pct"),
-            occupancy: of_cycles("occupancy_estimate_pct"),
+            occupancy: get("occupancy_estimate_pct"),
             intensity: get("intensity_hbm"),
             gflops: get("gflops"),
             unit_loads: unit_loads(classifier, group, live),

@@ -143,7 +143,7 @@ impl<'a> Classifier<'a> {
                 wanted.push((counters[at], dims));
             }
         }
-        Self { metrics: Metrics::compile(scan, &wanted, |gpu| scan.corrected_constants(gpu)), loads }
+        Self { metrics: Metrics::compile(scan, &wanted), loads }
     }
 
     pub fn live_cells<'g>(&self, groups: impl Iterator<Item = &'g Group>) -> LiveCells {

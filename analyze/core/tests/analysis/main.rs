@@ -1,7 +1,9 @@
 //! The analysis as a library, on small captures whose right answers are worked out by hand.
 
+mod corrections;
 mod messages;
 mod program;
 mod relations;
 mod support;
+mod validity;
 mod views;

@@ -70,3 +70,17 @@ pub fn relation(view: &View, relation: Relation, columns: &str) -> String {
 pub fn codes(messages: &[Message]) -> Vec<Code> {
     messages.iter().map(|message| message.code).collect()
 }
+
+/// The whole of a recording: corrected, and as recorded.
+pub fn both_ways(recording: &rcap_fixtures::Recording) -> [View; 2] {
+    [false, true].map(|as_recorded| {
+        let mut options = Options::default();
+        options.as_recorded = as_recorded;
+        whole(&store_with(&[recording.bytes()], &options))
+    })
+}
+
+/// The metrics of each row.
+pub fn values(view: &View, by: &str, metrics: &str) -> Answer<String> {
+    table(view, by, &metrics.split(',').collect::<Vec<_>>(), metrics)
+}

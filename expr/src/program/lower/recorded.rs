@@ -25,8 +25,11 @@ impl Lowering<'_> {
         let own = named(key).or_else(|| named(alias.as_ref()?));
         let sum =
             || named(&format!("{key}_sum")).filter(|&at| self.offers[at].shape.as_ref().is_none_or(Shape::is_scalar));
-        let once_per_gpu = Architecture::of(self.definitions.arch()).xcds == Some(Xcds::One)
-            && self.definitions.get(key).is_some_and(|found| matches!(found.block(), Some("GRBM" | "CPC" | "CPF")));
+        // A name without a definition begins with its block's, as AMD's counters do.
+        let definition = self.definitions.get(key);
+        let block = definition.as_ref().map_or_else(|| key.split('_').next(), |found| found.block());
+        let once_per_gpu = matches!(block, Some("GRBM" | "CPC" | "CPF"))
+            && Architecture::of(self.definitions.arch()).xcds == Some(Xcds::One);
         Recorded {
             cells: own.filter(|&at| self.offers[at].has_cells),
             total: own.filter(|&at| self.offers[at].has_total).or_else(sum),

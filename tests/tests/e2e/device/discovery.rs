@@ -71,6 +71,7 @@ fn a_name_can_be_asked_of_one_gpu_only() {
 }
 
 /// In this mode of the simulator every event of every block counts, so a hardware counter must be above zero.
+/// Such counts are beyond what hardware can do, so the analysis is told not to correct them.
 #[test]
 fn everything_listed_can_be_collected_per_dispatch_and_device_wide() {
     for_each(&Model::ALL, |model| {
@@ -81,7 +82,7 @@ fn everything_listed_can_be_collected_per_dispatch_and_device_wide() {
         let passes = plan.values("  pass ").count();
         println!("{model:?}: {} names in {passes} passes", listed.len());
         let missing = |by: &str| {
-            let table = bed.table(["run.rcap", "--by", by, "--div-zero", "zero", "-m", &names]);
+            let table = bed.table(["run.rcap", "--by", by, "--as-recorded", "--div-zero", "zero", "-m", &names]);
             let is_collected = |name: &str, is_counter: bool| {
                 table.rows().any(|row| !row.is_null(name) && (!is_counter || row.float(name) > 0.0))
             };
@@ -95,7 +96,7 @@ fn everything_listed_can_be_collected_per_dispatch_and_device_wide() {
         bed.record(["--sample", "1h", "--sample-marks", "-m", &names], "marks", [&*launches, "20000", "100", "1"]);
         // A metric whose inputs do not fit one pass has no value in any one sample, only over all of them.
         for name in missing("sample") {
-            let output = bed.ranalyze(["explain", name, "run.rcap", "--div-zero", "zero"]).success();
+            let output = bed.ranalyze(["explain", name, "run.rcap", "--as-recorded", "--div-zero", "zero"]).success();
             output.prints("no single pass has all the inputs").prints(", pooled over");
         }
     });
