@@ -87,7 +87,7 @@ fn build(
     mentions: &Mentions,
 ) -> Result<DataFrame, Error> {
     // These tables are long, so they are measured first, and keep only the columns that the query can select.
-    let is_long = matches!(relation, Relation::Counters | Relation::SampleCounters);
+    let is_long = matches!(relation, Relation::Counters | Relation::RepeatedCounters | Relation::SampleCounters);
     if is_long && table::count_rows(metrics, relation, choice) > MOST_ROWS {
         return Err(too_long(relation));
     }

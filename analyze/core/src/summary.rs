@@ -130,6 +130,7 @@ pub fn summarise(scan: &Scan, most_kernels: usize) -> Summary {
 
     let (gpus, sampled) = (gpu_times(scan), sampled_gpus(scan));
     let mut warnings = [health::check_endings(scan), health::check_all(scan)].concat();
+    warnings.extend(group::partial_time(&shapes));
     warnings.extend(health::check_sensors(scan, &gpus));
     if shapes.is_empty() && sampled.is_empty() {
         warnings.push(scan.why_empty(false));

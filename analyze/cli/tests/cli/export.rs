@@ -89,3 +89,22 @@ fn every_format_holds_the_same_table_across_pieces() {
     let Some(answers) = evaluate(&folder, &expressions.each_ref().map(String::as_str)) else { return };
     assert_eq!(answers, [r#"(66000, 'f(int, "é")', 0.6666666666666666, 66000)"#; 4]);
 }
+
+#[test]
+fn columns_that_differ_from_the_folders_are_refused_before_anything_is_written() {
+    let folder = Folder::new();
+    (0..2).for_each(|number| folder.save(&format!("{number}.rcap"), &rank(number, 0, None)));
+    folder.run("export 0.rcap -o set");
+    // The files of one capture are all replaced, so they may change.
+    folder.run("export 0.rcap -o set -m SQ_WAVES,waves_launched");
+    folder.refuses("export 1.rcap -o set", "only the folder has SQ_WAVES, waves_launched");
+    folder.refuses(
+        "export 1.rcap -o set -m SQ_WAVES,Wavefronts",
+        "has waves_launched, and only this export has Wavefronts",
+    );
+    folder.refuses("export 1.rcap -o set -m waves_launched,SQ_WAVES", "their order differs");
+    assert!(!folder.path("set/dispatches/run_id=run-1/host=node1").exists());
+    folder.run("export 1.rcap -o set -m SQ_WAVES,waves_launched");
+    folder.refuses("export 1.rcap -o set", "the same -m");
+    folder.run("export 0.rcap 1.rcap -o set");
+}

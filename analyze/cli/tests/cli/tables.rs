@@ -149,3 +149,15 @@ fn narrow_counters_are_null_on_long_kernels_only() {
     assert_eq!(folder.csv("table run.rcap").warns("SQ_WAVE_CYCLES may have wrapped").columns("SQ_WAVE_CYCLES"), " 2");
     folder.csv("table run.rcap --kernel short").omits("wrapped");
 }
+
+#[test]
+fn a_total_says_when_it_covers_only_some_dispatches() {
+    let mut recording = Recording::of(vec![scalar("SQ_WAVES")], &[row(1, "a", 10, &[4]), row(2, "a", 10, &[6])]);
+    Folder::with(&recording).csv("table run.rcap --by kernel -m SQ_WAVES --agg sum").omits("cover");
+    recording.add(Source::default(), &[row(3, "a", 10, &[]), row(4, "a", 0, &[]).with(|row| row.dispatch.time = None)]);
+    let folder = Folder::with(&recording);
+    let table = folder.csv("table run.rcap --by kernel -m SQ_WAVES --agg sum");
+    assert_eq!(table.warns("the totals of SQ_WAVES cover only 2 of 4 dispatches").columns("SQ_WAVES"), "10");
+    folder.csv("table run.rcap --by kernel -m SQ_WAVES").omits("totals of").warns("total times cover only 3 of 4");
+    folder.run("run.rcap").says("total times cover only 3 of 4 dispatches");
+}

@@ -16,7 +16,7 @@ use rcap_format::Status;
 pub use durations::Durations;
 pub(crate) use key::key_values;
 pub use key::{Key, Shape};
-pub(crate) use remarks::remark_on;
+pub(crate) use remarks::{partial_time, remark_on, remark_on_sums};
 
 use crate::metrics::{Cell, Metrics};
 use crate::store::{GpuKey, KernelKey};

@@ -1,6 +1,6 @@
 //! `allocations`: the calls that allocated or freed memory.
 
-use super::process_columns;
+use super::{process_columns, process_id_column};
 use crate::column::Column;
 use crate::store::{GpuKey, ProcessKey};
 use crate::view::Scan;
@@ -37,6 +37,7 @@ pub(super) fn columns(scan: &Scan, rows: &[Allocation]) -> Vec<Column> {
         Column::integers("end_ns", rows, |row| Some(row.call.time.end_ns)),
         Column::floats("duration_ns", rows, |row| Some(row.call.time.duration_ns()? as f64)),
         Column::integers("correlation", rows, |row| row.call.correlation),
+        process_id_column(scan, rows, |row| row.process),
     ]);
     columns
 }

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use rcap_format::{Status, ThreadId};
 
 use super::events;
-use super::{EventName, HostEvent, process_columns};
+use super::{EventName, HostEvent, process_columns, process_id_column};
 use crate::column::Column;
 use crate::store::ProcessKey;
 use crate::view::Scan;
@@ -76,6 +76,7 @@ pub(super) fn columns(scan: &Scan, rows: &[HostEvent]) -> Vec<Column> {
         Column::integers("start_ns", rows, |row| Some(row.time.start_ns)),
         Column::integers("end_ns", rows, |row| Some(row.time.end_ns)),
         Column::floats("duration_ns", rows, |row| Some(row.time.duration_ns()? as f64)),
+        process_id_column(scan, rows, |row| row.process),
     ]);
     columns
 }

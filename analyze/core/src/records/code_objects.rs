@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use rcap_format::{CodeObject, Interval};
 
-use super::{hash_column, process_columns};
+use super::{hash_column, process_columns, process_id_column};
 use crate::column::Column;
 use crate::store::{GpuKey, Input, ProcessKey};
 use crate::view::Scan;
@@ -47,6 +47,7 @@ pub(super) fn columns(scan: &Scan, rows: &[Load]) -> Vec<Column> {
         Column::integers("load_ns", rows, |row| Some(row.input.on_axis(row.code_object.load_ns))),
         Column::integers("unload_ns", rows, |row| Some(row.input.on_axis(row.code_object.unload_ns?))),
         Column::integers("stored_bytes", rows, |row| row.stored_bytes),
+        process_id_column(scan, rows, |row| row.process),
     ]);
     columns
 }

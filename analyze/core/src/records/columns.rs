@@ -23,6 +23,11 @@ pub(crate) fn process_columns<R>(scan: &Scan, rows: &[R], process: fn(&R) -> Pro
     ]
 }
 
+/// `process_id`, which joins tables even where the host or the pid is not known.
+pub(crate) fn process_id_column<R>(scan: &Scan, rows: &[R], process: fn(&R) -> ProcessKey) -> Column {
+    Column::integers("process_id", rows, |row| Some(scan[process(row)].id))
+}
+
 /// `run_id`, `host` and `gpu`.
 pub(crate) fn gpu_columns<R>(scan: &Scan, rows: &[R], gpu: fn(&R) -> GpuKey) -> Vec<Column> {
     vec![

@@ -2,7 +2,7 @@
 
 use rcap_format::{AgentId, CopyDirection, Interval, Status, ThreadId};
 
-use super::process_columns;
+use super::{process_columns, process_id_column};
 use crate::column::Column;
 use crate::store::{GpuKey, ProcessKey, RangeKey};
 use crate::view::Scan;
@@ -72,6 +72,7 @@ pub(super) fn columns(scan: &Scan, rows: &[MemoryCopy]) -> Vec<Column> {
         Column::integers("end_ns", rows, |row| Some(time(row)?.end_ns)),
         Column::floats("duration_ns", rows, |row| Some(time(row)?.duration_ns()? as f64)),
         Column::integers("correlation", rows, |row| row.correlation),
+        process_id_column(scan, rows, |row| row.process),
     ]);
     columns
 }

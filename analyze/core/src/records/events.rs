@@ -2,7 +2,7 @@
 
 use rcap_format::{EventKind, Interval, StackId, Status, ThreadId};
 
-use super::process_columns;
+use super::{process_columns, process_id_column};
 use crate::column::Column;
 use crate::store::{ProcessKey, RangeKey, TextKey};
 use crate::view::Scan;
@@ -79,6 +79,7 @@ pub(super) fn columns(scan: &Scan, rows: &[HostEvent]) -> Vec<Column> {
         Column::integers("end_ns", rows, |row| Some(row.time.end_ns)),
         Column::floats("duration_ns", rows, |row| Some(row.time.duration_ns()? as f64)),
         Column::integers("stack", rows, |row| row.stack.map(|stack| stack.0)),
+        process_id_column(scan, rows, |row| row.process),
     ]);
     columns
 }

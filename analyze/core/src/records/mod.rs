@@ -19,7 +19,7 @@ use crate::view::Scan;
 pub(crate) mod statistics;
 
 pub use calls::CallJoin;
-pub(crate) use columns::{gpu_columns, hash_column, process_columns};
+pub(crate) use columns::{gpu_columns, hash_column, process_columns, process_id_column};
 pub use copies::MemoryCopy;
 pub use events::{EventName, HostEvent};
 pub use readings::SensorReading;
@@ -29,7 +29,7 @@ const PIECE_ROWS: usize = 1 << 16;
 /// Where a relation's rows come from.
 pub(crate) enum Source<'a> {
     Dispatches,
-    DispatchCounters,
+    DispatchCounters { repeats: bool },
     Samples,
     SampleCounters,
     Records(Box<dyn RecordTable + 'a>),
@@ -39,7 +39,8 @@ pub(crate) enum Source<'a> {
 pub(crate) fn source(scan: &Scan, relation: Relation) -> Source<'_> {
     match relation {
         Relation::Dispatches => Source::Dispatches,
-        Relation::Counters => Source::DispatchCounters,
+        Relation::Counters => Source::DispatchCounters { repeats: false },
+        Relation::RepeatedCounters => Source::DispatchCounters { repeats: true },
         Relation::Samples => Source::Samples,
         Relation::SampleCounters => Source::SampleCounters,
         Relation::Ranges => records(scan, events::rows(scan), events::columns),

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rcap_format::{Frame, FrameKind, StackId, TextId};
 
 use super::events;
-use super::process_columns;
+use super::{process_columns, process_id_column};
 use crate::column::Column;
 use crate::store::{Input, ProcessKey};
 use crate::view::Scan;
@@ -62,6 +62,7 @@ pub(super) fn columns(scan: &Scan, rows: &[Stack]) -> Vec<Column> {
         Column::integers("line", rows, |row| row.frame?.line),
         text("module", |frame| frame.module),
         Column::integers("address", rows, |row| row.frame?.address),
+        process_id_column(scan, rows, |row| row.process),
     ]);
     columns
 }

@@ -96,6 +96,8 @@ pub struct Process {
     pub run: RunKey,
     /// What was recorded of it.
     pub metadata: format::Process,
+    /// A number that tells it apart from all other processes, and that depends on its own capture alone.
+    pub id: u64,
     /// The index of the input that holds it.
     pub(crate) input: usize,
 }

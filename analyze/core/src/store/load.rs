@@ -63,6 +63,16 @@ fn run_metadata(path: &std::path::Path, capture: &Capture) -> format::Run {
     metadata
 }
 
+/// A hash of all that is known to set a process apart, cut to the 53 bits that JSON's readers hold exactly.
+fn process_id(run_id: &str, capture: &Capture, id: format::ProcessId, process: &format::Process) -> u64 {
+    let (boot_id, start_ns) = capture.metadata().run.as_ref().map_or(("", None), |run| (&run.boot_id, run.start_ns));
+    let first_chunk = capture.dispatch_chunks().first().and_then(|chunk| chunk.span()).map(|span| span.end_ns);
+    let numbers = [start_ns, first_chunk, process.pid.map(u64::from), process.rank.map(u64::from), Some(id.0.into())];
+    let mut identity = [run_id, &process.host, boot_id].join("\0").into_bytes();
+    identity.extend(numbers.into_iter().flat_map(|number| number.unwrap_or(u64::MAX).to_le_bytes()));
+    format::ContentHash::of(&identity).0 >> 11
+}
+
 /// The chunks that can have counters, and that show a GPU to be in use.
 fn counted_chunks(capture: &Capture) -> impl Iterator<Item = &AnyChunk> {
     capture.chunks_of(RecordKind::Dispatch).iter().chain(capture.chunks_of(RecordKind::Sample))
@@ -176,7 +186,8 @@ impl Loader {
             if metadata.host.is_empty() {
                 host.clone_into(&mut metadata.host);
             }
-            self.store.processes.push(Process { run, metadata, input: self.store.inputs.len() });
+            let process_id = process_id(&self.store[run].metadata.id, capture, id, &metadata);
+            self.store.processes.push(Process { run, id: process_id, metadata, input: self.store.inputs.len() });
             (id, ProcessKey(self.store.processes.len() as u32 - 1))
         };
         shown.into_iter().map(add).collect()

@@ -40,6 +40,7 @@ macro_rules! relations {
 relations! {
     Dispatches { name: "dispatches", row: "dispatch", starts_run: true }
     Counters { name: "counters", row: "dispatch counter value", starts_run: false }
+    RepeatedCounters { name: "repeated_counters", row: "repeated counter value", starts_run: false }
     Samples { name: "samples", row: "sample", starts_run: true }
     SampleCounters { name: "sample_counters", row: "sample counter value", starts_run: false }
     Ranges { name: "ranges", row: "host event", starts_run: true }

@@ -1,14 +1,17 @@
 //! Raw counters in long form: one row for each value.
 
+use std::borrow::Cow;
+
 use foldhash::HashSet;
+use indexmap::IndexSet;
 use rcap_format::{Counter, Values};
 
 use crate::column::{Column, ColumnData, Sink, Table};
 use crate::error::Error;
 use crate::metrics::{DIMENSIONS, Metrics};
-use crate::records::{gpu_columns, process_columns};
+use crate::records::{gpu_columns, process_columns, process_id_column};
 use crate::store::{RowRef, counter_key};
-use crate::view::{Batch, Dispatch, Sample, Scan};
+use crate::view::{Batch, Dispatch, PassRows, Sample, Scan};
 
 const PIECE_ROWS: usize = 1 << 18;
 
@@ -68,47 +71,105 @@ impl Piece<'_> {
             }));
         }
         columns.push(Column::new("value", ColumnData::Float(std::mem::take(&mut self.values))));
+        // It is the last column of every table that has it.
+        if let Some(at) = columns.iter().position(|column| column.name == "process_id") {
+            columns[at..].rotate_left(1);
+        }
         Table::new(columns)
     }
 }
 
-/// Whether `metrics` read a counter. With none given, all counters are wanted.
-fn read_by(metrics: Option<&Metrics>) -> impl Fn(&Counter) -> bool {
-    let names: Option<HashSet<String>> =
-        metrics.map(|metrics| metrics.plans().flat_map(|plan| &plan.counters).map(counter_key).collect());
-    move |counter| names.as_ref().is_none_or(|names| names.contains(&counter_key(counter)))
+/// The values that a table of counters holds.
+///
+/// Several passes may have one counter for the same dispatch. The earliest pass gives the value, so that adding up a
+/// counter counts each dispatch once, and the others are its repeats.
+pub(super) struct Wanted<'a> {
+    scan: &'a Scan,
+    /// For each layout, the names of its counters.
+    names: Vec<IndexSet<String>>,
+    /// Absent if all counters are wanted.
+    read_by_metrics: Option<HashSet<String>>,
+    repeats: bool,
 }
 
-/// The length of a table of counters, found without reading any counter.
-pub(super) fn count_values<'a, R>(
-    scan: &Scan,
-    batches: impl Iterator<Item = Batch<'a, R>>,
-    wanted: Option<&Metrics>,
-) -> u64 {
-    let is_wanted = read_by(wanted);
-    let width = |layout: &rcap_format::Layout| {
-        layout.counters.iter().filter(|counter| is_wanted(counter)).map(Counter::cells).fold(0, usize::saturating_add)
-    };
-    let widths: Vec<usize> = scan.layouts().map(width).collect();
-    let passes = batches.flat_map(|batch| batch.passes);
-    let rows = passes.map(|pass| {
-        let counted = pass.sources.iter().filter(|&&source| source != RowRef::NONE).count();
-        counted.saturating_mul(widths[pass.layout.0 as usize])
-    });
-    rows.fold(0, usize::saturating_add) as u64
+/// One counter of one pass of a batch.
+struct Chosen<'a> {
+    position: usize,
+    counter: &'a Counter,
+    /// The earlier passes that have it too.
+    earlier: Vec<&'a [RowRef]>,
 }
 
-pub(super) fn counter_table(scan: &Scan, wanted: Option<&Metrics>, sink: Sink) -> Result<(), Error> {
+impl<'a> Wanted<'a> {
+    /// The counters that `metrics` read, or else all. With `repeats`, the table has those and not the first values.
+    pub fn new(scan: &'a Scan, metrics: Option<&Metrics>, repeats: bool) -> Self {
+        let names = scan.layouts().map(|layout| layout.counters.iter().map(counter_key).collect()).collect();
+        let read_by_metrics =
+            metrics.map(|metrics| metrics.plans().flat_map(|plan| &plan.counters).map(counter_key).collect());
+        Self { scan, names, read_by_metrics, repeats }
+    }
+
+    /// The length of the table, found without reading any counter.
+    pub fn count<R>(&self, batches: impl Iterator<Item = Batch<'a, R>>) -> u64 {
+        let mut values: u64 = 0;
+        for batch in batches {
+            for pass in &batch.passes {
+                let sources = sources_of(pass);
+                for chosen in self.counters(&batch.passes, pass) {
+                    values = values
+                        .saturating_add(self.rows(&chosen, &sources).len() as u64 * chosen.counter.cells() as u64);
+                }
+            }
+        }
+        values
+    }
+
+    /// In the order of storage, which is the quickest to read.
+    fn counters<'b>(&'b self, passes: &'b [PassRows], pass: &PassRows) -> Vec<Chosen<'b>> {
+        let order = |pass: &PassRows| (self.scan.layout(pass.layout).pass, pass.layout);
+        let choose = |(position, counter): (usize, &'b Counter)| {
+            let name = counter_key(counter);
+            let has_it =
+                |other: &&PassRows| order(other) < order(pass) && self.names[other.layout.0 as usize].contains(&name);
+            let earlier: Vec<_> = passes.iter().filter(has_it).map(|other| other.sources.as_slice()).collect();
+            let is_wanted = self.read_by_metrics.as_ref().is_none_or(|names| names.contains(&name));
+            (is_wanted && !(self.repeats && earlier.is_empty())).then_some(Chosen { position, counter, earlier })
+        };
+        let mut chosen: Vec<_> = self.scan.layout(pass.layout).counters.iter().enumerate().filter_map(choose).collect();
+        chosen.sort_by_key(|chosen| chosen.counter.cells() > 1);
+        chosen
+    }
+
+    /// Those of `sources` whose values of a counter belong in the table.
+    fn rows<'b>(&self, chosen: &Chosen, sources: &'b [(u32, RowRef)]) -> Cow<'b, [(u32, RowRef)]> {
+        if chosen.earlier.is_empty() {
+            return sources.into();
+        }
+        let is_repeat = |row: u32| chosen.earlier.iter().any(|earlier| earlier[row as usize] != RowRef::NONE);
+        sources.iter().copied().filter(|&(row, _)| is_repeat(row) == self.repeats).collect()
+    }
+}
+
+/// The rows that a pass has counters for, each with where these are stored, chunk by chunk.
+fn sources_of(pass: &PassRows) -> Vec<(u32, RowRef)> {
+    let mut sources: Vec<(u32, RowRef)> =
+        (0..).zip(pass.sources.iter().copied()).filter(|(_, source)| *source != RowRef::NONE).collect();
+    sources.sort_by_key(|(_, source)| source.chunk);
+    sources
+}
+
+pub(super) fn counter_table(scan: &Scan, wanted: &Wanted, sink: Sink) -> Result<(), Error> {
     let keys = |rows: &[Dispatch]| {
         let mut keys = process_columns(scan, rows, |row| row.process);
         keys.push(Column::integers("dispatch_id", rows, |row| Some(row.id.0)));
         keys.push(Column::integers("gpu", rows, |row| scan[row.gpu].agent.gpu));
+        keys.push(process_id_column(scan, rows, |row| row.process));
         keys
     };
     long_table(scan, scan.dispatch_batches(), keys, wanted, sink)
 }
 
-pub(super) fn sample_counter_table(scan: &Scan, wanted: Option<&Metrics>, sink: Sink) -> Result<(), Error> {
+pub(super) fn sample_counter_table(scan: &Scan, wanted: &Wanted, sink: Sink) -> Result<(), Error> {
     let keys = |rows: &[Sample]| {
         let mut keys = gpu_columns(scan, rows, |row| row.gpu);
         keys.push(Column::integers("sample_id", rows, |row| Some(row.id)));
@@ -121,27 +182,24 @@ fn long_table<'a, R>(
     scan: &'a Scan,
     batches: impl Iterator<Item = Batch<'a, R>>,
     keys: impl Fn(&[R]) -> Vec<Column>,
-    wanted: Option<&Metrics>,
+    wanted: &Wanted,
     sink: Sink,
 ) -> Result<(), Error> {
-    let is_wanted = read_by(wanted);
     let piece = |rows: &[R]| Piece { keys: keys(rows), counters: Vec::new(), entries: Vec::new(), values: Vec::new() };
     sink(piece(&[]).take())?;
     for batch in batches {
         let mut piece = piece(&batch.rows);
         for pass in &batch.passes {
             let layout = scan.layout(pass.layout);
-            let mut sources: Vec<(u32, RowRef)> =
-                (0..).zip(pass.sources.iter().copied()).filter(|(_, source)| *source != RowRef::NONE).collect();
-            sources.sort_by_key(|(_, source)| source.chunk);
-            for sources in sources.chunk_by(|a, b| a.1.chunk == b.1.chunk) {
+            let counters = wanted.counters(&batch.passes, pass);
+            for sources in sources_of(pass).chunk_by(|a, b| a.1.chunk == b.1.chunk) {
                 let mut reader = batch.input.capture.counters(&batch.chunks[sources[0].1.chunk as usize]);
-
-                let mut counters: Vec<_> =
-                    layout.counters.iter().enumerate().filter(|(_, counter)| is_wanted(counter)).collect();
-                // In the order of storage, which is the quickest to read.
-                counters.sort_by_key(|(_, counter)| counter.cells() > 1);
-                for (position, counter) in counters {
+                for chosen in &counters {
+                    let (position, rows) = (chosen.position, wanted.rows(chosen, sources));
+                    if rows.is_empty() {
+                        continue;
+                    }
+                    let counter = &layout.counters[position];
                     let Some(values) = batch.input.or_warn(
                         scan.log(),
                         "some counters of a batch are left out",
@@ -150,7 +208,7 @@ fn long_table<'a, R>(
                         continue;
                     };
                     piece.counters.push((layout.pass, counter));
-                    piece.add(sources, counter.cells(), &values, sink)?;
+                    piece.add(&rows, counter.cells(), &values, sink)?;
                 }
             }
         }

@@ -65,6 +65,9 @@ pub(super) fn group_table(metrics: &Metrics, keys: &[Key], aggregate: Aggregate,
     let scan = metrics.scan();
     let groups = group::by_keys(metrics, keys, aggregate);
     group::remark_on(&groups, metrics);
+    if aggregate == Aggregate::Sum {
+        group::remark_on_sums(&groups, metrics);
+    }
     let mut pieces = Pieces::new(metrics, |rows: &[Row]| group_columns(scan, keys, metrics, rows), sink);
     for row in group_rows(scan, keys, &groups) {
         let (gpu, values) = (row.group.map(|group| group.first.gpu), row.group.map_or(&[][..], |group| &group.metrics));

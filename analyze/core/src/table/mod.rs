@@ -17,6 +17,7 @@ use crate::view::Scan;
 
 pub(crate) use groups::key_columns;
 pub use relations::{CounterChoice, count_rows, stream_relation};
+pub use rows::empty_dispatch_table;
 
 /// What a table's rows are. Written as `dispatch`, `sample`, `all`, or keys such as `kernel,rank`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

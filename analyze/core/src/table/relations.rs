@@ -25,11 +25,12 @@ impl CounterChoice {
 /// Hands a relation to `sink` piece by piece. `metrics` become columns of `dispatches` and `samples`.
 pub fn stream_relation(metrics: &Metrics, relation: Relation, choice: CounterChoice, sink: Sink) -> Result<(), Error> {
     let scan = metrics.scan();
+    let wanted = |repeats| counters::Wanted::new(scan, choice.of(metrics), repeats);
     match records::source(scan, relation) {
         Source::Dispatches => rows::dispatch_table(metrics, sink),
-        Source::DispatchCounters => counters::counter_table(scan, choice.of(metrics), sink),
+        Source::DispatchCounters { repeats } => counters::counter_table(scan, &wanted(repeats), sink),
         Source::Samples => rows::sample_table(metrics, sink),
-        Source::SampleCounters => counters::sample_counter_table(scan, choice.of(metrics), sink),
+        Source::SampleCounters => counters::sample_counter_table(scan, &wanted(false), sink),
         Source::Records(records) => records.stream(sink),
     }
 }
@@ -37,11 +38,12 @@ pub fn stream_relation(metrics: &Metrics, relation: Relation, choice: CounterCho
 /// The number of rows in a relation, found without reading any counter.
 pub fn count_rows(metrics: &Metrics, relation: Relation, choice: CounterChoice) -> u64 {
     let scan = metrics.scan();
+    let wanted = |repeats| counters::Wanted::new(scan, choice.of(metrics), repeats);
     match records::source(scan, relation) {
         Source::Dispatches => scan.dispatch_batches().map(|batch| batch.rows.len() as u64).sum(),
-        Source::DispatchCounters => counters::count_values(scan, scan.dispatch_batches(), choice.of(metrics)),
+        Source::DispatchCounters { repeats } => wanted(repeats).count(scan.dispatch_batches()),
         Source::Samples => scan.sample_batches().map(|batch| batch.rows.len() as u64).sum(),
-        Source::SampleCounters => counters::count_values(scan, scan.sample_batches(), choice.of(metrics)),
+        Source::SampleCounters => wanted(false).count(scan.sample_batches()),
         Source::Records(records) => records.count(),
     }
 }

@@ -1,11 +1,11 @@
 //! The tables with a row for each dispatch or sample.
 
 use super::cells::Pieces;
-use crate::column::{Column, Sink};
+use crate::column::{Column, Sink, Table};
 use crate::error::Error;
 use crate::message::Code;
 use crate::metrics::Metrics;
-use crate::records::{gpu_columns, hash_column, process_columns};
+use crate::records::{gpu_columns, hash_column, process_columns, process_id_column};
 use crate::view::{Dispatch, Sample, Scan};
 
 /// Grid and workgroup sizes.
@@ -34,6 +34,17 @@ pub(super) fn dispatch_table(metrics: &Metrics, sink: Sink) -> Result<(), Error>
         scan.log().note(Code::RotatedPasses, text);
     }
     pieces.finish()
+}
+
+/// The columns of the table by dispatch, with no rows.
+pub fn empty_dispatch_table(metrics: &Metrics) -> Result<Table, Error> {
+    let mut table = Table::default();
+    let mut keep = |piece| {
+        table = piece;
+        Ok(())
+    };
+    Pieces::new(metrics, |rows: &[Dispatch]| dispatch_columns(metrics.scan(), rows), &mut keep).finish()?;
+    Ok(table)
 }
 
 pub(super) fn sample_table(metrics: &Metrics, sink: Sink) -> Result<(), Error> {
@@ -70,6 +81,7 @@ fn dispatch_columns(scan: &Scan, rows: &[Dispatch]) -> Vec<Column> {
         Column::integers("thread", rows, |row| row.thread.map(|thread| thread.0)),
         Column::integers("submit_ns", rows, |row| row.submit_ns),
         Column::integers("correlation", rows, |row| row.correlation),
+        process_id_column(scan, rows, |row| row.process),
     ]);
     columns
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use rcap_format::RecordKind;
 
-pub(crate) use batch::{Batch, parallel_batches};
+pub(crate) use batch::{Batch, PassRows, parallel_batches};
 pub use batch::{Dispatch, Sample};
 pub use filter::{Filter, Numbers, TimeWindow};
 pub use scan::{Progress, Scan};

@@ -96,3 +96,31 @@ fn a_run_of_unknown_start_begins_with_its_first_record_but_not_with_a_sensor_rea
     recording.copies.push(copy);
     assert_eq!(start(&recording), Some(60));
 }
+
+#[test]
+fn a_counter_that_several_passes_have_is_in_counters_once_and_otherwise_a_repeat() {
+    let failed = row(2, "a", 9, &[0, 0]).with(|row| row.dispatch.status = Status::Unmeasured);
+    let mut recording = Recording::of(vec![scalar("SQ_WAVES"), scalar("A")], &[row(1, "a", 9, &[4, 1]), failed]);
+    let second = recording.rerun(vec![scalar("B"), scalar("SQ_WAVES")]);
+    recording.add(second, &[row(1, "a", 9, &[2, 5]), row(2, "a", 9, &[3, 6])]);
+    let view = whole(&store(&[recording.bytes()]));
+    let columns = "dispatch_id,pass,counter,value";
+    assert_eq!(relation(&view, Relation::Counters, columns), "1,0,SQ_WAVES,4 1,0,A,1 1,1,B,2 2,1,B,3 2,1,SQ_WAVES,6");
+    assert_eq!(relation(&view, Relation::RepeatedCounters, columns), "1,1,SQ_WAVES,5");
+    let tables = view.query(rcap_analyze_core::info::describe).value.tables;
+    assert_eq!([tables["counters"], tables["repeated_counters"]], [5, 1]);
+}
+
+#[test]
+fn a_process_without_host_or_pid_has_an_id_that_does_not_depend_on_other_inputs() {
+    let [first, second] = [0, 1].map(|number| {
+        let mut recording = rank(number, 0, None);
+        recording.run().host.clear();
+        recording.process(0).pid = None;
+        recording.bytes()
+    });
+    let ids = |captures: &[Vec<u8>], of| relation(&whole(&store(captures)), of, "process_id");
+    let [a, b] = [&first, &second].map(|bytes| ids(std::slice::from_ref(bytes), Relation::Dispatches));
+    assert!(a != b && !a.is_empty(), "{a} {b}");
+    assert_eq!(ids(&[second, first], Relation::Counters), format!("{a} {a} {b} {b}"));
+}
