@@ -146,6 +146,7 @@ impl Common {
 /// The tables of `sql` and `export`, for their help.
 pub fn list_tables() -> String {
     let width = Relation::ALL.iter().map(|relation| relation.name().len()).max().unwrap_or(0);
-    let line = |relation: &Relation| format!("  {:width$}  one row for each {}\n", relation.name(), relation.row_noun());
+    let line =
+        |relation: &Relation| format!("  {:width$}  one row for each {}\n", relation.name(), relation.row_noun());
     format!("Tables:\n{}", Relation::ALL.iter().map(line).collect::<String>())
 }

@@ -33,7 +33,7 @@ Examples:
   ranalyze diff before.rcap after.rcap
   ranalyze perfetto run.rcap -o run.pftrace
 
-Exit status: 0, or 1 when a --fail-if condition holds, or 2 for bad input.";
+Exit status: 0, or 1 when a --fail-if test fails, or 2 for bad input.";
 
 /// Analyses AMD GPU profiles: rcap's captures, and the files of rocprofv3, rocprof and rocprof-compute.
 ///

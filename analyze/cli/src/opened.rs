@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use rcap_analyze_core::message::{Log, Message};
-use rcap_analyze_core::store::{Input, Store};
-use rcap_analyze_core::view::{Progress, Scan, View};
+use rcap_analyze_core::store::{Input, Options, Store};
+use rcap_analyze_core::view::{Filter, Progress, Scan, View};
 use rcap_viewers::terminal;
 
 use crate::flags::{Common, MetricFlags};
@@ -34,10 +34,14 @@ struct Meter(ProgressBar);
 
 impl Opened {
     pub fn new(inputs: &[PathBuf], common: &Common, metrics: &MetricFlags) -> anyhow::Result<Self> {
+        Self::filtered(inputs, &common.options(metrics), common.filter())
+    }
+
+    pub fn filtered(inputs: &[PathBuf], options: &Options, filter: Filter) -> anyhow::Result<Self> {
         allow_many_files();
         let progress = Arc::new(Progress::default());
         let meter = Meter::start(progress.clone());
-        let view = View::new(Store::open(inputs, &common.options(metrics))?.into(), common.filter())?;
+        let view = View::new(Store::open(inputs, options)?.into(), filter)?;
         let log = Log::default();
         log.extend(view.messages().iter().cloned());
         Ok(Self { view, progress, log, meter, shown: Vec::new(), label: None })

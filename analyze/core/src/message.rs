@@ -80,6 +80,10 @@ pub enum Code {
     ProgramFailed,
     /// Two runs differ in a way that affects their comparison.
     NotComparable,
+    /// Two kernels of different names are compared with each other.
+    PairedKernels,
+    /// A condition holds for rows that are within noise or take a trifling share of the time, and these do not fail it.
+    ConditionPassedOver,
     /// A condition could not be tested on some rows.
     ConditionNotTested,
     /// Dispatches or metrics are missing from a trace.

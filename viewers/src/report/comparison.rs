@@ -70,6 +70,7 @@ fn entry(diff: &Diff, row: &DiffRow, after: Option<KernelData>) -> Entry {
     };
     let [launches_before, launches_after] = diff.values(row, "dispatches");
     let remark = match row.status() {
+        "matched" if row.renamed_from.is_some() => "renamed",
         "matched" if launches_before != launches_after => "launch count changed",
         "matched" if beyond_noise == Some(false) => "within noise",
         "matched" if beyond_noise.is_none() => "noise unknown",

@@ -125,7 +125,8 @@ fn metric_changes(diff: &Diff, row: &DiffRow, named: bool, width: usize) -> Stri
     };
     let mut metrics: Vec<&Metric> = diff.metrics.iter().filter(|metric| named || size(metric) >= NOTABLE_PCT).collect();
     if !named {
-        metrics.sort_by(|a, b| size(b).total_cmp(&size(a)));
+        let is_telling = |metric: &Metric| diff.telling_metrics.contains(&metric.name);
+        metrics.sort_by(|a, b| is_telling(b).cmp(&is_telling(a)).then(size(b).total_cmp(&size(a))));
         // A rate and its share of the peak move as one.
         metrics.dedup_by(|a, b| (size(a) - size(b)).abs() < 1e-6 && a.name.ends_with("_of_peak"));
         metrics.truncate(MOVERS);

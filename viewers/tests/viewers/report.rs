@@ -1,4 +1,5 @@
 use std::fs;
+use std::path::{Path, PathBuf};
 
 use rcap_analyze_core::group::Key;
 use rcap_format::*;
@@ -104,34 +105,44 @@ fn mouse_and_keyboard_sort_search_and_select() {
     }
 }
 
-#[test]
-fn a_diff_shows_both_runs_side_by_side() {
-    let folder = tempfile::tempdir().unwrap();
-    captures::counted(&folder.path().join("before.rcap"), &[0, 1], 10, 1);
-    captures::counted(&folder.path().join("after.rcap"), &[0, 2], 10, 2);
-    let [before, after] = ["before.rcap", "after.rcap"].map(|input| Request::new(folder.path(), &[input]).view());
-    let page = fs::File::create(folder.path().join("diff.html")).unwrap();
+/// The comparison of a run of [`GEMM`] and `copy` with one of these kernels.
+fn comparison(folder: &Path, kernels: &[u32]) -> PathBuf {
+    captures::counted(&folder.join("before.rcap"), &[0, 1], 10, 1);
+    captures::counted(&folder.join("after.rcap"), kernels, 10, 2);
+    let [before, after] = ["before.rcap", "after.rcap"].map(|input| Request::new(folder, &[input]).view());
+    let page = fs::File::create(folder.join("diff.html")).unwrap();
     let compare =
         |before: &_, after: &_| report::write_comparison([before, after], &[Key::Kernel], &Default::default(), page);
     before.query(|before| after.query(|after| compare(before, after))).value.value.unwrap();
+    folder.join("diff.html")
+}
+
+#[test]
+fn a_diff_shows_both_runs_side_by_side() {
+    let folder = tempfile::tempdir().unwrap();
     let totals = "[...document.querySelectorAll('#kernels tbody tr')].map(row => ['duration_ns_before', 'duration_ns_after', 'change_ns'].map(
         name => row.cells[document.querySelector(`[data-column=total_${name}]`).cellIndex].dataset.value))";
     let rooflines = "[...document.querySelectorAll('[data-card=Roofline]')].map(card =>
         [card.querySelector('.side').textContent, card.offsetTop - document.querySelector('[data-card=Roofline]').offsetTop])";
     let absent = "document.querySelector('[data-card=Overview] ~ [data-card=Overview] small').textContent";
     let steps = [Read(VISIBLE), Read(totals), Read(rooflines), Click("#kernels tbody tr:nth-child(2)"), Read(absent)];
+    let gemm = ["2020000.0", "4020000.0", "2000000.0"];
     assert_eq!(
-        visit(folder.path().join("diff.html"), &steps),
+        visit(comparison(folder.path(), &[0]), &steps),
         [
-            json!([GEMM, "copy", MARKUP]),
-            json!([
-                ["2020000.0", "4020000.0", "2000000.0"],
-                ["520000.0", null, "-520000.0"],
-                [null, "120000.0", "120000.0"]
-            ]),
+            json!([GEMM, "copy"]),
+            json!([gemm, ["520000.0", null, "-520000.0"]]),
             json!([["Before", 0], ["After", 0]]),
             json!("not launched in this run"),
         ]
+    );
+    assert_eq!(
+        visit(comparison(folder.path(), &[0, 1, 2]), &steps[..2]),
+        [json!([GEMM, MARKUP, "copy"]), json!([gemm, [null, "120000.0", "120000.0"], ["520000.0", "520000.0", "0.0"]])]
+    );
+    assert_eq!(
+        visit(comparison(folder.path(), &[0, 2]), &steps[..2]),
+        [json!([GEMM, MARKUP]), json!([gemm, ["520000.0", "120000.0", "-400000.0"]])]
     );
 }
 

@@ -91,11 +91,13 @@ fn tables() {
 fn a_diff() {
     let snapshots = Snapshots::new();
     let before = snapshots.open("before.rcap", |path| captures::counted(path, &[0, 1], 10, 1));
-    let after = snapshots.open("after.rcap", |path| captures::counted(path, &[0, 2], 10, 2));
-    snapshots.check("diff", &before, |before, width| {
-        let diff = after.query(|after| Diff::new(before, after, &[Key::Kernel], None)).value.unwrap();
-        terminal::diff(&diff, 15, false, width)
-    });
+    for (name, kernels) in [("diff_renamed", &[0, 2][..]), ("diff_added", &[0, 1, 2]), ("diff_removed", &[0])] {
+        let after = snapshots.open(&format!("{name}.rcap"), |path| captures::counted(path, kernels, 10, 2));
+        snapshots.check(name, &before, |before, width| {
+            let diff = after.query(|after| Diff::new(before, after, &[Key::Kernel], None)).value.unwrap();
+            terminal::diff(&diff, 15, false, width)
+        });
+    }
 }
 
 #[test]

@@ -7,7 +7,8 @@ fn runs() -> Folder {
         row(1, "a", 1000, &[8, 2]),
         row(2, "a", 1020, &[8, 2]),
         row(3, "same", 50, &[0, 1]),
-        row(4, "old", 70, &[0, 1]),
+        row(4, "old", 40, &[0, 1]),
+        row(4, "older", 30, &[0, 1]).with(|row| row.dispatch.id.0 = 5),
     ];
     let after = [
         row(1, "same", 50, &[0, 1]),
@@ -28,7 +29,7 @@ fn rows_are_ranked_by_change_in_total_time() {
         table.columns(
             "kernel,status,total_change_ns,duration_ns_change_pct,beyond_noise,l2_hit_pct_before,l2_hit_pct_after"
         ),
-        "new,added,900,,,,0 a,matched,202,10,true,80,60 old,removed,-70,,,0, same,matched,0,0,,0,0"
+        "new,added,900,,,,0 a,matched,202,10,true,80,60 old,removed,-40,,,0, older,removed,-30,,,0, same,matched,0,0,,0,0"
     );
     runs()
         .run("diff a.rcap b.rcap")
@@ -43,7 +44,9 @@ fn fail_if_tests_changes_and_levels() {
     let folder = runs();
     for (test, status) in [
         ("duration_ns > +5%", 1),
-        ("duration_ns>+11%", 0),
+        // No matched row is that much slower, but the total is, by 48%.
+        ("duration_ns>+11%", 1),
+        ("duration_ns>+49%", 0),
         ("total_duration_ns >= +202", 1),
         ("max_duration_ns > 1122", 0),
         ("l2_hit_pct < -19", 1),

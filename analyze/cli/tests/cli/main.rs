@@ -8,6 +8,7 @@ mod explain;
 mod export;
 mod facts;
 mod filters;
+mod gate;
 mod goldens;
 mod harness;
 mod imports;

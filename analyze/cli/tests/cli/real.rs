@@ -68,3 +68,13 @@ fn an_impossible_clock_is_flagged() {
     let Some(summary) = summary("vcopy-mi300x-timed", "") else { return };
     summary.says("impossible clock: cycles over duration give 21,149 MHz");
 }
+
+#[test]
+fn the_gate_passes_the_noise_of_the_gemm_pairs_small_kernels() {
+    let other = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/data/real/gemm-mi325x-pair");
+    for (before, after) in [("no_swizzle", "swizzle"), ("swizzle", "no_swizzle")] {
+        let flags = format!("diff --fail-if 'duration_ns > +5%' '{other}/{before}'");
+        let Some(diff) = summary(&format!("gemm-mi325x-pair/{after}"), &flags) else { return };
+        diff.warns("which do not fail it");
+    }
+}

@@ -2,44 +2,30 @@
 
 use std::str::FromStr;
 
-use super::KeyValue;
 use super::table::is_timing;
-use super::{Diff, DiffRow};
 use crate::error::Error;
-use crate::message::{Code, Message};
-use crate::text::{counted, number, short_name};
 
-/// A test on every matched row of a [`Diff`], written as `COLUMN OPERATOR NUMBER`.
+/// A test on every matched row of a [`Diff`](super::Diff), written as `COLUMN OPERATOR NUMBER`.
 ///
 /// `duration_ns > +5%` tests the relative change, `l2_hit_pct < -2` the change itself, and `l2_hit_pct < 80`, with no
-/// sign, the value after. A column of [`Diff::table`], such as `duration_ns_before`, is tested as it stands.
+/// sign, the value after. A column of [`Diff::table`](super::Diff::table), such as `duration_ns_before`, is tested as it stands.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Condition {
-    text: String,
-    quantity: String,
-    operand: Operand,
+    pub(super) text: String,
+    pub(super) quantity: String,
+    pub(super) operand: Operand,
     operator: &'static str,
-    limit: f64,
+    pub(super) limit: f64,
     /// Whether the limit was a percentage without a sign, which for a share could mean either a change or a level.
-    bare_percent: bool,
+    pub(super) bare_percent: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Operand {
+pub(super) enum Operand {
     Before,
     After,
     Change,
     ChangePct,
-}
-
-/// A row for which a [`Condition`] holds.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Violation {
-    /// The row's index in [`Diff::rows`].
-    pub row: usize,
-    /// The condition, the row's name and its values.
-    pub text: String,
 }
 
 /// Those of two characters come first, so that `>=` is not read as `>`.
@@ -76,18 +62,19 @@ impl Condition {
         Some(self.quantity.as_str()).filter(|name| !is_timing(name))
     }
 
-    fn read(&self, diff: &Diff, row: &DiffRow) -> Option<f64> {
-        let [before, after] = diff.values(row, &self.quantity);
+    /// The number that is tested, given the quantity before and after.
+    pub(super) fn operand_of(&self, [before, after]: [Option<f64>; 2]) -> Option<f64> {
         match self.operand {
             Operand::Before => before,
             Operand::After => after,
             Operand::Change => Some(after? - before?),
+            Operand::ChangePct if before? == after? => Some(0.0),
             // From zero, any change is larger than every limit.
-            Operand::ChangePct => diff.change_pct(row, &self.quantity).or(Some((after? - before?) * f64::INFINITY)),
+            Operand::ChangePct => Some(100.0 * (after? - before?) / before?.abs()),
         }
     }
 
-    fn holds(&self, value: f64) -> bool {
+    pub(super) fn holds(&self, value: f64) -> bool {
         match self.operator {
             ">=" => value >= self.limit,
             "<=" => value <= self.limit,
@@ -96,57 +83,5 @@ impl Condition {
             ">" => value > self.limit,
             _ => value < self.limit,
         }
-    }
-}
-
-impl Diff {
-    /// The matched rows for which `condition` holds. A test that no row can answer is an error, not a pass; one that
-    /// some cannot answer adds to the warnings.
-    pub fn test(&mut self, condition: &Condition) -> Result<Vec<Violation>, Error> {
-        let (text, quantity, limit) = (&condition.text, &condition.quantity, condition.limit);
-        if condition.bare_percent && self.metrics.iter().any(|metric| metric.name == *quantity && metric.unit == "%") {
-            return Err(Error::InvalidOption(format!(
-                "`{text}` is ambiguous: write +{limit}% or -{limit}% for a change, or {limit} for the value after"
-            )));
-        }
-        let matched = self.rows.iter().enumerate().filter(|(_, row)| row.before.is_some() && row.after.is_some());
-        let values: Vec<_> = matched.map(|(at, row)| (at, condition.read(self, row))).collect();
-        let untested = values.iter().filter(|(_, value)| value.is_none()).count();
-        if untested == values.len() {
-            let cause =
-                if values.is_empty() { "no row matches between the runs" } else { "it is null in every matched row" };
-            return Err(Error::NoData(format!("cannot test `{text}`: {cause}")));
-        }
-        if untested > 0 {
-            let rows = counted(untested as u64, "matched row");
-            self.warnings.push(Message::warning(
-                Code::ConditionNotTested,
-                format!("`{text}` was not tested on {rows}, where it is null"),
-            ));
-        }
-        let violation = |(at, _): (usize, Option<f64>)| {
-            let row = &self.rows[at];
-            let name = self.row_name(row);
-            let [before, after] = self.values(row, quantity).map(|value| value.map_or("null".to_owned(), number));
-            let change = self.change_pct(row, quantity).map_or(String::new(), |pct| format!(" ({pct:+.1}%)"));
-            Violation { row: at, text: format!("{text}: {name} went from {before} to {after}{change}") }
-        };
-        Ok(values
-            .into_iter()
-            .filter(|(_, value)| value.is_some_and(|value| condition.holds(value)))
-            .map(violation)
-            .collect())
-    }
-
-    /// A row's keys in a few words.
-    pub fn row_name(&self, row: &DiffRow) -> String {
-        let part = |(key, value): (&String, &Option<KeyValue>)| match (key.as_str(), value) {
-            (_, None) => format!("no {key}"),
-            ("kernel", Some(KeyValue::Text(name))) => short_name(name),
-            (_, Some(KeyValue::Number(number))) => format!("{key} {number}"),
-            (_, Some(KeyValue::Text(text))) => text.clone(),
-        };
-        let parts: Vec<String> = self.keys.iter().zip(&row.key).map(part).collect();
-        if parts.is_empty() { "all".to_owned() } else { parts.join(", ") }
     }
 }

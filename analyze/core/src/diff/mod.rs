@@ -1,6 +1,8 @@
 //! What changed between two runs.
 
 mod condition;
+mod gate;
+mod intact;
 mod table;
 
 use foldhash::HashMap;
@@ -14,10 +16,13 @@ use crate::message::{Code, Message};
 use crate::metrics::{Dims, Metric, Metrics, default_metrics};
 use crate::store::Gpu;
 use crate::table::key_columns;
+use crate::text::short_names;
 use crate::timeline::gpu_times;
 use crate::view::Scan;
 
-pub use condition::{Condition, Violation};
+pub use condition::Condition;
+pub use gate::Violation;
+pub use intact::check_intact;
 
 /// Two runs side by side, with their groups matched by the values of their keys.
 #[derive(Clone, Debug)]
@@ -29,6 +34,8 @@ pub struct Diff {
     numeric_keys: Vec<bool>,
     /// The metrics that each group holds.
     pub metrics: Vec<Metric>,
+    /// The names of the metrics that say most about a change, as the catalogue's section `diff` lists them.
+    pub telling_metrics: Vec<String>,
     /// The rows, largest change in total time first.
     pub rows: Vec<DiffRow>,
     /// The time with no kernel running, summed over the GPUs, before and after; absent where it is not known or
@@ -44,6 +51,8 @@ pub struct Diff {
 pub struct DiffRow {
     /// Its value for each of [`Diff::keys`].
     pub key: Vec<Option<KeyValue>>,
+    /// The kernel's name in the first run, if it was matched with a kernel of another name.
+    pub renamed_from: Option<String>,
     /// Absent if it was added.
     pub before: Option<Group>,
     /// Absent if it was removed.
@@ -122,8 +131,16 @@ impl Diff {
             health::spot_check(metrics);
             groups
         });
-        let columns =
-            |side: usize, hashed: bool| label_columns(sides[side].0, keys, &groups[side], by_model, by_host, hashed);
+        let renamed = if keys.contains(&Key::Kernel) { lone_pair([before, after], &groups) } else { None };
+        let columns = |side: usize, hashed: bool| {
+            let mut columns = label_columns(sides[side].0, keys, &groups[side], by_model, by_host, hashed);
+            let kernels = columns.iter_mut().find(|column| column.name == Key::Kernel.name());
+            if let (Some([old, new]), Some(Column { data: ColumnData::String { words, .. }, .. })) = (renamed, kernels)
+            {
+                words.iter_mut().filter(|name| *name == old).for_each(|name| new.clone_into(name));
+            }
+            columns
+        };
 
         // A change of code changes the hash in a shape, so the hash counts only where sizes alone are ambiguous.
         let (plain, hashed) =
@@ -146,17 +163,30 @@ impl Diff {
                 rows.entry(key).or_default()[side] = Some(group);
             }
         }
-        let mut rows: Vec<_> =
-            rows.into_iter().map(|((key, _), [before, after])| DiffRow { key, before, after }).collect();
+        let row = |((key, _), [first, second]): (_, [Option<Group>; 2])| {
+            let name = first.as_ref().map(|group| before.kernel_name(group.first.kernel));
+            let renamed_from = renamed.map(|[old, _]| old).filter(|&old| name == Some(old)).map(str::to_owned);
+            DiffRow { key, renamed_from, before: first, after: second }
+        };
+        let mut rows: Vec<_> = rows.into_iter().map(row).collect();
         let size = |row: &DiffRow| row.total_change_ns().map_or(-1.0, f64::abs);
         rows.sort_by(|a, b| size(b).total_cmp(&size(a)));
 
         let [(_, first), (_, second)] = &sides;
-        let warnings = check_comparable(before, after, &rows);
+        let mut warnings = check_comparable(before, after, &rows);
+        if let Some([old, new]) = renamed {
+            let names = short_names(&[old, new]);
+            let text = format!(
+                "{} is compared with {}, as each is the only kernel that the other run lacks",
+                names[0], names[1]
+            );
+            warnings.push(Message::note(Code::PairedKernels, text));
+        }
         Ok(Self {
             keys: key_names,
             numeric_keys,
             metrics: described(first, second),
+            telling_metrics: after.sections().metrics("diff").map(str::to_owned).collect(),
             rows,
             idle_ns: [before, after].map(idle_ns),
             warnings,
@@ -171,6 +201,15 @@ impl Diff {
         let shared = |(at, _): &(usize, String)| sides.iter().all(|side| side.list()[*at].available);
         names.into_iter().enumerate().filter(shared).map(|(_, name)| name).collect()
     }
+}
+
+/// The one kernel that only the first run has and the one that only the second has, if there is one of each.
+fn lone_pair<'a>(scans: [&'a Scan; 2], groups: &[Vec<Group>; 2]) -> Option<[&'a str; 2]> {
+    let names = [0, 1].map(|side| {
+        groups[side].iter().map(|group| scans[side].kernel_name(group.first.kernel)).collect::<IndexSet<_>>()
+    });
+    let [removed, added] = [0, 1].map(|side| names[side].difference(&names[1 - side]).copied().collect::<Vec<_>>());
+    if let ([old], [new]) = (&removed[..], &added[..]) { Some([old, new]) } else { None }
 }
 
 fn described(first: &Metrics, second: &Metrics) -> Vec<Metric> {

@@ -62,6 +62,7 @@ impl Diff {
                 Column::floats(&format!("{name}_change_pct"), rows, |row| self.change_pct(row, name)),
             ]);
         }
+        columns.push(Column::strings("renamed_from", rows, |row| row.renamed_from.as_deref()));
         Table::new(columns)
     }
 }

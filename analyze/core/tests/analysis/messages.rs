@@ -43,7 +43,10 @@ fn the_warnings_of_a_summary_have_codes() {
     let mut recording = Recording::of(Vec::new(), &[row(1, "a", 0, &[]), hung]);
     recording.end.signal = Some(9);
     let summary = whole(&store(&[recording.bytes()])).query(|scan| summarise(scan, 8)).value;
-    assert_eq!(codes(&summary.warnings), [Code::ProgramFailed, Code::UnfinishedDispatches, Code::ZeroDuration, Code::PartialTotal]);
+    assert_eq!(
+        codes(&summary.warnings),
+        [Code::ProgramFailed, Code::UnfinishedDispatches, Code::ZeroDuration, Code::PartialTotal]
+    );
 }
 
 #[test]
