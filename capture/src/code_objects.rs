@@ -28,6 +28,8 @@ pub struct Kernel {
     pub launches: &'static AtomicU64,
     /// Whether kernel replay has had to run it only once.
     pub ran_once: AtomicBool,
+    /// How long its last counted launch took, or the largest value before there is one.
+    pub last_duration_ns: AtomicU64,
     timeouts: AtomicU32,
 }
 
@@ -202,6 +204,7 @@ impl CodeObjects {
                     name: self.selection.match_name(&info.symbol),
                     launches: launches.entry(info.symbol.clone()).or_insert_with(|| Box::leak(Box::default())),
                     ran_once: AtomicBool::new(false),
+                    last_duration_ns: AtomicU64::new(u64::MAX),
                     timeouts: AtomicU32::new(0),
                 }))
             })

@@ -37,7 +37,7 @@ impl Deref for Context {
 /// The packets that count one pass on one GPU, and the id under which the recorder knows their output.
 pub struct PassCounters {
     pub layout: u32,
-    pub set: CounterSet,
+    pub sets: Vec<CounterSet>,
 }
 
 impl Context {
@@ -84,8 +84,8 @@ impl Context {
         self.aqlprofile.get_or_init(open).as_ref().map_err(Error::clone)
     }
 
-    /// Builds the packets of each pass, and describes their output to the recorder.
-    pub fn build_passes(&self, device: &Device, plans: &[PassPlan]) -> Result<Vec<PassCounters>, Error> {
+    /// Builds `copies` of the packets of each pass, and describes their output to the recorder.
+    pub fn build_passes(&self, device: &Device, plans: &[PassPlan], copies: usize) -> Result<Vec<PassCounters>, Error> {
         let profiler = Profiler::new(&self.hsa, self.aqlprofile()?, device.agent, &device.shape)?;
         let build = |plan: &PassPlan| {
             let requests = plan.counters.iter().map(|counter| CounterRequest {
@@ -93,11 +93,13 @@ impl Context {
                 event: counter.event,
                 flags: counter.flags,
             });
-            let set = profiler.counter_set(&requests.collect::<Vec<_>>())?;
-            Ok(PassCounters { layout: self.channel.next_id(), set })
+            let requests: Vec<_> = requests.collect();
+            let sets = (0..copies.max(1)).map(|_| profiler.counter_set(&requests)).collect::<Result<_, _>>()?;
+            Ok(PassCounters { layout: self.channel.next_id(), sets })
         };
         let passes = plans.iter().map(build).collect::<Result<Vec<_>, Error>>()?;
-        for (PassCounters { layout, set }, plan) in passes.iter().zip(plans) {
+        for (PassCounters { layout, sets }, plan) in passes.iter().zip(plans) {
+            let set = &sets[0];
             let shapes = set.shapes.iter().map(|shape| Shape { extents: shape.extents, words: shape.words.clone() });
             self.channel.message(&Message::Layout {
                 id: *layout,

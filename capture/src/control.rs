@@ -67,6 +67,14 @@ impl Control {
         self.shared().count_left_out(reason);
     }
 
+    pub fn count_recovered(&self) {
+        self.shared().count_recovered();
+    }
+
+    pub fn left_out(&self, reason: LeftOut) -> u64 {
+        self.shared().left_out(reason)
+    }
+
     pub fn count_unknown_packet(&self) {
         self.memory.header().unknown_packets.fetch_add(1, Relaxed);
     }

@@ -41,7 +41,7 @@ impl Recording {
         let plan = std::fs::read(&plan_file).inspect_err(complain).ok()?;
         let plan = leak(Plan::from_bytes(&plan)?);
         let rank = Rank::of_this_process().map(|rank| rank.number);
-        let selection = leak(Selection::new(plan, rank)?);
+        let selection = leak(Selection::new(plan, Rank::of_this_process())?);
         let producer = hand_over_ring(plan, rank).inspect_err(|error| decline(plan, error)).ok()?;
 
         let control = leak(Control::new(producer.memory(), plan.window_ns.0..plan.window_ns.1, plan_file));

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use rcap_collectives::Collectives;
-use rcap_protocol::{Filter, Plan};
+use rcap_protocol::{Filter, Plan, Rank};
 use regex_lite::Regex;
 
 /// A filter's index among the plan's distinct filters.
@@ -35,7 +35,7 @@ impl Selection {
     /// The filter that applies to every pass.
     pub const WHOLE_RUN: FilterIndex = FilterIndex(0);
 
-    pub fn new(plan: &Plan, rank: Option<u32>) -> Option<Self> {
+    pub fn new(plan: &Plan, rank: Option<Rank>) -> Option<Self> {
         let of_passes = plan.gpus.iter().flat_map(|gpu| &gpu.passes).map(|pass| &pass.filter);
         let compile =
             |patterns: &[String]| patterns.iter().map(|pattern| Regex::new(pattern).ok()).collect::<Option<_>>();
@@ -47,7 +47,10 @@ impl Selection {
             }
         }
         let collectives = Collectives::new(&plan.collectives);
-        Some(Self { filters, collectives, rank_is_chosen: chooses(&plan.ranks, rank.unwrap_or(0).into()) })
+        // Holding one rank's kernel back makes all the others wait.
+        let must_be_asked = plan.thins && plan.ranks.is_empty() && rank.is_some_and(|rank| rank.is_one_of_several());
+        let rank_is_chosen = !must_be_asked && chooses(&plan.ranks, rank.map_or(0, |rank| rank.number).into());
+        Some(Self { filters, collectives, rank_is_chosen })
     }
 
     pub fn index_of(&self, filter: &Filter) -> FilterIndex {

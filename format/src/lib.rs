@@ -72,8 +72,8 @@ pub use metadata::{
 };
 pub use reader::Capture;
 pub use records::{
-    Allocation, CopyDirection, Dispatch, Dispatches, Event, EventKind, Launch, MemoryCopy, Reading, Record, RecordKind,
-    RecordVisitor, Sample, Sensor, Status,
+    Allocation, CopyDirection, Dispatch, Dispatches, Event, EventKind, Launch, MemoryCopy, Overhead, Reading, Record,
+    RecordKind, RecordVisitor, Sample, Sensor, Status,
 };
 pub use writer::Writer;
 

@@ -28,7 +28,10 @@ char **next_step;
 int current_gpu;
 long current_stream;
 std::atomic<long> launches;
-volatile uint64_t *journal;
+struct Journal {
+    uint64_t launched, waited_for;
+};
+volatile Journal *journal;
 volatile std::sig_atomic_t caught;
 
 hipStream_t stream(long number = current_stream) {
@@ -45,7 +48,12 @@ uint32_t *shared_word(int number) {
 void launch(hipStream_t on, long ns) {
     const long number = launches++;
     launch_spin_for(on, ns, 1 + number % 1000);
-    if (journal != nullptr) *journal = number + 1;
+    if (journal != nullptr) journal->launched = number + 1;
+}
+
+void synchronise(const Step &) {
+    OK(hipDeviceSynchronize());
+    if (journal != nullptr) journal->waited_for = launches;
 }
 
 void graph(const Step &step) {
@@ -83,6 +91,15 @@ void copy(const Step &step) {
     OK(hipMemcpy(host, device, bytes / 4, hipMemcpyDeviceToHost));
 }
 
+void noise(const Step &step) {
+    std::vector<uint64_t> words(step.a() / sizeof(uint64_t));
+    uint64_t state = 1;
+    for (uint64_t &word : words) word = state = state * 6364136223846793005ULL + 1442695040888963407ULL;
+    void *device = nullptr;
+    OK(hipMalloc(&device, step.a()));
+    OK(hipMemcpy(device, words.data(), step.a(), hipMemcpyHostToDevice));
+}
+
 // The child takes the steps up to "join", and the parent those after it.
 void fork_child(const Step &) {
     const pid_t child = fork();
@@ -96,7 +113,7 @@ void fork_child(const Step &) {
 void open_journal(const Step &step) {
     const int file = open(step.first.c_str(), O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     OK(ftruncate(file, sizeof *journal));
-    journal = static_cast<uint64_t *>(mmap(nullptr, sizeof *journal, PROT_WRITE, MAP_SHARED, file, 0));
+    journal = static_cast<Journal *>(mmap(nullptr, sizeof *journal, PROT_WRITE, MAP_SHARED, file, 0));
 }
 
 // What a wild pointer might do: fills the writable shared mappings whose names contain a word with noise.
@@ -128,21 +145,24 @@ const std::map<std::string, Action> steps = {
     {"threads", threads},
     {"empty", [](const Step &s) { for (long n = 0; n < s.a(); n++) launch_empty(stream()); }},
     {"cooperative", [](const Step &) { launch_empty_cooperatively(stream()); }},
-    // A kernel that lasts until "open"; kernels that last until PARTIES of them have started.
+    // A kernel that lasts until "open"; kernels that last until PARTIES of them have started, of which "overtake"
+    // does not wait for the one before it on its stream.
     {"gate", [](const Step &) { launch_wait_for_flag(stream(), shared_word(0)); }},
     {"open", [](const Step &) { __atomic_store_n(shared_word(0), 1, __ATOMIC_RELEASE); }},
     {"meet", [](const Step &s) { launch_rendezvous(stream(), shared_word(1), s.a()); }},
+    {"overtake", [](const Step &s) { launch_unordered_rendezvous(stream(), shared_word(1), s.a()); }},
     {"collective", [](const Step &s) { launch_collective(stream(), shared_word(1), s.a()); }},
-    // copy:BYTES
+    // copy:BYTES, and noise:BYTES for device memory that does not compress.
+    {"noise", noise},
     {"copy", copy},
     // Wait for the current GPU, or the current stream.
-    {"sync", [](const Step &) { OK(hipDeviceSynchronize()); }},
+    {"sync", synchronise},
     {"drain", [](const Step &) { OK(hipStreamSynchronize(stream())); }},
     // sleep:MS. say:WORD prints the word and the process id. "wait" waits for a line on standard input.
     {"sleep", [](const Step &s) { usleep(s.a() * 1000); }},
     {"say", [](const Step &s) { SAY("%s %d", s.first.c_str(), getpid()); }},
     {"wait", [](const Step &) { wait_for_test(); }},
-    // journal:FILE keeps the number of launches so far in a file, as eight bytes.
+    // journal:FILE keeps the numbers of launches so far, and up to the last "sync", in a file, as eight bytes each.
     {"journal", open_journal},
     // catch:SIGNAL installs a handler, and "pause" waits until it has run.
     {"catch", [](const Step &s) { std::signal(static_cast<int>(s.a()), [](int) { caught = caught + 1; }); }},

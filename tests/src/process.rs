@@ -64,6 +64,14 @@ impl Process {
         let [stdout, stderr] = [(); 2].map(|()| tempfile::tempfile().expect("a temporary file"));
         command.stdout(stdout.try_clone().expect("a descriptor")).stderr(stderr.try_clone().expect("a descriptor"));
         command.stdin(if interactive { Stdio::piped() } else { Stdio::null() }).process_group(0);
+        // A shell starts background jobs with SIGINT ignored, and the tests may be one.
+        let restore_interrupt = || {
+            // SAFETY: a plain system call.
+            unsafe { libc::signal(libc::SIGINT, libc::SIG_DFL) };
+            Ok(())
+        };
+        // SAFETY: that call is safe between fork and exec.
+        unsafe { command.pre_exec(restore_interrupt) };
         // The start of the line, which enters ROCm's namespace, is always the same.
         let words = [command.get_program()].into_iter().chain(command.get_args());
         let line: Vec<_> = words.skip(if command.get_program() == "unshare" { 8 } else { 0 }).collect();

@@ -51,6 +51,7 @@ fn to_json(opened: &Opened, summary: &Summary) -> Value {
             "shape": shape,
             "gpu_model": opened.view()[kernel.group.first.gpu].model(),
             "dispatches": kernel.group.dispatches,
+            "counted_dispatches": kernel.group.counted_dispatches,
             "total_duration_ns": kernel.group.durations.total(),
             "median_duration_ns": kernel.group.durations.median(),
             "share_pct": kernel.share_pct,
@@ -62,7 +63,14 @@ fn to_json(opened: &Opened, summary: &Summary) -> Value {
     };
     let gpus = summary.gpus.iter().map(|time| {
         let (agent, idle_ns) = (&opened.view()[time.gpu].agent, (!summary.serialised).then(|| time.idle_ns()));
-        json!({"host": agent.host, "gpu": agent.gpu, "span_ns": time.span_ns, "busy_ns": time.busy_ns, "idle_ns": idle_ns})
+        json!({
+            "host": agent.host,
+            "gpu": agent.gpu,
+            "span_ns": time.span_ns,
+            "busy_ns": time.busy_ns,
+            "overhead_ns": time.overhead_ns,
+            "idle_ns": idle_ns,
+        })
     });
     let totals = (summary.totals.iter())
         .map(|total| json!({"kernel": total.name, "dispatches": total.calls, "total_duration_ns": total.total_ns}));

@@ -38,6 +38,8 @@ pub enum Code {
     PossibleWrap,
     /// Passes were multiplexed over launches, so each metric rests on only some of them.
     RotatedPasses,
+    /// Only a sample of the launches was counted.
+    ThinnedLaunches,
     /// A kernel was not launched often enough to meet every pass.
     TooFewLaunches,
     /// A metric that another tool computed was averaged over dispatches.

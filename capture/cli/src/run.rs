@@ -16,11 +16,11 @@ use crate::options::{CounterArgs, parse_duration, parse_numbers, parse_period, p
 use crate::planning::parse_pattern;
 use crate::recording::{self, Collection, DispatchCounting, Program, RecordingConfig, RecordingRequest, Sampling};
 
-const DEFAULT_HOLD_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_KEEP_SIZE: usize = 256 << 20;
 
 const EXAMPLES: &str = "\
-With no -m, --set or -i, the `overview` set is collected, or `timing` with several ranks.
+With no -m, --set or -i, kernels run freely, all are timed, and a thinning sample of each kernel's launches is counted
+with the `overview` set. A process that is one of several ranks is only timed. `--set overview` counts every launch.
 
 Examples:
   rcap run ./app --its-own-option
@@ -56,7 +56,7 @@ pub struct Args {
     /// Save each chosen dispatch, with its code and memory, in this folder for `rcap replay`
     #[arg(long, value_name = "DIR")]
     snapshot: Option<PathBuf>,
-    /// Let a dispatch run, uncounted, once it has waited this long for the GPU [default: 10s]
+    /// Let a dispatch run, uncounted, once it has waited this long for the GPU [default: 10s, or 100ms with no counters named]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     hold_timeout: Option<Duration>,
     /// Start recording this long after the launch
@@ -182,7 +182,7 @@ impl Args {
                     launches: self.choice.launches,
                 },
                 ranges: self.choice.range,
-                hold_timeout: self.hold_timeout.unwrap_or(DEFAULT_HOLD_TIMEOUT),
+                hold_timeout: self.hold_timeout,
                 restore_host_memory: self.restore_host_memory,
                 snapshot_folder: self.snapshot,
             }),

@@ -74,6 +74,9 @@ pub const QUEUE_FEATURE_KERNEL_DISPATCH: u32 = 1;
 pub const AMD_QUEUE_PRIORITY_NORMAL: u32 = 1;
 pub const AMD_QUEUE_PRIORITY_HIGH: u32 = 2;
 pub const AMD_QUEUE_INFO_DOORBELL_ID: u32 = 1;
+pub const SIGNAL_CONDITION_EQ: u32 = 0;
+pub const SIGNAL_CONDITION_NE: u32 = 1;
+pub const SIGNAL_CONDITION_LT: u32 = 2;
 pub const AMD_SIGNAL_AMD_GPU_ONLY: u64 = 1;
 pub const EXT_POINTER_TYPE_UNKNOWN: u32 = 0;
 pub const EXT_POINTER_TYPE_LOCKED: u32 = 2;
@@ -205,6 +208,7 @@ pub struct RootTable {
 pub type Visitor<T> = unsafe extern "C" fn(T, *mut c_void) -> Status;
 pub type SymbolVisitor = unsafe extern "C" fn(Executable, Symbol, *mut c_void) -> Status;
 pub type QueueErrorCallback = Option<unsafe extern "C" fn(Status, *mut Queue, *mut c_void)>;
+pub type SignalHandler = unsafe extern "C" fn(i64, *mut c_void) -> bool;
 pub type PacketWriter = unsafe extern "C" fn(*const crate::Packet, u64);
 pub type InterceptHandler = unsafe extern "C" fn(*const crate::Packet, u64, u64, *mut c_void, PacketWriter);
 pub type MarkerCallback = unsafe extern "C" fn(*const crate::Packet, *mut Queue, u64);

@@ -139,8 +139,11 @@ functions! {
     Core 296 hsa_memory_copy(*mut c_void, *const c_void, usize) -> Status;
     Core 312 hsa_signal_create(i64, u32, *const Agent, *mut SignalHandle) -> Status;
     Core 320 hsa_signal_destroy(SignalHandle) -> Status;
+    Core 328 hsa_signal_load_relaxed(SignalHandle) -> i64;
+    Core 336 hsa_signal_load_scacquire(SignalHandle) -> i64;
     Core 344 hsa_signal_store_relaxed(SignalHandle, i64);
     Core 352 hsa_signal_store_screlease(SignalHandle, i64);
+    Core 360 hsa_signal_wait_relaxed(SignalHandle, u32, i64, u64, u32) -> i64;
     Core 368 hsa_signal_wait_scacquire(SignalHandle, u32, i64, u64, u32) -> i64;
     Core 472 hsa_signal_exchange_relaxed(SignalHandle, i64) -> i64;
     Core 480 hsa_signal_exchange_scacquire(SignalHandle, i64) -> i64;
@@ -162,6 +165,8 @@ functions! {
     Core 800 hsa_system_get_major_extension_table(u16, u16, usize, *mut c_void) -> Status;
     Core 832 hsa_signal_silent_store_relaxed(SignalHandle, i64);
     Core 840 hsa_signal_silent_store_screlease(SignalHandle, i64);
+    Core 864 hsa_signal_group_wait_any_scacquire(u64, *const u32, *const i64, u32, *mut SignalHandle, *mut i64) -> Status;
+    Core 872 hsa_signal_group_wait_any_relaxed(u64, *const u32, *const i64, u32, *mut SignalHandle, *mut i64) -> Status;
     Core 944 hsa_code_object_reader_create_from_memory(*const c_void, usize, *mut CodeObjectReader) -> Status;
     Core 960 hsa_executable_create_alt(u32, u32, *const c_char, *mut Executable) -> Status;
     Core 976 hsa_executable_load_agent_code_object(
@@ -171,6 +176,8 @@ functions! {
     AmdExt 48 hsa_amd_profiling_get_dispatch_time(Agent, SignalHandle, *mut Times) -> Status;
     AmdExt 56 hsa_amd_profiling_get_async_copy_time(SignalHandle, *mut Times) -> Status;
     AmdExt 64 hsa_amd_profiling_convert_tick_to_system_domain(Agent, u64, *mut u64) -> Status;
+    AmdExt 72 hsa_amd_signal_async_handler(SignalHandle, u32, i64, Option<SignalHandler>, *mut c_void) -> Status;
+    AmdExt 88 hsa_amd_signal_wait_any(u32, *mut SignalHandle, *mut u32, *mut i64, u64, u32, *mut i64) -> u32;
     AmdExt 96 hsa_amd_queue_cu_set_mask(*const Queue, u32, *const u32) -> Status;
     AmdExt 104 hsa_amd_memory_pool_get_info(MemoryPool, u32, *mut c_void) -> Status;
     AmdExt 112 hsa_amd_agent_iterate_memory_pools(Agent, Visitor<MemoryPool>, *mut c_void) -> Status;
@@ -210,6 +217,7 @@ functions! {
     AmdExt 520 hsa_amd_vmem_export_shareable_handle(*mut i32, PhysicalMemory, u64) -> Status;
     AmdExt 528 hsa_amd_vmem_import_shareable_handle(i32, *mut PhysicalMemory) -> Status;
     AmdExt 560 hsa_amd_queue_get_info(*mut Queue, u32, *mut c_void) -> Status;
+    AmdExt 584 hsa_amd_signal_wait_all(u32, *mut SignalHandle, *mut u32, *mut i64, u64, u32, *mut i64) -> u32;
     AmdExt 600 hsa_amd_portable_export_dmabuf_v2(*const c_void, usize, *mut i32, *mut u64, u64) -> Status;
     AmdExt 608 hsa_amd_ais_file_write(u64, *mut c_void, u64, i64, *mut u64, *mut i32) -> Status;
     AmdExt 616 hsa_amd_ais_file_read(u64, *mut c_void, u64, i64, *mut u64, *mut i32) -> Status;

@@ -158,6 +158,11 @@ impl Control {
         self.left_out[reason as usize].fetch_add(1, Relaxed);
     }
 
+    /// A dispatch that was counted as lost in a gap has reached the recorder after all.
+    pub fn count_recovered(&self) {
+        self.left_out[LeftOut::Gap as usize].fetch_sub(1, Relaxed);
+    }
+
     /// How many dispatches have no row for this reason.
     pub fn left_out(&self, reason: LeftOut) -> u64 {
         self.left_out[reason as usize].load(Relaxed)

@@ -26,6 +26,11 @@ pub struct Plan {
     pub starts_paused: bool,
     /// The file that holds the user's latest [`Order`](crate::control::Order).
     pub order_file: String,
+    /// Whether kernels run freely, and only a thinning sample of the chosen launches is counted. A process that is one of
+    /// several ranks then counts nothing, unless `ranks` names it.
+    pub thins: bool,
+    /// If set, a shape is also due when it has not been counted for this long.
+    pub recount_ns: Option<u64>,
     pub pass_mode: PassMode,
     /// If set, passes are multiplexed as rocprofv3 does it: each counts this many of a GPU's dispatches, of any kernel.
     pub multiplex_interval: Option<NonZeroU32>,

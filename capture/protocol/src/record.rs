@@ -111,6 +111,14 @@ records! {
         repeat: u32,
     }
 
+    /// A queue waited for the library, before or after a counted dispatch.
+    struct Delay {
+        start_ns: u64,
+        end_ns: u64,
+        node: u32,
+        queue: u32,
+    }
+
     /// A range began or ended, or a mark was set. Its text follows.
     struct Annotation {
         time_ns: u64,
@@ -208,6 +216,10 @@ codes! {
         /// It has all that was asked for, which may be times alone.
         Measured,
         NotChosen,
+        /// It was chosen, but is not among the sample of launches that the default run counts.
+        NotSampled,
+        /// It has its counters, but a process that cannot be held back had a queue on the GPU.
+        BesideOtherProcess,
         /// Its GPU cannot count; a [`Message::CannotCount`] has said why.
         NoCounters,
         Collective,
@@ -240,6 +252,7 @@ codes! {
         UnknownQueue,
         UnknownCopy,
         Clusters,
+        RecorderStalled,
     }
 
     /// What a [`SnapshotPiece`] holds.
@@ -313,6 +326,13 @@ pub enum Message {
         shapes: Vec<Shape>,
     },
     Warning(String),
+    /// The recorder had stalled, and has now caught up.
+    Gap {
+        time_ns: Range<u64>,
+        dispatches: u64,
+        /// The calls of roctx that were dropped.
+        annotations: u64,
+    },
     /// What kernel replay did for one dispatch.
     Replayed(ReplayTraffic),
     /// A process sends one snapshot at a time.
@@ -378,7 +398,15 @@ impl Message {
 impl Outcome {
     /// Whether counters were asked of the dispatch and not obtained.
     pub fn is_unmeasured(self) -> bool {
-        !matches!(self, Self::Measured | Self::NotChosen | Self::RanOnce | Self::Preempted)
+        !matches!(
+            self,
+            Self::Measured
+                | Self::NotChosen
+                | Self::NotSampled
+                | Self::BesideOtherProcess
+                | Self::RanOnce
+                | Self::Preempted
+        )
     }
 }
 
@@ -401,6 +429,7 @@ impl ReplayBlocker {
             Self::UnknownCode => "its code object was not seen being loaded",
             Self::UnknownQueue => "the program uses a queue that rcap does not record",
             Self::UnknownCopy => "the program copies memory in a way that rcap does not know",
+            Self::RecorderStalled => "the recorder stalled while it was being saved",
             Self::Clusters => "it is launched in clusters of workgroups",
         }
     }

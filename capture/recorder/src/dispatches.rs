@@ -88,7 +88,10 @@ impl InFlight {
         let spoiled =
             checked.and_then(|buffer| waves::check(buffer, counters, &submitted.record, names, &mut context.sink));
         let outcome = spoiled.unwrap_or(outcome);
-        let status = if outcome.is_unmeasured() { Status::Unmeasured } else { Status::Ok };
+        // Nobody asked for the counters of any one launch of a thinned run, and a later launch takes its place.
+        let is_failure = outcome.is_unmeasured()
+            && (!context.report.is_thinned || outcome == Outcome::NoCounters || spoiled.is_some());
+        let status = if is_failure { Status::Unmeasured } else { Status::Ok };
         let (mut source, launch, mut dispatch) = submitted.row(names, status);
         (source.layout, source.repeat) = (buffer.map(|buffer| buffer.layout), completion.repeat);
 
@@ -169,6 +172,10 @@ fn reason(outcome: Outcome, detail: u32, names: &Names, sink: &Sink, cannot_coun
     match outcome {
         Outcome::Measured => String::new(),
         Outcome::NotChosen => "not chosen for counting".into(),
+        Outcome::NotSampled => "not in the sample of launches that was counted".into(),
+        Outcome::BesideOtherProcess => {
+            "a process outside rcap's control had a queue on the GPU, and may have added to these counts".into()
+        }
         Outcome::NoCounters => {
             cannot_count.map_or("its GPU has no counter support".into(), |cause| format!("no counter support: {cause}"))
         }

@@ -13,6 +13,7 @@ mod event;
 mod flight;
 pub mod host;
 pub mod messages;
+mod overhead;
 mod recorder;
 mod report;
 mod sampling;

@@ -87,9 +87,11 @@ pub struct Recorder {
 impl Recorder {
     /// Starts a capture in `file`.
     pub fn start(file: File, config: RecorderConfig) -> Result<Self, rcap_format::Error> {
+        let mut report = Report::default();
+        report.is_thinned = config.metadata.run.as_ref().is_some_and(|run| run.thinned);
         let context = Context {
             sink: Sink::new(file, config.metadata, config.keep_last)?,
-            report: Report::default(),
+            report,
             sampled: SamplingStats::new(config.sampled_gpus),
             planned: config.counters,
             window_ns: (0, u64::MAX),

@@ -20,11 +20,14 @@ const SHOWN: usize = 6;
 #[derive(Default)]
 pub struct Report {
     pub runs: u32,
+    /// Whether only a sample of the launches was to be counted.
+    pub is_thinned: bool,
     /// Among the runtimes that started our library, the one that we know least.
     runtime: Option<RuntimeInfo>,
     pub has_unknown_queue: bool,
     /// Whether a process could not be recorded, which has had a warning with the cause.
     pub has_unrecorded_process: bool,
+    pub has_ranks: bool,
     pub seen: u64,
     /// Device-wide samples.
     pub samples: u64,
@@ -34,6 +37,8 @@ pub struct Report {
     counted: u64,
     untimed: u64,
     not_chosen: u64,
+    released: u64,
+    beside_other_process: u64,
     /// Dispatches that were chosen, whether or not they were counted.
     chosen: u64,
     left_out: [u64; LeftOut::ALL.len()],
@@ -61,13 +66,17 @@ impl Report {
         reason: Option<TextId>,
         sink: &mut Sink,
     ) {
-        if counted && self.counted == 0 {
+        if counted && self.counted == 0 && !self.is_thinned {
             sink.update_run(|run| run.serialised = true);
         }
         self.counted += u64::from(counted);
         self.untimed += u64::from(!timed);
         *if outcome == Outcome::NotChosen { &mut self.not_chosen } else { &mut self.chosen } += 1;
-        if let Some(reason) = reason.and_then(|id| self.reasons.get_mut(&id)) {
+        self.released += u64::from(outcome == Outcome::Released);
+        self.beside_other_process += u64::from(outcome == Outcome::BesideOtherProcess);
+        // The first line of the report tells of the one, and a warning of the other.
+        let is_listed = !matches!(outcome, Outcome::NotSampled | Outcome::BesideOtherProcess);
+        if let Some(reason) = reason.and_then(|id| self.reasons.get_mut(&id)).filter(|_| is_listed) {
             if reason.dispatches == 0 && !matches!(outcome, Outcome::NotChosen | Outcome::NoCounters) {
                 reason.example = Some(sink.kernel_name(kernel));
             }
@@ -156,6 +165,12 @@ impl Report {
             sink.remark(caches.into());
             sink.remark(traffic);
         }
+        if self.beside_other_process > 0 {
+            sink.warn(format!(
+                "a process outside rcap's control had a queue on the GPU, and may have added to the counts of {}, which have that `reason`",
+                count(self.beside_other_process, "dispatch")
+            ));
+        }
         if self.unknown_packets > 0 {
             let packets = count(self.unknown_packets, "vendor packet");
             sink.warn(format!(
@@ -201,6 +216,13 @@ impl Report {
         if let Some(rest) = reasons.get(SHOWN..).filter(|rest| !rest.is_empty()) {
             let rest: u64 = rest.iter().map(|reason| reason.dispatches).sum();
             let _ = write!(text, "\n  {rest} skipped for other reasons, which `ranalyze table` shows");
+        }
+        if self.is_thinned && self.has_ranks && self.counted == 0 && self.seen > 0 && reasons.is_empty() {
+            text +=
+                "\n  ranks are only timed, since holding one back makes all wait; --set overview or --rank counts them";
+        }
+        if self.released > 0 && !self.is_thinned {
+            text += "\n  kernels that wait for each other cannot be counted alone: leave them out with --exclude-kernel. For a long kernel, raise --hold-timeout";
         }
         self.left_out().for_each(|(number, when)| _ = write!(text, "\n  {number} not recorded: {when}"));
         for (number, fate) in

@@ -1,5 +1,6 @@
 //! The records of one process. The program can scribble on its ring, so every id, index and length is checked.
 
+use std::ops::Range;
 use std::os::fd::OwnedFd;
 
 use foldhash::HashMap;
@@ -16,6 +17,7 @@ use crate::dispatches::InFlight;
 use crate::flight::{Name, OpenProcess};
 use crate::host;
 use crate::messages::count;
+use crate::overhead::Delays;
 use crate::sampling::{Samples, note_lock};
 use crate::sink::{RawCounters, Sink};
 use crate::snapshots::Snapshots;
@@ -41,8 +43,11 @@ pub struct Decoder {
     annotations: Annotations,
     code_objects: CodeObjects,
     copies: Copies,
+    delays: Delays,
     samples: Samples,
     snapshots: Snapshots,
+    /// The dispatches of the gaps that have been reported.
+    lost_in_gaps: u64,
     rejected: u64,
 }
 
@@ -126,10 +131,11 @@ impl Stream {
     }
 
     pub fn flush(&mut self, sink: &mut Sink) {
-        let Decoder { names, in_flight, annotations, copies, samples, .. } = &mut self.decoder;
+        let Decoder { names, in_flight, annotations, copies, delays, samples, .. } = &mut self.decoder;
         in_flight.write_new(names, sink);
         annotations.flush(names.process, sink);
         copies.flush(names.process, sink);
+        delays.flush(names.process, sink);
         samples.flush(sink);
     }
 
@@ -152,16 +158,36 @@ impl Stream {
 
     /// Closes whatever is open. Returns the process if it launched any kernel.
     pub fn close(self, context: &mut Context) -> Option<(u64, ProcessId, Process)> {
-        let (header, pid, Decoder { process, names, in_flight, annotations, copies, mut samples, rejected, .. }) =
-            (self.ring.header(), self.pid.as_raw_pid(), self.decoder);
-        let stopped_ns = header.control.abandoned_ns();
+        let (
+            header,
+            pid,
+            Decoder {
+                process,
+                names,
+                in_flight,
+                annotations,
+                copies,
+                mut delays,
+                mut samples,
+                lost_in_gaps,
+                rejected,
+                ..
+            },
+        ) = (self.ring.header(), self.pid.as_raw_pid(), self.decoder);
+        let (stopped_ns, open_gap) = (header.control.abandoned_ns(), header.control.gap_start_ns());
         header.control.stop();
-        in_flight.close(&names, stopped_ns.is_some() || self.is_corrupt, context);
+        in_flight.close(&names, stopped_ns.or(open_gap).is_some() || self.is_corrupt, context);
         annotations.close(names.process, context);
         copies.close(names.process, &mut context.sink);
+        delays.flush(names.process, &mut context.sink);
         samples.flush(&mut context.sink);
         if !self.is_corrupt {
             context.report.add_left_out(header);
+        }
+
+        if let Some(start_ns) = open_gap.filter(|_| !self.is_corrupt) {
+            let dispatches = header.control.left_out(LeftOut::Gap).saturating_sub(lost_in_gaps);
+            report_gap(&process, start_ns..rcap_protocol::boot_ns(), dispatches, 0, context);
         }
 
         let sink = &mut context.sink;
@@ -172,7 +198,7 @@ impl Stream {
             let seconds = stopped_ns.saturating_sub(context.window_ns.0) as f64 / 1e9;
             let missed = count(header.control.left_out(LeftOut::Stopped), "dispatch");
             sink.warn(format!(
-                "there is a gap: process {pid} stopped recording {seconds:.1} s into the run and made {missed} after that; unless a cause is given, the recorder had stalled"
+                "there is a gap: process {pid} stopped recording {seconds:.1} s into the run and made {missed} after that"
             ));
         }
         if rejected > 0 {
@@ -200,8 +226,10 @@ impl Decoder {
             annotations,
             copies,
             code_objects: CodeObjects::default(),
+            delays: Delays::default(),
             samples: Samples::default(),
             snapshots: Snapshots::default(),
+            lost_in_gaps: 0,
             rejected: 0,
         }
     }
@@ -218,6 +246,7 @@ impl Decoder {
                 self.in_flight.launch(launch, self.annotations.range(launch.range), names, context)
             }
             AnyRecord::Completion(completion) => self.in_flight.complete(completion, rest, names, context),
+            AnyRecord::Delay(delay) => self.delays.take(delay, names.process, &mut context.sink),
             AnyRecord::Annotation(annotation) => self.annotations.take(annotation, &text(), names.process, context),
             AnyRecord::CopyStart(start) => self.copies.start(start, self.annotations.range(start.range), &context.sink),
             AnyRecord::CopyEnd(end) => self.copies.end(end, names.process, &mut context.sink),
@@ -234,6 +263,7 @@ impl Decoder {
         match message {
             Message::Process { name, rank } => {
                 (self.process.name, self.process.rank) = (name, rank);
+                context.report.has_ranks |= rank.is_some();
                 // Its place among its namesakes is settled when the run ends.
                 self.process.role = role(&self.process, &format!("p{}", self.names.process.0));
                 sink.update_process(self.names.process, self.process.clone());
@@ -280,6 +310,10 @@ impl Decoder {
                 let buffer = describe_buffer(node, pass, words as usize, shapes, context)?;
                 self.names.layouts.insert(id, buffer);
             }
+            Message::Gap { time_ns, dispatches, annotations } => {
+                self.lost_in_gaps = self.lost_in_gaps.saturating_add(dispatches);
+                report_gap(&self.process, time_ns, dispatches, annotations, context);
+            }
             Message::Replayed(traffic) => context.report.add_replay(traffic),
             Message::SnapshotBegins(head) => self.snapshots.begin(*head, self.process.pid.unwrap_or(0), context)?,
             Message::SnapshotEnds(duration_ns) => self.snapshots.end(duration_ns, context),
@@ -287,6 +321,16 @@ impl Decoder {
         }
         Some(())
     }
+}
+
+fn report_gap(process: &Process, time_ns: Range<u64>, dispatches: u64, annotations: u64, context: &mut Context) {
+    let [from, to] = [time_ns.start, time_ns.end].map(|ns| ns.saturating_sub(context.window_ns.0) as f64 / 1e9);
+    let calls = if annotations > 0 { format!(" and {}", count(annotations, "roctx call")) } else { String::new() };
+    context.sink.warn(format!(
+        "there is a gap from {from:.1} s to {to:.1} s into the run: the recorder had stalled, so {}{calls} of process {} went unrecorded",
+        count(dispatches, "dispatch"),
+        process.pid.unwrap_or_default()
+    ));
 }
 
 fn describe_buffer(node: u32, pass: u32, words: usize, shapes: Vec<Shape>, context: &mut Context) -> Option<Buffer> {

@@ -1,6 +1,7 @@
 //! Recording a launch, and deciding how it is to run.
 
 use std::num::NonZeroU64;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use hsa_sys::Packet;
@@ -22,6 +23,8 @@ pub enum DispatchMode {
     TimingOnly,
     /// Runs beside others of its kind whenever no count is under way.
     Concurrent,
+    /// The same, but passes no gate: in the default run, while no other queue has anything to count.
+    Free,
     /// A collective, which is never held back. We only need to know when it starts.
     Ungated,
     /// Has the GPU to itself: to be counted with this pass, or only to be saved.
@@ -36,6 +39,8 @@ pub struct DispatchPlan {
     pub kernel: &'static Kernel,
     pub(super) mode: DispatchMode,
     pub(super) outcome: Outcome,
+    /// The id of the other kernel that the outcome speaks of, or 0.
+    pub(super) other_kernel: u32,
     /// The further passes that kernel replay is to run it for.
     pub repeats: Passes,
     /// Whether it is repeated or saved, so that its queue must stand still after it.
@@ -43,6 +48,15 @@ pub struct DispatchPlan {
 }
 
 impl DispatchPlan {
+    pub(super) fn is_exclusive(&self) -> bool {
+        matches!(self.mode, DispatchMode::Exclusive(_))
+    }
+
+    /// Whether it cannot start before the worker has let it.
+    pub(super) fn is_gated(&self) -> bool {
+        self.is_exclusive() || self.mode == DispatchMode::Concurrent
+    }
+
     pub fn pass(&self) -> Option<PassIndex> {
         if let DispatchMode::Exclusive(pass) = self.mode { pass } else { None }
     }
@@ -55,6 +69,8 @@ pub struct Admission {
     pub device: &'static Device,
     /// If the GPU does not count, the outcome of all its dispatches.
     pub counting: Result<&'static Counting, Outcome>,
+    /// How many of the GPU's queues have dispatches in flight.
+    pub busy_queues: &'static AtomicUsize,
 }
 
 impl Admission {
@@ -67,7 +83,7 @@ impl Admission {
         origin: Origin,
         kernels: &mut KernelCache,
     ) -> Option<DispatchPlan> {
-        let Self { context, device, counting } = *self;
+        let Self { context, device, counting, .. } = *self;
         let (id, submit_ns) = (context.channel.next_dispatch_id(), boot_ns());
         let admitted = context.control.admit(submit_ns);
         if let Err(reason) = admitted {
@@ -78,7 +94,7 @@ impl Admission {
             }
         }
         let kernel = context.code.cached_kernel(kernels, packet.kernel_object, &device.shape.arch);
-        let plan = self.plan(admitted.ok().and(NonZeroU64::new(id)), kernel, packet, origin);
+        let plan = self.plan(admitted.ok().and(NonZeroU64::new(id)), kernel, packet, origin, submit_ns);
         if plan.id.is_some() {
             let launch = Launch {
                 id,
@@ -100,10 +116,24 @@ impl Admission {
     }
 
     #[inline]
-    fn plan(&self, id: Option<NonZeroU64>, kernel: &'static Kernel, packet: &Packet, origin: Origin) -> DispatchPlan {
+    fn plan(
+        &self,
+        id: Option<NonZeroU64>,
+        kernel: &'static Kernel,
+        packet: &Packet,
+        origin: Origin,
+        now_ns: u64,
+    ) -> DispatchPlan {
         let context = self.context;
-        let plain =
-            |mode, outcome| DispatchPlan { id, kernel, mode, outcome, repeats: Passes::NONE, holds_queue: false };
+        let plain = |mode, outcome| DispatchPlan {
+            id,
+            kernel,
+            mode,
+            outcome,
+            other_kernel: 0,
+            repeats: Passes::NONE,
+            holds_queue: false,
+        };
         let nth = if context.plan.counts() { kernel.launches.fetch_add(1, Relaxed) + 1 } else { 0 };
         let counting = match self.counting {
             Ok(counting) => counting,
@@ -118,6 +148,9 @@ impl Admission {
             return plain(DispatchMode::Ungated, if is_chosen { Outcome::Collective } else { Outcome::NotChosen });
         }
         match passes {
+            Some(_) if !counting.samples(kernel, packet, now_ns) => {
+                plain(DispatchMode::Concurrent, Outcome::NotSampled)
+            }
             Some((first, repeats)) => DispatchPlan {
                 repeats,
                 holds_queue: repeats != Passes::NONE || context.plan.snapshots,

@@ -4,14 +4,16 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 
 use foldhash::HashMap;
-use hsa_sys::{Packet, Signal};
+use hsa_sys::{CounterSet, Packet, Signal};
 use rcap_protocol::PassMode;
+use rcap_protocol::Plan;
 use rcap_protocol::record::Outcome;
 
+use super::thinning::Thinning;
 use crate::code_objects::Kernel;
 use crate::context::{Context, PassCounters};
 use crate::os::gpu_lock::GpuLock;
-use crate::os::lock::Mutex;
+use crate::os::lock::{Mutex, Rank};
 use crate::selection::FilterIndex;
 
 pub struct Counting {
@@ -24,20 +26,43 @@ pub struct Counting {
     /// How many dispatches have been counted under the plan's `multiplex_interval`.
     multiplexed: AtomicUsize,
     replays: AtomicU32,
+    /// Present in the default run.
+    thinning: Option<Mutex<Thinning>>,
+    /// The exclusive dispatches of all queues that have been admitted and not collected.
+    pub(super) pending: AtomicUsize,
     /// The outcome of a chosen dispatch for which there is no pass.
     pub without_pass: Outcome,
 }
 
-#[derive(PartialEq, Eq, Hash)]
-struct LaunchShape {
-    kernel: u32,
-    grid: [u32; 3],
-    workgroup: [u16; 3],
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct LaunchShape {
+    pub kernel: u32,
+    pub grid: [u32; 3],
+    pub workgroup: [u16; 3],
+}
+
+impl LaunchShape {
+    fn of(kernel: &Kernel, packet: &Packet) -> Self {
+        Self { kernel: kernel.id, grid: packet.grid(), workgroup: packet.workgroup_size }
+    }
 }
 
 pub struct Pass {
-    pub counters: PassCounters,
-    pub filter: FilterIndex,
+    pub layout: u32,
+    /// All alike. With several, a series of dispatches can be counted before the host has read the first.
+    pub sets: Vec<CounterSet>,
+    filter: FilterIndex,
+    uses: AtomicUsize,
+}
+
+impl Pass {
+    pub fn new(PassCounters { layout, sets }: PassCounters, filter: FilterIndex) -> Self {
+        Self { layout, sets, filter, uses: AtomicUsize::new(0) }
+    }
+
+    pub fn next_set(&self) -> &CounterSet {
+        &self.sets[self.uses.fetch_add(1, Relaxed) % self.sets.len()]
+    }
 }
 
 /// An index among one GPU's passes.
@@ -57,7 +82,13 @@ impl Passes {
 }
 
 impl Counting {
-    pub fn new(passes: Vec<Pass>, shared_gate: Signal, lock: &'static GpuLock, without_pass: Outcome) -> Self {
+    pub fn new(
+        passes: Vec<Pass>,
+        shared_gate: Signal,
+        lock: &'static GpuLock,
+        without_pass: Outcome,
+        plan: &Plan,
+    ) -> Self {
         Self {
             passes,
             shared_gate,
@@ -65,12 +96,23 @@ impl Counting {
             rotation: Mutex::default(),
             multiplexed: AtomicUsize::new(0),
             replays: AtomicU32::new(0),
+            thinning: plan.thins.then(|| Mutex::new(Rank::Leaf, Thinning::new(plan.recount_ns))),
+            pending: AtomicUsize::new(0),
             without_pass,
         }
     }
 
-    pub fn counters(&self, pass: PassIndex) -> &PassCounters {
-        &self.passes[usize::from(pass.0)].counters
+    pub fn pass(&self, pass: PassIndex) -> &Pass {
+        &self.passes[usize::from(pass.0)]
+    }
+
+    /// Whether a chosen launch is to be counted. Each yes must be followed by [`count_ended`](Self::count_ended).
+    pub(super) fn samples(&self, kernel: &Kernel, packet: &Packet, now_ns: u64) -> bool {
+        self.thinning.as_ref().is_none_or(|thinning| thinning.lock().chooses(LaunchShape::of(kernel, packet), now_ns))
+    }
+
+    pub fn count_ended(&self, kernel: &Kernel, was_counted: bool, cost_ns: u64) {
+        self.thinning.as_ref().inspect(|thinning| thinning.lock().settle(kernel.id, was_counted, cost_ns));
     }
 
     /// Among the passes that want this launch: the one to take first, and those to repeat it for.
@@ -84,9 +126,8 @@ impl Counting {
             }
             // A kernel that cannot be replayed still gets through all passes, one for each launch.
             count @ 2.. if !is_replayed || kernel.ran_once.load(Relaxed) => {
-                let shape = LaunchShape { kernel: kernel.id, grid: packet.grid(), workgroup: packet.workgroup_size };
                 let mut rotation = self.rotation.lock();
-                let taken = rotation.entry(shape).or_default();
+                let taken = rotation.entry(LaunchShape::of(kernel, packet)).or_default();
                 std::mem::replace(taken, *taken + 1) % count
             }
             _ => 0,

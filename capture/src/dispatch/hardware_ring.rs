@@ -23,6 +23,11 @@ impl Writer {
         needed <= ring.room(self.read_index)
     }
 
+    /// The index in the ring of the packet that was appended last and passes `is_it`.
+    pub fn index_of_last(&self, ring: &QueueRing, is_it: impl FnMut(&Packet) -> bool) -> Option<u64> {
+        Some(ring.write_index() + self.packets[..self.whole].iter().rposition(is_it)? as u64)
+    }
+
     /// Adds all that `write` appends or, if it panics, nothing.
     #[inline(always)]
     pub fn append(&mut self, write: impl FnOnce(&mut Vec<Packet>)) {

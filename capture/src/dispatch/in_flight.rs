@@ -7,6 +7,7 @@ use hsa_sys::abi::SignalHandle;
 use hsa_sys::{CounterSet, Packet, Signal};
 
 use super::admission::{DispatchMode, DispatchPlan};
+use crate::code_objects::Kernel;
 
 /// The most packets that one dispatch turns into.
 pub const MAX_PACKETS: u64 = 8;
@@ -42,6 +43,12 @@ pub struct InFlightDispatch {
     /// An exclusive dispatch's own gate: 1 until the host opens it, and completed by no packet. Gates are never negative,
     /// since firmware may let a barrier pass at any value up to 0.
     pub gate: Option<Signal>,
+    /// The packets that count it.
+    pub set: Option<&'static CounterSet>,
+    /// Whether nothing but our own packets lies between it and the exclusive dispatch before it.
+    pub continues_series: bool,
+    /// A later kernel of its own queue that had to be let past.
+    pub overlapped_by: Option<&'static Kernel>,
     /// The completion signal that the program gave the kernel.
     pub program_signal: SignalHandle,
     pub completer: Completer,
@@ -53,12 +60,11 @@ pub struct InFlightDispatch {
 }
 
 /// What the packets around a kernel refer to, beside the dispatch's own signals.
-pub struct Surround<'a> {
+pub struct Surround {
     /// The GPU's gate for concurrent dispatches, open at 0.
     pub shared_gate: SignalHandle,
-    /// Falls to 0 when the queue's exclusive dispatch has been read out.
+    /// Falls by 1 when an exclusive dispatch of the queue has been read out.
     pub done: SignalHandle,
-    pub set: Option<&'a CounterSet>,
 }
 
 impl InFlightDispatch {
@@ -76,9 +82,9 @@ impl InFlightDispatch {
                 gate.arm(1);
                 out.push(Packet::barrier(fenced, kernel.take_dependency(), own));
                 out.push(Packet::barrier(fenced, gate.handle(), NONE));
-                out.extend(surround.set.map(|set| set.start.with_flags(0)));
+                out.extend(self.set.map(|set| set.start.with_flags(0)));
                 out.push(kernel.with_flags(kernel.header | Packet::BARRIER));
-                let read_and_stop = surround.set.iter().flat_map(|set| [set.read, set.stop]);
+                let read_and_stop = self.set.iter().flat_map(|set| [set.read, set.stop]);
                 out.extend(read_and_stop.map(|packet| packet.with_flags(Packet::BARRIER)));
                 out.push(Packet::barrier(fenced, NONE, surround.done));
                 2
@@ -118,6 +124,12 @@ impl InFlightDispatch {
 
     pub fn kernel_has_ended(&self) -> bool {
         self.signal.value() <= 0
+    }
+
+    /// Whether a gate of ours still keeps it from starting.
+    pub fn is_held_back(&self) -> bool {
+        matches!(self.stage(), Stage::Queued | Stage::Waiting)
+            || self.gate.as_ref().is_some_and(|gate| gate.value() > 0)
     }
 
     pub fn open_gate(&self) {

@@ -10,6 +10,7 @@ mod overlap;
 mod program_times;
 mod queue;
 mod registry;
+mod thinning;
 
 pub use admission::{Admission, DispatchPlan};
 pub use counting::{Counting, Pass, PassIndex, Passes};

@@ -60,6 +60,11 @@ impl Overlap {
         self.earlier = Earlier::Nothing;
     }
 
+    /// Whether a kernel without the barrier bit could start beside kernels that we watch.
+    pub fn allows_overlap(&self) -> bool {
+        self.earlier == Earlier::Watched
+    }
+
     pub fn drained(&mut self) {
         self.barrier_was_in_the_way = false;
     }

@@ -2,7 +2,9 @@
 //! scheduler decides.
 
 mod grants;
+mod neighbours;
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use hsa_sys::abi::{self, Times};
@@ -16,10 +18,15 @@ use crate::device::Device;
 use crate::dispatch::{Admission, Counting, Pass, Queue, Snapshot};
 use crate::os::gpu_lock::ProcessLock;
 use crate::os::lock::{Mutex, Rank};
+use crate::os::process::leak;
 use crate::os::{PollRate, Polled, fault};
 use crate::replay::Replayer;
 use crate::scheduler::{Action, Scheduler};
 use grants::Grants;
+use neighbours::Neighbours;
+
+/// How many dispatches in a row can be counted under one grant, where every launch is counted.
+const SERIES_LEN: usize = 32;
 
 pub struct Gpu {
     pub device: &'static Device,
@@ -27,7 +34,9 @@ pub struct Gpu {
     /// Present only for kernel replay and snapshots.
     replayer: Option<&'static Replayer>,
     /// Settled when the GPU gets its first queue. The outcome is that of all its dispatches if it does not count.
-    counting: OnceLock<Result<Counting, Outcome>>,
+    counting: OnceLock<Result<&'static Counting, Outcome>>,
+    neighbours: &'static Neighbours,
+    busy_queues: AtomicUsize,
     state: Mutex<State>,
 }
 
@@ -42,32 +51,42 @@ struct State {
 
 impl Gpu {
     pub fn new(context: &'static Context, device: &'static Device, replayer: Option<&'static Replayer>) -> Self {
+        let (plan, is_timing_only) = (context.plan, context.plan.thins && !context.selection.rank_is_chosen());
+        let has_passes = plan.gpus.iter().any(|gpu| gpu.node == device.node.number && !gpu.passes.is_empty());
+        let neighbours = leak(Neighbours::new(device, has_passes && !is_timing_only));
         let state = State {
             queues: Vec::new(),
-            scheduler: Some(Scheduler::new()),
-            grants: Grants::new(context),
+            scheduler: Some(Scheduler::new(plan.thins)),
+            grants: Grants::new(context, neighbours),
             snapshot: Snapshot::default(),
             actions: Vec::new(),
         };
-        Self { device, context, replayer, counting: OnceLock::new(), state: Mutex::new(Rank::Gpu, state) }
+        Self {
+            device,
+            context,
+            replayer,
+            counting: OnceLock::new(),
+            neighbours,
+            busy_queues: AtomicUsize::new(0),
+            state: Mutex::new(Rank::Gpu, state),
+        }
     }
 
-    pub fn counting(&self) -> Option<&Counting> {
-        self.counting.get()?.as_ref().ok()
+    pub fn counting(&self) -> Option<&'static Counting> {
+        self.counting.get()?.ok()
     }
 
     /// What a new queue needs. The counter sets are built for the first, so that no dispatch has to call aqlprofile.
     pub fn admission(&'static self) -> Admission {
-        let counting = self.counting.get_or_init(|| self.prepare_counting());
-        Admission {
-            context: self.context,
-            device: self.device,
-            counting: counting.as_ref().map_err(|&outcome| outcome),
-        }
+        let counting = *self.counting.get_or_init(|| self.prepare_counting());
+        Admission { context: self.context, device: self.device, counting, busy_queues: &self.busy_queues }
     }
 
-    fn prepare_counting(&self) -> Result<Counting, Outcome> {
+    fn prepare_counting(&self) -> Result<&'static Counting, Outcome> {
         let (context, node) = (self.context, &self.device.node);
+        if context.plan.thins && !context.selection.rank_is_chosen() {
+            return Err(Outcome::Measured);
+        }
         let not_chosen = if context.plan.counts() { Outcome::NotChosen } else { Outcome::Measured };
         let plan = context.plan.gpus.iter().find(|plan| plan.node == node.number).ok_or(not_chosen)?;
         let cannot_count = |cause: String| {
@@ -88,17 +107,20 @@ impl Gpu {
             )));
         }
         let shared_gate = Signal::new(&context.hsa, 1).map_err(|error| cannot_count(error.to_string()))?;
-        Ok(Counting::new(passes, shared_gate, lock, without_pass))
+        Ok(leak(Counting::new(passes, shared_gate, lock, without_pass, context.plan)))
     }
 
     fn build_passes(&self, plan: &GpuPlan) -> hsa_sys::Result<Vec<Pass>> {
-        let built = self.context.build_passes(self.device, &plan.passes)?;
+        let runs_in_series = !self.context.plan.thins && self.replayer.is_none();
+        let copies = if runs_in_series { SERIES_LEN / plan.passes.len() } else { 1 };
+        let built = self.context.build_passes(self.device, &plan.passes, copies)?;
         let filters = plan.passes.iter().map(|pass| self.context.selection.index_of(&pass.filter));
-        Ok(built.into_iter().zip(filters).map(|(counters, filter)| Pass { counters, filter }).collect())
+        Ok(built.into_iter().zip(filters).map(|(counters, filter)| Pass::new(counters, filter)).collect())
     }
 
     pub fn add_queue(&self, queue: Arc<Queue>) {
         self.state.lock().queues.push(queue);
+        self.look_at_neighbours();
     }
 
     pub fn find_queue(&self, handle: *const abi::Queue) -> Option<Arc<Queue>> {
@@ -151,7 +173,7 @@ impl Gpu {
         let State { queues, scheduler, grants, snapshot, actions } = &mut *self.state.lock();
         let mut polled = Polled::default();
         snapshot.begin(boot_ns(), self.context.control.is_stopped());
-        snapshot.finished.extend(grants.finished());
+        snapshot.finished.extend(grants.find_finished());
         queues.iter().for_each(|queue| polled.merge(queue.poll(snapshot, &mut grants.busy_until)));
         let (Some(counting), Some(scheduler)) = (self.counting(), scheduler) else { return polled };
 
@@ -163,7 +185,7 @@ impl Gpu {
                 Action::CloseSharedGate => counting.shared_gate.set(1),
                 Action::Grant { queue, is_alone } => {
                     if let Some(queue) = queues.iter().find(|other| other.id == queue) {
-                        grants.begin(queue, if is_alone { self.replayer } else { None });
+                        grants.begin(queue, is_alone, if is_alone { self.replayer } else { None });
                     }
                 }
                 Action::Collect { queue, invalid } => grants.collect(queue, counting, invalid),
@@ -190,6 +212,21 @@ impl Gpu {
         polled
     }
 
+    /// Reports every dispatch that has finished.
+    #[inline]
+    pub fn report_finished(&self) {
+        if self.busy_queues.load(Relaxed) > 0 {
+            let mut polled = self.step();
+            while polled.rate == PollRate::Again {
+                polled = self.step();
+            }
+        }
+    }
+
+    pub fn look_at_neighbours(&self) {
+        self.counting().inspect(|counting| self.neighbours.look(self.context, self.device, counting.lock));
+    }
+
     pub fn cancel_replays(&self) {
         self.state.lock().grants.cancel_replays();
     }
@@ -214,7 +251,7 @@ impl Gpu {
         let queues = {
             let mut state = self.state.lock();
             state.scheduler = None;
-            state.grants = Grants::new(self.context);
+            state.grants.clear();
             std::mem::take(&mut state.queues)
         };
         if let Some(counting) = self.counting() {

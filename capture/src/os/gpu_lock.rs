@@ -8,13 +8,13 @@
 
 use std::fs::{File, TryLockError};
 use std::io::ErrorKind;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use hsa_sys::kfd::Node;
 
 use super::lock::{Mutex, Rank};
-use super::process;
+use super::{other_processes, process};
 
 /// How often a sharer looks at the turnstile.
 const LOOK_PERIOD_NS: u64 = 500_000;
@@ -43,6 +43,8 @@ pub trait ProcessLock {
     /// Takes the main lock, or else a place in the line for it.
     fn try_acquire(&self, hold: Hold) -> bool;
     fn release(&self);
+    /// Turns an exclusive hold into a shared one, with no moment between.
+    fn downgrade(&self);
     /// Leaves the line, unless an announcement has yet to be withdrawn.
     fn stop_waiting(&self);
     fn release_all(&self);
@@ -74,6 +76,7 @@ struct State {
     /// How many reasons this process has to hold `announcement`.
     announced_kernels: usize,
     looked_ns: u64,
+    blocked_since: Option<Instant>,
 }
 
 impl GpuLock {
@@ -95,8 +98,23 @@ impl GpuLock {
             sampler: open("name"),
             announced_kernels: 0,
             looked_ns: 0,
+            blocked_since: None,
         };
         Self { state: Mutex::new(Rank::Leaf, state), failure }
+    }
+
+    /// How long this process has been trying in vain to take the main lock.
+    pub fn blocked_for(&self) -> Duration {
+        self.state.lock().blocked_since.map_or(Duration::ZERO, |since| since.elapsed())
+    }
+
+    /// The other processes that have the main lock, or the place at the head of the line.
+    pub fn other_holders(&self) -> Vec<u32> {
+        let files: Vec<_> = {
+            let state = self.state.lock();
+            [&state.main, &state.turnstile].iter().filter_map(|lock| lock.file.as_ref()?.metadata().ok()).collect()
+        };
+        files.iter().flat_map(other_processes::lock_holders).filter(|&pid| pid != std::process::id()).collect()
     }
 
     pub fn try_become_sampler(&self) -> bool {
@@ -128,14 +146,20 @@ impl ProcessLock for GpuLock {
     fn stop_waiting(&self) {
         let mut state = self.state.lock();
         if !state.must_withdraw() {
+            state.blocked_since = None;
             state.turnstile.unlock();
         }
+    }
+
+    fn downgrade(&self) {
+        self.state.lock().main.try_lock(Hold::Shared);
     }
 
     fn release_all(&self) {
         let state = &mut *self.state.lock();
         [&mut state.main, &mut state.turnstile, &mut state.announcement].into_iter().for_each(FileLock::unlock);
         state.announced_kernels = 0;
+        state.blocked_since = None;
     }
 
     fn is_pending(&self) -> bool {
@@ -189,6 +213,9 @@ impl State {
             self.main.held >= Some(hold) || (self.turnstile.try_lock(Hold::Exclusive) && self.main.try_lock(hold));
         if acquired {
             self.turnstile.unlock();
+            self.blocked_since = None;
+        } else {
+            self.blocked_since.get_or_insert_with(Instant::now);
         }
         acquired
     }

@@ -3,6 +3,7 @@
 pub mod fault;
 pub mod gpu_lock;
 pub mod lock;
+pub mod other_processes;
 pub mod process;
 
 /// How soon the worker is needed again.

@@ -7,11 +7,11 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::memory::{Location, Region};
 use super::tools::{self, PAGE, Tools};
-use crate::channel::Channel;
+use crate::context::Context;
 use crate::dispatch::{DispatchPlan, Queue};
 
 pub struct Snapshot {
-    channel: &'static Channel,
+    context: &'static Context,
     /// Each region with a hash of each of its pages.
     regions: Vec<(Region, Vec<u64>)>,
 }
@@ -27,7 +27,7 @@ impl Snapshot {
         arguments: &[u8],
         regions: &[Region],
     ) -> Result<Self, ReplayBlocker> {
-        let channel = queue.context().channel;
+        let context = queue.context();
         let code = queue.context().code.at(packet.kernel_object).ok_or(ReplayBlocker::UnknownCode)?;
         let image = code.image.ok_or(ReplayBlocker::UnknownCode)?;
         if queue.proxy.is_cooperative() {
@@ -36,7 +36,7 @@ impl Snapshot {
         if packet.has_clusters() {
             return Err(ReplayBlocker::Clusters);
         }
-        channel.message(&Message::SnapshotBegins(Box::new(SnapshotHead {
+        context.channel.message(&Message::SnapshotBegins(Box::new(SnapshotHead {
             dispatch: plan.id.map_or(0, u64::from),
             node: queue.device().node.number,
             symbol: plan.kernel.symbol.clone(),
@@ -52,8 +52,8 @@ impl Snapshot {
                 .map(|region| (region.addresses.clone(), !matches!(region.location, Location::Device(_))))
                 .collect(),
         })));
-        let mut snapshot = Self { channel, regions: Vec::new() };
-        snapshot.send(Part::Code, 0, &image);
+        let mut snapshot = Self { context, regions: Vec::new() };
+        snapshot.send(Part::Code, 0, &image)?;
         for region in regions {
             let mut hashes = Vec::new();
             for piece in Transfer::pieces(region.addresses.clone()) {
@@ -65,7 +65,7 @@ impl Snapshot {
                 for run in
                     tools::differing_runs(bytes.len(), |page| bytes[page].iter().fold(0, |any, byte| any | byte) != 0)
                 {
-                    snapshot.send(Part::Before, piece.start + run.start as u64, &bytes[run]);
+                    snapshot.send(Part::Before, piece.start + run.start as u64, &bytes[run])?;
                 }
             }
             snapshot.regions.push((region.clone(), hashes));
@@ -82,16 +82,21 @@ impl Snapshot {
                 for run in tools::differing_runs(bytes.len(), |page| {
                     hashes[page.start / PAGE as usize] != xxh3_64(&bytes[page])
                 }) {
-                    self.send(Part::After, piece.start + run.start as u64, &bytes[run]);
+                    self.send(Part::After, piece.start + run.start as u64, &bytes[run])?;
                 }
             }
         }
         Ok(())
     }
 
-    fn send(&self, part: Part, address: u64, bytes: &[u8]) {
+    fn send(&self, part: Part, address: u64, bytes: &[u8]) -> Result<(), ReplayBlocker> {
         for (address, piece) in (address..).step_by(PIECE_LEN).zip(bytes.chunks(PIECE_LEN)) {
-            self.channel.send(&SnapshotPiece { address, part: part as u32, unused: 0 }, piece);
+            // The program's memory is too much to keep until the recorder is back.
+            if self.context.control.gap_start_ns().is_some() {
+                return Err(ReplayBlocker::RecorderStalled);
+            }
+            self.context.channel.send(&SnapshotPiece { address, part: part as u32, unused: 0 }, piece);
         }
+        Ok(())
     }
 }

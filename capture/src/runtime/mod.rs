@@ -100,6 +100,15 @@ impl Runtime {
         }
     }
 
+    /// Reports all work that has finished, which the program is about to learn of.
+    #[inline]
+    pub fn report_finished(&self) {
+        if !self.context.control.is_stopped() {
+            self.copies.collect();
+            self.gpus.iter().for_each(Gpu::report_finished);
+        }
+    }
+
     /// Does all that is due.
     fn step(&self) -> Polled {
         let mut polled = Polled::default();
@@ -132,6 +141,7 @@ impl Runtime {
     pub fn drain(&self) {
         let drained = self.wait_until(|| self.copies.is_idle() && self.gpus.iter().all(Gpu::is_idle));
         self.waited_in_vain.store(!drained, Relaxed);
+        self.context.channel.catch_up();
         self.gpus.iter().filter_map(Gpu::counting).for_each(|counting| counting.lock.linger());
         self.sampler.as_ref().inspect(|sampler| sampler.finish());
     }

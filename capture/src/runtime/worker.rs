@@ -4,12 +4,13 @@
 use std::time::{Duration, Instant};
 
 use super::Runtime;
+use crate::gpu::Gpu;
 use crate::os::PollRate;
 
 const IDLE_PAUSE: Duration = Duration::from_millis(5);
 const WATCHING_PAUSE: Duration = Duration::from_millis(1);
-const SHORTEST_PAUSE: Duration = Duration::from_micros(10);
-const RECORDER_CHECK_PERIOD: Duration = Duration::from_millis(100);
+const SHORTEST_PAUSE: Duration = Duration::from_micros(25);
+const CHECK_PERIOD: Duration = Duration::from_millis(100);
 
 pub fn run(runtime: &'static Runtime) {
     // SAFETY: this only makes our own short sleeps exact, in place of 50 µs late.
@@ -19,14 +20,16 @@ pub fn run(runtime: &'static Runtime) {
     let mut mapped = 0;
     while !context.is_closed() {
         let polled = runtime.step();
+        context.channel.catch_up();
         mapped = context.channel.map_ahead(mapped);
         let now = Instant::now();
         if polled.progressed || polled.rate < PollRate::Urgent {
             last_progress = now;
         }
-        if now - last_check > RECORDER_CHECK_PERIOD {
+        if now - last_check > CHECK_PERIOD {
             last_check = now;
             context.control.check_recorder();
+            context.channel.shield(|| runtime.gpus.iter().for_each(Gpu::look_at_neighbours));
         }
         std::thread::park_timeout(match polled.rate {
             PollRate::Idle => IDLE_PAUSE,
@@ -34,7 +37,7 @@ pub fn run(runtime: &'static Runtime) {
             PollRate::Watching if !polled.progressed && runtime.sampler.is_some() => IDLE_PAUSE,
             PollRate::Watching => WATCHING_PAUSE,
             // The longer a kernel has run, the less a late answer matters.
-            PollRate::Urgent => ((now - last_progress) / 8).clamp(SHORTEST_PAUSE, WATCHING_PAUSE),
+            PollRate::Urgent => ((now - last_progress) / 4).clamp(SHORTEST_PAUSE, WATCHING_PAUSE),
             PollRate::Again => Duration::ZERO,
         });
     }

@@ -2,7 +2,8 @@
 //!
 //! A GPU has one set of counters, so a counted dispatch is *exclusive*: it waits at a gate of its own until it is granted
 //! the GPU. Other dispatches are *concurrent*, and share one gate that stays open, at no cost to the host, until a grant
-//! is wanted. The two kinds alternate, so neither starves. Collectives pass no gate.
+//! is wanted. The two kinds alternate, so neither starves. Collectives pass no gate. In the default run most dispatches
+//! pass none either: while nothing else is to be counted they are *free*, and count as concurrent ones that are running.
 //!
 //! ```text
 //!   ┌────────┐  a grant is wanted   ┌──────────┐  no concurrent  ┌────────┐  an exclusive one waits  ┌───────────┐
@@ -60,7 +61,7 @@ pub enum Action<K> {
         queue: QueueId,
         is_alone: bool,
     },
-    /// Copy out the counters of this queue's granted dispatch, which frees their buffer for the next.
+    /// Copy out the counters of this queue's finished dispatches, which frees their buffers for the next.
     Collect {
         queue: QueueId,
         invalid: Option<Invalid<K>>,
@@ -109,6 +110,9 @@ pub struct Scheduler<K> {
     timeout: Option<Timeout<K>>,
     gate: SharedGate,
     concurrent_went_last: bool,
+    /// Whether the gate is opened after each grant, without waiting for a dispatch to ask.
+    rests_open: bool,
+    has_lock_alone: bool,
 }
 
 /// What one step has to hand.
@@ -121,9 +125,9 @@ struct Step<'a, K, L> {
 
 impl<K: Copy> Scheduler<K> {
     /// The shared gate must be closed.
-    pub fn new() -> Self {
+    pub fn new(rests_open: bool) -> Self {
         let gate = SharedGate::Closed { since_ns: Some(0) };
-        Self { grants: Vec::new(), timeout: None, gate, concurrent_went_last: false }
+        Self { grants: Vec::new(), timeout: None, gate, concurrent_went_last: false, rests_open, has_lock_alone: false }
     }
 
     /// Gives up on the grant of a queue that is being destroyed.
@@ -179,8 +183,8 @@ impl<K: Copy> Scheduler<K> {
             let neighbour = grant.neighbour.filter(|neighbour| finished.at.is_none_or(|end| neighbour.at < end));
             let overlapped = neighbour.map(|neighbour| Invalid::OverlappedBy(neighbour.kernel));
             step.actions.push(Action::Collect { queue, invalid: grant.invalid.or(overlapped).or_else(foreign) });
-            step.polled.progressed = true;
-            false
+            step.polled.progressed |= finished.is_last;
+            !finished.is_last
         });
     }
 
@@ -236,12 +240,20 @@ impl<K: Copy> Scheduler<K> {
                 return;
             }
         };
+        if self.rests_open && self.has_lock_alone && next_exclusive.is_none() {
+            // The kernels behind the counted one are running already, so the lock must not be let go of.
+            lock.downgrade();
+            self.has_lock_alone = false;
+            self.concurrent_went_last = true;
+            return self.open_gate(step);
+        }
         let is_settling = concurrent_waits && snapshot.now_ns < closed_ns + GATE_SETTLE_NS;
         if snapshot.oldest_running_concurrent.is_some() || is_settling {
             return;
         }
         lock.withdraw_announcement();
         lock.release();
+        self.has_lock_alone = false;
         match next_exclusive {
             Some(dispatch) if self.concurrent_went_last || !concurrent_waits => self.try_grant(step, dispatch),
             _ if !concurrent_waits => lock.stop_waiting(),
@@ -259,6 +271,7 @@ impl<K: Copy> Scheduler<K> {
         if !waits_for_collective && step.lock.try_acquire(Hold::Exclusive) {
             let foreign = step.lock.has_foreign_kernel().then_some(Invalid::OverlappedByProcess);
             self.grant(step, dispatch, collective.map(|running| Invalid::OverlappedBy(running.kernel)).or(foreign));
+            self.has_lock_alone = true;
             self.concurrent_went_last = false;
             step.polled.progressed = true;
         }

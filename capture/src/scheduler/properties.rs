@@ -72,6 +72,10 @@ impl ProcessLock for RefCell<OtherProcess> {
         self.borrow_mut().ours = None;
     }
 
+    fn downgrade(&self) {
+        assert!(self.borrow_mut().ours.replace(Hold::Shared) == Some(Hold::Exclusive));
+    }
+
     fn release_all(&self) {
         self.release();
     }
@@ -81,7 +85,7 @@ impl ProcessLock for RefCell<OtherProcess> {
     }
 
     fn is_wanted_elsewhere(&self, now_ns: u64) -> bool {
-        now_ns % 50 == 0
+        now_ns.is_multiple_of(50)
     }
 
     fn is_pending(&self) -> bool {
@@ -219,7 +223,11 @@ impl World {
             dispatch.is_granted && dispatch.collected.is_none() && dispatch.stage == Stage::Finished
         };
         let finished = self.dispatches.iter().filter(is_over);
-        snapshot.finished.extend(finished.map(|done| Finished { queue: done.queue, at: Some(Tick(done.ran_ns.end)) }));
+        snapshot.finished.extend(finished.map(|done| Finished {
+            queue: done.queue,
+            at: Some(Tick(done.ran_ns.end)),
+            is_last: true,
+        }));
         self.advance();
         for (kernel, dispatch) in self.dispatches.iter_mut().enumerate().filter(|(_, dispatch)| !dispatch.is_granted) {
             let stage = if let Stage::Passing(_) = dispatch.stage { Stage::Waiting } else { dispatch.stage };
@@ -269,7 +277,7 @@ impl World {
 
     /// Runs the program to its end, and calls `check` after each step.
     fn run(seed: u64, mut check: impl FnMut(&Self)) -> Self {
-        let (mut world, mut scheduler) = (Self::new(seed), Scheduler::new());
+        let (mut world, mut scheduler) = (Self::new(seed), Scheduler::new(seed.is_multiple_of(2)));
         let (mut snapshot, mut actions) = (QueueSnapshot::default(), Vec::new());
         let is_open = |it: &Dispatch| it.stage != Stage::Finished || (it.is_granted && it.collected.is_none());
         while world.dispatches.iter().any(is_open) {

@@ -24,12 +24,14 @@ pub struct Started<K> {
     pub at: Tick,
 }
 
-/// A granted dispatch whose counters have been read.
+/// A grant under which the counters of one or more dispatches have been read.
 #[derive(Clone, Copy, Debug)]
 pub struct Finished {
     pub queue: QueueId,
     /// Unknown if the GPU left no timestamp, or the kernel was run again afterwards.
     pub at: Option<Tick>,
+    /// Whether that ends the grant. It may cover several dispatches that follow each other.
+    pub is_last: bool,
 }
 
 #[derive(Debug)]

@@ -88,6 +88,8 @@ stored! {
         replay: Option<ReplayMode>,
         /// Whether counting kept kernels from overlapping, so that the timeline is not the program's own.
         serialised: bool,
+        /// Whether only a thinning sample of each kernel's and shape's launches was counted, and the rest ran freely.
+        thinned: bool,
         /// The period of device-wide samples.
         sample_period_ns: Option<u64>,
         /// The patterns by which the user added kernels to the collectives or removed them, as given and in order.

@@ -8,6 +8,7 @@ mod allocation;
 mod copy;
 mod dispatch;
 mod event;
+mod overhead;
 mod reading;
 mod sample;
 mod status;
@@ -16,6 +17,7 @@ pub use allocation::Allocation;
 pub use copy::{CopyDirection, MemoryCopy};
 pub use dispatch::{Dispatch, Dispatches, Launch};
 pub use event::{Event, EventKind};
+pub use overhead::Overhead;
 pub use reading::{Reading, Sensor};
 pub use sample::Sample;
 pub use status::Status;
@@ -127,4 +129,5 @@ record_kinds! {
     Allocation { name: "allocations", tag: b"ALOC", batch: Vec<Self>, has_process: true, has_gpu: false }
     Sample { name: "samples", tag: b"SAMP", batch: Vec<Self>, has_process: false, has_gpu: true }
     Reading { name: "readings", tag: b"SENS", batch: Vec<Self>, has_process: false, has_gpu: true }
+    Overhead { name: "overhead", tag: b"OVHD", batch: Vec<Self>, has_process: true, has_gpu: true }
 }

@@ -123,6 +123,7 @@ fn every_kind_is_listed_apart_from_the_others() {
             RecordKind::Event => writer.write(source, &vec![Event::default(); rows]),
             RecordKind::MemoryCopy => writer.write(source, &vec![MemoryCopy::default(); rows]),
             RecordKind::Allocation => writer.write(source, &vec![Allocation::default(); rows]),
+            RecordKind::Overhead => writer.write(source, &vec![Overhead::default(); rows]),
             RecordKind::Sample => writer.write(source, &vec![Sample::default(); rows]),
             RecordKind::Reading => writer.readings(AgentId(0), &Sensor::default(), &vec![Reading::default(); rows]),
         }

@@ -23,6 +23,8 @@ void launch_spin_for(hipStream_t stream, uint64_t ns, unsigned groups = 1, hipEv
 void launch_wait_for_flag(hipStream_t stream, const uint32_t *flag);
 // Adds one to `*arrived`, and ends once that has reached `parties`.
 void launch_rendezvous(hipStream_t stream, uint32_t *arrived, uint32_t parties);
+// The same, without the barrier bit: it may start while the stream's last kernel runs.
+void launch_unordered_rendezvous(hipStream_t stream, uint32_t *arrived, uint32_t parties);
 // The same, under the name of an RCCL kernel.
 void launch_collective(hipStream_t stream, uint32_t *arrived, uint32_t parties);
 // y = a * x + y

@@ -77,6 +77,10 @@ void launch_rendezvous(hipStream_t stream, uint32_t *arrived, uint32_t parties) 
     rendezvous<<<1, 64, 0, stream>>>(arrived, parties);
 }
 
+void launch_unordered_rendezvous(hipStream_t stream, uint32_t *arrived, uint32_t parties) {
+    hipExtLaunchKernelGGL(rendezvous, 1, 64, 0, stream, nullptr, nullptr, hipExtAnyOrderLaunch, arrived, parties);
+}
+
 void launch_collective(hipStream_t stream, uint32_t *arrived, uint32_t parties) {
     ncclDevKernel_Generic<<<1, 64, 0, stream>>>(arrived, parties);
 }

@@ -4,7 +4,7 @@ use crate::{Gpu, kernels::MAX_RANKS};
 use rcap_simspec::{MACHINE_VARIABLE, Machine, Model, TruthLevel, truth::Record};
 use std::io::{self, Write};
 use std::sync::{OnceLock, atomic::AtomicU64};
-use std::{fs::File, os::fd::AsRawFd, path::PathBuf};
+use std::{fs, fs::File, os::fd::AsRawFd, path::PathBuf};
 
 pub struct Host {
     pub folder: PathBuf,
@@ -32,6 +32,22 @@ impl Host {
 
     pub fn model(&self, gpu: Gpu) -> Model {
         self.machine.gpus[gpu.index()]
+    }
+
+    /// Lists a queue in `/sys/class/kfd/kfd/proc`, as the driver does, or with no GPU takes it out again.
+    pub fn list_queue(&self, queue: u32, gpu_id: Option<u32>) {
+        let own = self.folder.join(format!("processes/{}", self.pid));
+        let (entry, list) = (own.join(format!("queues/{queue}")), self.folder.join("sys/class/kfd/kfd/proc"));
+        let Some(gpu_id) = gpu_id else { return drop(fs::remove_dir_all(entry)) };
+        let listed = [&entry, &list].into_iter().try_for_each(fs::create_dir_all);
+        listed
+            .and_then(|()| fs::write(entry.join("gpuid"), gpu_id.to_string()))
+            .unwrap_or_else(|error| fault!("cannot list a queue: {error}"));
+        // The link leads through the process's own folder in /proc, so it breaks when the process is gone.
+        let _ = std::os::unix::fs::symlink(
+            format!("/proc/{}/../..{}", self.pid, own.display()),
+            list.join(self.pid.to_string()),
+        );
     }
 
     /// Maps a file of the machine's folder for good, and returns its address. It begins as zeroes.

@@ -118,7 +118,7 @@ fn when_rcap_is_stopped_the_program_runs_on_and_the_gap_is_reported() {
 fn a_full_disk_ends_the_recording_and_not_the_program() {
     let bed = Bed::new();
     let script = r#"mkdir small && mount -t tmpfs -o size=64k tmpfs small || exit 1
-        "$0" run -o small/run.rcap "$@"; status=$?; cp small/run.rcap .; exit $status"#;
+        "$0" run --set overview -o small/run.rcap "$@"; status=$?; cp small/run.rcap .; exit $status"#;
     let steps = "run:20 sync sleep:1500 run:4000 sync sleep:1500 run:4000 sync exit:5".split(' ');
     let output = bed.run("sh", ["-c", script, &bed.tool("rcap"), &bed.program("puppet")].into_iter().chain(steps));
     output.code(5).says("No space left");
@@ -173,7 +173,7 @@ fn kill_at_a_random_moment(bed: Bed, mode: Mode, random: &mut fastrand::Rng) {
     rcap.signal(pid, SIGKILL);
     rcap.wait().code(128 + SIGKILL);
 
-    let launched = u64::from_ne_bytes(std::fs::read(bed.path("launched")).unwrap().try_into().unwrap()) as usize;
+    let launched = u64::from_ne_bytes(std::fs::read(bed.path("launched")).unwrap()[..8].try_into().unwrap()) as usize;
     let table = mode.table(&bed, "run.rcap");
     // One more if the kill came between a launch and its entry in the journal.
     assert!((launched..=launched + 1).contains(&table.len()), "{launched} launches of `{steps}`; {table:?}");

@@ -112,7 +112,7 @@ fn a_stray_child_does_not_hold_rcap_up() {
 #[test]
 fn the_report_accounts_for_every_dispatch() {
     let bed = Bed::new();
-    let output = bed.record(["--kernel", "spin_for"], "puppet", ["run:17", "empty:26", "sync"]);
+    let output = bed.record(["--set", "overview", "--kernel", "spin_for"], "puppet", ["run:17", "empty:26", "sync"]);
     assert_eq!(output.stdout, "done\n");
     let report: Vec<_> = output.stderr.lines().filter(|line| !line.contains("SharedSignalPool")).collect();
     assert!(report.len() <= 8, "{output}");

@@ -84,7 +84,7 @@ fn the_default_run_summarises_the_demo_on_every_model() {
         }
         let table = bed.table(["run.rcap", "--by", "kernel"]);
         let triad = table.kernel("stream_triad")[0];
-        assert_eq!((triad.int("dispatches"), triad.int("counted_dispatches")), (10, 10));
+        assert_eq!((triad.int("dispatches"), triad.int("counted_dispatches")), (10, 4));
     }
 }
 

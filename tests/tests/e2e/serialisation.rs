@@ -189,3 +189,12 @@ fn a_collective_is_known_by_whole_identifiers_and_flags_change_the_list() {
     assert_eq!(reasons(&["--collective", "syncClusters", "--not-collective", "intra_node_comm"]), [true, false, false]);
     bed.rcap(["run", "--collective", "sync.*", "true"]).says("with no pattern");
 }
+
+/// The second has no barrier bit, so without rcap it starts while the first runs.
+#[test]
+fn kernels_on_one_queue_that_wait_for_each_other_get_through() {
+    let bed = Bed::new().gpus([Model::Rx7900xtx]);
+    let (output, table) = record(&bed, "300ms", "run:2 meet:2 overtake:2 run:2 sync");
+    output.says("rendezvous").says("--exclude-kernel");
+    assert_eq!(unmeasured(&bed, &table), ["rendezvous"; 2]);
+}

@@ -21,6 +21,7 @@ mod kernels;
 mod lane_assignment;
 mod lanes;
 mod outline;
+mod overhead;
 mod stream;
 mod tracks;
 mod writer;
@@ -108,6 +109,7 @@ fn export(scan: &Scan, options: &Options, out: &mut dyn Write) -> Result<Written
     let mut host = Host::new(scan, &mut trace)?;
     write_dispatches(scan, &chosen, &slices, &mut trace, &mut outline, &mut host)?;
     copies::write(scan, &mut trace, &mut outline, &mut host)?;
+    overhead::write(scan, &mut trace, &mut outline)?;
     host.write(scan, &mut trace, &mut outline)?;
     counters::readings(scan, &mut trace, &mut outline)?;
 

@@ -15,6 +15,7 @@ use super::writer::TraceWriter;
 #[derive(Clone, Copy)]
 pub(super) enum TrackSection {
     Queues,
+    Overhead,
     Copies,
     DispatchCounters,
     SampleCounters,

@@ -19,7 +19,7 @@ pub(super) struct RunCard {
 impl RunCard {
     pub fn new(side: &'static str, report: &ReportData) -> Self {
         let (scan, summary) = (report.scan, &report.summary);
-        let span: f64 = summary.gpus.iter().map(|gpu| gpu.span_ns as f64).sum();
+        let span: f64 = summary.gpus.iter().map(|gpu| gpu.program_ns() as f64).sum();
         let idle: f64 = summary.gpus.iter().map(|gpu| gpu.idle_ns() as f64).sum();
         let gpus = scan.chosen_gpus().count() as u64;
         let figures = [

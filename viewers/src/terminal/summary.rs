@@ -60,10 +60,10 @@ fn heading(view: &View, summary: &Summary, width: usize) -> String {
         let text = "serialised by counting: kernels did not overlap, and the gaps between them are not the program's";
         return out + &paragraph(FAINT, "timeline ", text, width);
     }
-    let share = |time: &GpuTime| 100.0 * time.idle_ns() as f64 / time.span_ns.max(1) as f64;
+    let share = |time: &GpuTime| 100.0 * time.idle_ns() as f64 / time.program_ns().max(1) as f64;
     let idle = |time: &GpuTime| {
         let (gpu, idle, span) =
-            (gpu_name(view, time.gpu), duration(time.idle_ns() as f64), duration(time.span_ns as f64));
+            (gpu_name(view, time.gpu), duration(time.idle_ns() as f64), duration(time.program_ns() as f64));
         format!("{gpu} idle for {idle} of {span} ({})", percent(share(time)))
     };
     let mut times = summary.gpus.clone();
@@ -73,6 +73,15 @@ fn heading(view: &View, summary: &Summary, width: usize) -> String {
         out += &paragraph(PLAIN, "", &format!("from {} to {}", idle(&times[0]), idle(&times[1])), width);
     } else if !times.is_empty() {
         out += &paragraph(PLAIN, "", &times.iter().map(idle).collect::<Vec<_>>().join(", "), width);
+    }
+    let overhead_ns: u64 = summary.gpus.iter().map(|time| time.overhead_ns).sum();
+    if overhead_ns > 0 {
+        out += &paragraph(
+            FAINT,
+            "timeline ",
+            &format!("counting took {} more, which is left out", duration(overhead_ns as f64)),
+            width,
+        );
     }
     out
 }
@@ -181,7 +190,12 @@ fn verdicts(summary: &Summary, names: &[String], width: usize) -> String {
             }
         }
         let title = paint(STRONG, &format!("{rank} {}", fit(&escape_controls(name), width.saturating_sub(24).min(80))));
-        out += &format!("{title}: {}\n", paint(ACCENT, verdict.bound.name()));
+        let (sample, launches) = (kernel.group.counted_dispatches, kernel.group.dispatches);
+        let basis = match (1..launches).contains(&sample) {
+            true => paint(FAINT, &format!(" (from {} of {} launches)", count(sample), count(launches))),
+            false => String::new(),
+        };
+        out += &format!("{title}: {}{basis}\n", paint(ACCENT, verdict.bound.name()));
         let own = (!nothing_known).then_some((String::new(), &verdict.evidence, &verdict.next_step));
         let findings = kernel
             .findings

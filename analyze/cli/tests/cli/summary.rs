@@ -184,3 +184,19 @@ fn only_readings_taken_while_a_kernel_ran_show_throttling() {
         .says("throttling: GPU 0 ran its kernels at 1,200 MHz, 60% of its maximum clock; power reached 750 W");
     summary(1950.0).omits("throttling");
 }
+
+#[test]
+fn a_counted_launch_of_a_thinned_run_stands_for_the_others_of_its_shape() {
+    // Ten launches of 10 waves, of which two were counted, and one of 1,000 waves.
+    let counted = [row(1, "k", 100, &[10]), row(2, "k", 100, &[10]), row(3, "k", 100, &[1000]).grid(64)];
+    let mut recording = Recording::of(vec![scalar("SQ_WAVES")], &counted);
+    recording.add(Source::default(), &(4..12).map(|id| row(id, "k", 100, &[])).collect::<Vec<_>>());
+    let waves = |recording: &Recording, aggregate: &str| {
+        let table = Folder::with(recording)
+            .run(&format!("table run.rcap --by kernel -m SQ_WAVES --agg {aggregate} --format csv"));
+        table.columns("SQ_WAVES").parse::<f64>().unwrap()
+    };
+    assert_eq!(["mean", "sum"].map(|aggregate| waves(&recording, aggregate)), [340.0, 1020.0]);
+    recording.run().thinned = true;
+    assert_eq!(["mean", "sum"].map(|aggregate| waves(&recording, aggregate)), [100.0, 1100.0]);
+}

@@ -94,7 +94,7 @@ struct PartialGroup {
     sums: Vec<f64>,
 }
 
-/// The launches that are alike, where passes rotate.
+/// The launches that are alike, where passes rotate or only some launches were counted.
 type Stratum = Option<(KernelKey, [u32; 3], [u32; 3])>;
 
 fn merge<K: Hash + Eq>(into: &mut Map<K, PartialGroup>, key: K, partial: PartialGroup) {
@@ -135,7 +135,8 @@ pub(crate) fn by<K: Copy + Hash + Eq + Send>(
     let scan = metrics.scan();
     let layouts: Vec<AccumulatorLayout> = metrics.classes.iter().map(AccumulatorLayout::new).collect();
     let passes_apart = scan.is_rotated() && metrics.list().iter().any(|metric| metric.cross_pass);
-    let key = |row: &Dispatch| Some((key(row)?, passes_apart.then_some((row.kernel, row.grid, row.workgroup))));
+    let is_stratified = passes_apart || (scan.is_thinned() && !metrics.list().is_empty());
+    let key = |row: &Dispatch| Some((key(row)?, is_stratified.then_some((row.kernel, row.grid, row.workgroup))));
     scan.begin_pass();
     let mut strata: Map<((K, Stratum), usize), PartialGroup> = Map::default();
     // Merged in order, so that results do not depend on the number of threads.
@@ -150,6 +151,8 @@ pub(crate) fn by<K: Copy + Hash + Eq + Send>(
     let mut partials: Map<(K, usize), PartialGroup> = Map::default();
     for (((key, _), class), mut partial) in strata {
         layouts[class].balance(&mut partial.sums);
+        let is_thinned = scan[scan[partial.group.first.process].run].metadata.thinned;
+        layouts[class].weigh(&mut partial.sums, is_thinned.then_some(partial.group.dispatches));
         merge(&mut partials, (key, class), partial);
     }
     for (class, layout) in layouts.iter().enumerate() {
@@ -219,6 +222,7 @@ pub(crate) fn samples_by_gpu(metrics: &Metrics) -> Vec<SampleGroup> {
     let finish = |(gpu, (samples, mut sums)): (GpuKey, (u64, Vec<f64>))| {
         let layout = &layouts[metrics.class_of(gpu)];
         layout.balance(&mut sums);
+        layout.weigh(&mut sums, None);
         SampleGroup { gpu, samples, metrics: layout.finish(&[&sums], Aggregate::Mean).concat() }
     };
     totals.into_iter().map(finish).collect()

@@ -36,6 +36,19 @@ pub(crate) fn remark_on(groups: &[Group], metrics: &Metrics) {
             log.warn(Code::TooFewLaunches, text);
         }
     }
+    let (launches, sample) = (
+        with_counters().map(|group| group.dispatches).sum(),
+        with_counters().map(|group| group.counted_dispatches).sum(),
+    );
+    if scan.is_thinned() && !metrics.list().is_empty() && sample < launches {
+        let text = format!(
+            "metrics rest on {} of {} launches, each of which stands for the uncounted ones of its kernel and shape; \
+             `rcap run --set overview` counts them all",
+            count(sample),
+            count(launches)
+        );
+        log.note(Code::ThinnedLaunches, text);
+    }
     let plans = |metric: usize| metrics.classes.iter().filter_map(move |class| class.plans[metric].as_ref().ok());
     let averaged = names_where(&|metric| plans(metric).any(|plan| plan.terms.iter().any(|term| !term.adds_up)));
     if !averaged.is_empty() && with_counters().any(|group| group.counted_dispatches > 1) {

@@ -8,7 +8,8 @@ use crate::metrics::{Gathered, GpuClass, Plan};
 
 /// Where each metric of a class keeps its running sums within a group's flat list of them.
 ///
-/// A metric has a row count and a total duration for each of its passes, and then the cells of each term.
+/// A metric has a row count and a total duration for each of its passes, then the cells of each term, and last
+/// the number of launches that those stand for.
 pub(crate) struct AccumulatorLayout<'a> {
     class: &'a GpuClass,
     starts: Vec<usize>,
@@ -16,7 +17,7 @@ pub(crate) struct AccumulatorLayout<'a> {
 }
 
 fn width(plan: &Plan) -> usize {
-    2 * plan.parts.len() + plan.terms.iter().map(|term| term.cells).sum::<usize>()
+    2 * plan.parts.len() + plan.terms.iter().map(|term| term.cells).sum::<usize>() + 1
 }
 
 fn term_offsets(plan: &Plan) -> impl Iterator<Item = usize> {
@@ -99,6 +100,20 @@ impl<'a> AccumulatorLayout<'a> {
         }
     }
 
+    /// Makes the rows stand for `launches` of one kernel and shape, or else for themselves. A thinning sample has nearly
+    /// as many launches of a rare shape as of a common one, so its plain mean would not be the kernel's.
+    pub fn weigh(&self, sums: &mut [f64], launches: Option<u64>) {
+        for (plan, start) in self.plans() {
+            let Some((weight, sums)) = sums[start..][..width(plan)].split_last_mut() else { continue };
+            let rows = sums[0];
+            *weight = launches.filter(|_| rows > 0.0).map_or(rows, |launches| launches as f64);
+            if *weight != rows {
+                let (parts, terms) = sums.split_at_mut(2 * plan.parts.len());
+                parts.iter_mut().skip(1).step_by(2).chain(terms).for_each(|sum| *sum = *sum * *weight / rows);
+            }
+        }
+    }
+
     /// Every metric, for each of some groups' sums.
     pub fn finish(&self, groups: &[&[f64]], aggregate: Aggregate) -> Vec<Vec<AggregatedMetric>> {
         let mut results = vec![Vec::with_capacity(self.starts.len()); groups.len()];
@@ -111,7 +126,7 @@ impl<'a> AccumulatorLayout<'a> {
             };
             let column = |offset: usize, cells: usize, as_total: bool| -> Vec<f64> {
                 let of_group = |sums: &&[f64]| {
-                    let divisor = if as_total { 1.0 } else { sums[start] };
+                    let divisor = if as_total { 1.0 } else { sums[start + width(plan) - 1] };
                     sums[start + offset..][..cells].iter().map(|sum| sum / divisor).collect::<Vec<_>>()
                 };
                 groups.iter().flat_map(of_group).collect()

@@ -8,6 +8,7 @@ mod code_objects;
 mod columns;
 pub mod copies;
 pub mod events;
+pub mod overhead;
 pub mod readings;
 mod stacks;
 
@@ -48,6 +49,7 @@ pub(crate) fn source(scan: &Scan, relation: Relation) -> Source<'_> {
         Relation::Stacks => records(scan, stacks::rows(scan), stacks::columns),
         Relation::Copies => records(scan, copies::rows(scan), copies::columns),
         Relation::Readings => records(scan, readings::rows(scan), readings::columns),
+        Relation::Overhead => records(scan, overhead::rows(scan), overhead::columns),
         Relation::Agents => records(scan, agents::rows(scan), agents::columns),
         Relation::CodeObjects => records(scan, code_objects::rows(scan), code_objects::columns),
         Relation::Allocations => records(scan, allocations::rows(scan), allocations::columns),

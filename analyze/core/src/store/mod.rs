@@ -143,6 +143,11 @@ impl Store {
         self.runs.iter().any(|run| run.metadata.serialised)
     }
 
+    /// Whether only a thinning sample of each kernel's and shape's launches was counted.
+    pub fn is_thinned(&self) -> bool {
+        self.runs.iter().any(|run| run.metadata.thinned)
+    }
+
     /// Whether a kernel that a process launched is a collective: by the built-in names, then by what `rcap` was told
     /// when it recorded that process, and then by the options.
     pub fn is_collective(&self, process: ProcessKey, kernel: KernelKey) -> bool {

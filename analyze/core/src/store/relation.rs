@@ -48,6 +48,7 @@ relations! {
     Stacks { name: "stacks", row: "call stack", starts_run: false }
     Copies { name: "copies", row: "memory copy", starts_run: true }
     Readings { name: "readings", row: "sensor reading", starts_run: false }
+    Overhead { name: "overhead", row: "wait for the profiler", starts_run: false }
     Agents { name: "agents", row: "GPU", starts_run: false }
     CodeObjects { name: "code_objects", row: "code object load", starts_run: false }
     Allocations { name: "allocations", row: "allocation record", starts_run: true }
@@ -64,6 +65,7 @@ impl Relation {
             RecordKind::Allocation => Self::Allocations,
             RecordKind::Sample => Self::Samples,
             RecordKind::Reading => Self::Readings,
+            RecordKind::Overhead => Self::Overhead,
         }
     }
 

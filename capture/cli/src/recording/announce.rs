@@ -38,6 +38,7 @@ fn announce_counting(counting: &DispatchCounting, config: &RecordingConfig) {
     let (passes, runs) = (count(config.planned().pass_count(), "pass"), config.runs());
     match config.planned().pass_count() {
         0 => {}
+        _ if config.thins => say("timing every launch and counting a sample of them; --set overview counts them all"),
         1 => say(format_args!("counting in {passes}; {SERIALISED}")),
         _ if runs > 1 => say(format_args!("counting in {passes}, so the program will run {runs} times; {SERIALISED}")),
         _ => say(format_args!("counting in {passes}, in one run (--replay {}); {SERIALISED}", config.replay.name())),

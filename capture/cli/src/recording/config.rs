@@ -8,14 +8,17 @@ use rcap_format::{AgentId, Metadata, Note, ReplayMode, Run};
 use rcap_protocol::{GpuPlan, PassMode, Plan, Rank, boot_ns};
 use rcap_recorder::RecorderConfig;
 
-use super::request::{Collection, Program, RecordingRequest};
+use super::request::{Collection, DispatchCounting, Program, RecordingRequest};
 use super::sampling;
 use crate::host;
 use crate::job::Identity;
 use crate::planning::{CounterRequest, Planned, Target};
 
-/// Programs that start several ranks.
-const JOB_LAUNCHERS: [&str; 6] = ["mpirun", "mpiexec", "orterun", "prterun", "srun", "torchrun"];
+/// How long a dispatch may wait for the GPU when counters were asked for.
+const HOLD_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// When they were not, a count is not worth a wait that anyone would notice.
+const DEFAULT_RUN_HOLD_TIMEOUT: Duration = Duration::from_millis(100);
 
 /// The capture library keeps a dispatch's passes as the bits of one word.
 const MAX_KERNEL_REPLAY_PASSES: usize = 64;
@@ -25,6 +28,8 @@ pub struct RecordingConfig {
     pub(super) request: RecordingRequest,
     pub(super) rank: Option<Rank>,
     pub(super) replay: ReplayMode,
+    /// Whether this is the default run, which counts a thinning sample of the launches and lets the rest run freely.
+    pub(super) thins: bool,
     nodes: Vec<Node>,
     planned: Planned,
 }
@@ -49,17 +54,22 @@ impl RecordingConfig {
         let rank = Rank::of_this_process();
         let is_sampling = request.collection.sampling().is_some();
         let mut counters = request.counters.clone();
+        let thins = counters.is_empty() && request.replay.is_none() && request.collection.leaves_launches_open();
         if counters.is_empty() {
-            let has_several_ranks =
-                rank.is_some_and(|rank| rank.is_one_of_several()) || JOB_LAUNCHERS.contains(&request.program.name());
-            counters.sets.push(if has_several_ranks && !is_sampling { "timing" } else { "overview" }.into());
+            // The library applies the same rule to ranks that the program starts.
+            let is_unasked_rank =
+                thins && request.ranks.is_empty() && rank.is_some_and(|rank| rank.is_one_of_several());
+            counters.sets.push(if is_unasked_rank { "timing" } else { "overview" }.into());
         }
         let mut planned = match arch {
             Some(arch) => counters.plan(&[typical_gpu(arch.to_owned())])?,
             None => plan_for_host(&request, &counters, &nodes)?,
         };
-        let replay =
-            request.replay.unwrap_or(if planned.rotates || is_sampling { ReplayMode::Rotate } else { ReplayMode::App });
+        let replay = request.replay.unwrap_or(if planned.rotates || is_sampling || thins {
+            ReplayMode::Rotate
+        } else {
+            ReplayMode::App
+        });
 
         let is_kernel_replay = replay == ReplayMode::Kernel;
         match &request.collection {
@@ -91,7 +101,8 @@ impl RecordingConfig {
                 planned.pass_count()
             );
         }
-        Ok(Self { request, rank, replay, nodes, planned })
+        let thins = thins && planned.pass_count() > 0;
+        Ok(Self { request, rank, replay, thins, nodes, planned })
     }
 
     pub fn planned(&self) -> &Planned {
@@ -107,6 +118,18 @@ impl RecordingConfig {
     /// How often the program is run.
     pub fn runs(&self) -> usize {
         if self.replay == ReplayMode::App { self.planned.pass_count().max(1) } else { 1 }
+    }
+
+    fn hold_timeout(&self) -> Duration {
+        match &self.request.collection {
+            Collection::Dispatches(DispatchCounting { hold_timeout: Some(timeout), .. }) => *timeout,
+            Collection::Dispatches(counting)
+                if !self.thins && (self.planned.pass_count() > 0 || counting.snapshot_folder.is_some()) =>
+            {
+                HOLD_TIMEOUT
+            }
+            _ => DEFAULT_RUN_HOLD_TIMEOUT,
+        }
     }
 
     pub(super) fn recorder_config(&self) -> RecorderConfig {
@@ -149,6 +172,7 @@ impl RecordingConfig {
         run.command = command.iter().map(|argument| argument.to_string_lossy().into_owned()).collect();
         run.start_ns = Some(boot_ns());
         run.serialised = request.collection.snapshot_folder().is_some();
+        run.thinned = self.thins;
         run.collectives = request.collectives.clone();
         run.requested = planned.requested.clone();
         run.replay = (planned.pass_count() > 1).then_some(self.replay);
@@ -179,6 +203,10 @@ impl RecordingConfig {
             collectives: request.collectives.clone(),
             window_ns: (begin_ns, begin_ns.saturating_add(request.duration.map_or(u64::MAX, nanoseconds))),
             starts_paused: request.starts_paused,
+            thins: self.thins,
+            // Counts are dropped with their dispatches, and each stretch that is kept needs some.
+            recount_ns: request.keep_last.map(|limits| nanoseconds(limits.time / 2)),
+            hold_timeout_ns: nanoseconds(self.hold_timeout()),
             ..Plan::default()
         };
         match &request.collection {
@@ -187,7 +215,6 @@ impl RecordingConfig {
                 plan.gpus = gpus.collect();
                 plan.filter = counting.filter.clone();
                 plan.ranges = counting.ranges.clone();
-                plan.hold_timeout_ns = nanoseconds(counting.hold_timeout);
                 plan.multiplex_interval = planned.multiplex_interval;
                 plan.snapshots = counting.snapshot_folder.is_some() && run == 0;
                 if self.replay == ReplayMode::Kernel && planned.pass_count() > 1 {

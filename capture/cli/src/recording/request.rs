@@ -63,8 +63,8 @@ pub struct DispatchCounting {
     pub filter: Filter,
     /// The roctx ranges to count in; empty for everywhere.
     pub ranges: Vec<String>,
-    /// How long a dispatch may wait for the GPU before it runs uncounted.
-    pub hold_timeout: Duration,
+    /// How long a dispatch may wait for the GPU before it runs uncounted. The default depends on the counters.
+    pub hold_timeout: Option<Duration>,
     pub restore_host_memory: bool,
     pub snapshot_folder: Option<PathBuf>,
 }
@@ -94,6 +94,11 @@ impl Collection {
             Self::Samples(sampling) => Some(sampling),
             Self::Dispatches(_) => None,
         }
+    }
+
+    /// Whether dispatches are counted, and nothing says which of a kernel's launches.
+    pub fn leaves_launches_open(&self) -> bool {
+        matches!(self, Self::Dispatches(counting) if counting.filter.launches.is_empty() && counting.snapshot_folder.is_none())
     }
 
     pub fn snapshot_folder(&self) -> Option<&Path> {

@@ -147,7 +147,7 @@ fn record(args: &Args, path: &Path, command: Vec<OsString>) -> Result<u8> {
             filter: Filter::default(),
             ranges: Vec::new(),
             // Nothing else runs, and --timeout ends a kernel that hangs.
-            hold_timeout: Duration::MAX,
+            hold_timeout: Some(Duration::MAX),
             restore_host_memory: false,
             snapshot_folder: None,
         }),

@@ -74,10 +74,21 @@ impl<S: Storage> Producer<S> {
         self.read
     }
 
+    /// The longest record that is sure to fit once the ring has been emptied, wherever it wraps.
+    pub fn max_record_len(&self) -> usize {
+        MAX_RECORD_LEN.min(self.storage.capacity() / 2 - PREFIX_LEN)
+    }
+
     /// Publishes a record and the bytes that follow it, unless there is no room or they exceed [`MAX_RECORD_LEN`].
     #[inline]
     pub fn try_push<R: Record>(&mut self, record: &R, rest: &[u8]) -> bool {
-        let (capacity, len) = (self.storage.capacity(), size_of::<R>() + rest.len());
+        self.try_push_bytes(R::KIND, bytemuck::bytes_of(record), rest)
+    }
+
+    /// The same for a record whose type is no longer known.
+    #[inline(always)]
+    pub fn try_push_bytes(&mut self, kind: u32, record: &[u8], rest: &[u8]) -> bool {
+        let (capacity, len) = (self.storage.capacity(), record.len() + rest.len());
         let (offset, stride) = (self.written as usize & (capacity - 1), PREFIX_LEN + len.next_multiple_of(8));
         let padding = if stride > capacity - offset { capacity - offset } else { 0 };
         let end = self.written + (padding + stride) as u64;
@@ -93,9 +104,9 @@ impl<S: Storage> Producer<S> {
             if padding > 0 {
                 self.storage.write(offset, bytemuck::bytes_of::<Prefix>(&[PADDING, (padding - PREFIX_LEN) as u32]));
             }
-            self.storage.write(start, bytemuck::bytes_of::<Prefix>(&[R::KIND, len as u32]));
-            self.storage.write(start + PREFIX_LEN, bytemuck::bytes_of(record));
-            self.storage.write(start + PREFIX_LEN + size_of::<R>(), rest);
+            self.storage.write(start, bytemuck::bytes_of::<Prefix>(&[kind, len as u32]));
+            self.storage.write(start + PREFIX_LEN, record);
+            self.storage.write(start + PREFIX_LEN + record.len(), rest);
         }
         self.written = end;
         self.storage.set_position(End::Written, end, Release);

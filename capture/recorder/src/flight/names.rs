@@ -66,7 +66,7 @@ pub fn visit(capture: &Capture, mut each: impl FnMut(Name)) -> Result<(), Error>
                     texts.flatten().map(Name::Text).for_each(&mut each);
                 }
             }
-            RecordKind::Allocation | RecordKind::Reading => {}
+            RecordKind::Allocation | RecordKind::Overhead | RecordKind::Reading => {}
         }
     }
     Ok(())

@@ -4,10 +4,12 @@
 //! the worker feeds in. The program is made to wait only when it is a whole ring ahead, as it would be alone.
 
 mod collect;
+mod side_queue;
 mod submit;
 
 use std::collections::VecDeque;
 use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use hsa_sys::{Packet, QueueRing, Signal};
 
@@ -25,6 +27,7 @@ use crate::os::gpu_lock::ProcessLock;
 use crate::os::lock::{Mutex, Rank};
 use crate::scheduler::QueueId;
 pub use collect::Granted;
+use side_queue::SideQueue;
 
 pub struct Queue {
     pub id: QueueId,
@@ -33,9 +36,10 @@ pub struct Queue {
     /// The queue behind it, which is revealed by its first packet.
     pub hardware: OnceLock<QueueRing>,
     pub origins: Origins,
-    /// Falls to 0 when the granted dispatch has been read out.
+    /// How many granted dispatches have yet to be read out.
     pub done: Signal,
     admission: Admission,
+    first_packet: Option<Packet>,
     program_signals: &'static ProgramSignals,
     state: Mutex<State>,
 }
@@ -65,6 +69,14 @@ struct State {
     held_by: Option<Packet>,
     /// How many dispatches, in flight or in the backlog, will hold the queue.
     holders: usize,
+    /// How many dispatches, in flight or in the backlog, are exclusive, and how many of those have been granted.
+    exclusive: usize,
+    granted: usize,
+    /// The last kernel's index in the hardware ring, if nothing has followed it but a barrier of ours.
+    last_barrier_after: Option<u64>,
+    side: SideQueue,
+    /// Whether this queue is counted among the GPU's busy ones.
+    is_busy: bool,
 }
 
 impl Pending {
@@ -89,6 +101,7 @@ impl Queue {
             hardware: OnceLock::new(),
             done: Signal::new(&admission.context.hsa, 1)?,
             admission,
+            first_packet,
             program_signals,
             state: Mutex::new(Rank::Queue, state),
         })
@@ -116,6 +129,23 @@ impl Queue {
         !state.backlog.is_empty() && self.hardware.get().is_some()
     }
 
+    fn add_exclusive(&self, state: &mut State) {
+        state.exclusive += 1;
+        self.counting().inspect(|counting| _ = counting.pending.fetch_add(1, SeqCst));
+    }
+
+    fn remove_exclusive(&self, state: &mut State, dispatches: usize) {
+        state.exclusive -= dispatches;
+        self.counting().inspect(|counting| _ = counting.pending.fetch_sub(dispatches, SeqCst));
+    }
+
+    #[inline]
+    fn set_busy(&self, state: &mut State, is_busy: bool) {
+        if std::mem::replace(&mut state.is_busy, is_busy) != is_busy {
+            self.admission.busy_queues.fetch_add(if is_busy { 1 } else { usize::MAX }, Relaxed);
+        }
+    }
+
     /// A collective is announced to other processes from its admission until this.
     fn end_announcement(&self, plan: &DispatchPlan) {
         if let (DispatchMode::Ungated, Some(counting)) = (plan.mode, self.counting()) {
@@ -126,7 +156,11 @@ impl Queue {
     /// Gives back the signals of a queue that has been destroyed. Those of unfinished dispatches are leaked, since the
     /// program may still ask for their times.
     pub fn release(self) {
-        let state = std::mem::take(&mut *self.state.lock());
+        let mut state = std::mem::take(&mut *self.state.lock());
+        let exclusive = state.exclusive;
+        self.remove_exclusive(&mut state, exclusive);
+        self.set_busy(&mut state, false);
+        self.destroy_side_queue(std::mem::take(&mut state.side));
         let waiting = state.backlog.iter().filter_map(|pending| pending.plan.as_ref());
         state
             .in_flight

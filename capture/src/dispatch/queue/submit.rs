@@ -1,14 +1,18 @@
 //! From the program's ring to the hardware's.
 
-use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::Ordering::{Acquire, SeqCst};
 use std::time::{Duration, Instant};
 
 use hsa_sys::abi::SignalHandle;
 use hsa_sys::{Packet, PacketKind, Signal};
+use rcap_protocol::record::Outcome;
 
+use super::collect::WORKER_HORIZON;
+use super::side_queue::Route;
 use super::{Pending, Queue, State};
+use crate::code_objects::Kernel;
 use crate::dispatch::admission::{DispatchMode, DispatchPlan};
-use crate::dispatch::counting::Counting;
+use crate::dispatch::counting::{Counting, Passes};
 use crate::dispatch::in_flight::{Completer, InFlightDispatch, MAX_PACKETS, Stage, Surround};
 use crate::dispatch::overlap::Successor;
 use crate::os::fault;
@@ -27,7 +31,7 @@ impl Queue {
     /// [forwarded](Self::forward).
     pub fn accept(&self, rest: &mut &[Packet], first_index: u64) {
         let mut state = self.state.lock();
-        let was_idle = state.in_flight.is_empty();
+        let (had_backlog, mut needs_worker) = (self.has_backlog(&state), false);
         state.next_index = state.next_index.max(first_index);
         while let [packet, following @ ..] = *rest {
             let mut pending = Pending::unchanged(*packet);
@@ -40,10 +44,11 @@ impl Queue {
                 state.backlog.push_back(pending);
             }
             *rest = following;
+            // The worker polls slowly while it sees no gate near the head of any queue.
+            needs_worker |= state.in_flight.len() <= WORKER_HORIZON && pending.plan.is_some_and(|plan| plan.is_gated());
         }
         self.feed(&mut state);
-        let needs_worker = (was_idle && self.counting().is_some()) || state.worker_completions > 0;
-        if needs_worker || !state.backlog.is_empty() {
+        if needs_worker || state.worker_completions > 0 || (!had_backlog && !state.backlog.is_empty()) {
             self.context().wake_worker();
         }
         if !state.backlog.is_empty() || state.holders > 0 {
@@ -64,9 +69,14 @@ impl Queue {
     fn admit(&self, state: &mut State, packet: &Packet, following: &[Packet], pending: &mut Pending) {
         let index = self.find_in_ring(state, packet);
         pending.plan = self.admission.admit(packet, self.id, self.origin_of(index), &mut state.kernels);
-        if let Some(plan) = &pending.plan {
+        if let Some(plan) = &mut pending.plan {
             fault::injection_point("admit");
             state.holders += usize::from(plan.holds_queue);
+            if plan.is_exclusive() {
+                self.add_exclusive(state);
+            } else if plan.mode == DispatchMode::Concurrent && self.may_run_freely(state) {
+                plan.mode = DispatchMode::Free;
+            }
             if packet.completion_signal != SignalHandle::NONE {
                 pending.successor = match index {
                     // Some runtimes hand over one packet at a time, so the ring knows more.
@@ -75,6 +85,15 @@ impl Queue {
                 };
             }
         }
+    }
+
+    /// Whether a dispatch that is admitted now needs no gate: no other queue has anything to count, and this process has the
+    /// GPU's lock, or will have it for the count ahead of the dispatch. The scheduler lets go of that only after it has
+    /// looked at this queue, which it cannot do meanwhile.
+    fn may_run_freely(&self, state: &State) -> bool {
+        let Some(counting) = self.counting().filter(|_| self.context().plan.thins) else { return false };
+        let follows_count = state.exclusive > state.granted || (state.exclusive > 0 && self.done.value() > 0);
+        counting.pending.load(SeqCst) == state.exclusive && (follows_count || counting.shared_gate.value() == 0)
     }
 
     /// The packets in the program's ring from `first` on, as far as they are written. Those that are being handed to us
@@ -145,6 +164,7 @@ impl Queue {
         {
             state.backlog.pop_front();
         }
+        self.set_busy(state, !state.in_flight.is_empty());
         if self.flush(state) {
             state.spare_signals.last().inspect(|signal| signal.prefetch());
         }
@@ -162,40 +182,78 @@ impl Queue {
     fn place(&self, state: &mut State, pending: &Pending) -> bool {
         let (Some(hardware), packet) = (self.hardware.get(), &pending.packet) else { return false };
         let is_stopped = self.context().control.is_stopped();
-        let plan = pending.plan.as_ref().filter(|_| !is_stopped);
-        if !state.writer.has_room(hardware, MAX_PACKETS)
+        let mut plan = pending.plan.filter(|_| !is_stopped);
+        let is_unordered = !packet.has_barrier_bit() && packet.kind() == PacketKind::Dispatch;
+        if !state.writer.has_room(hardware, MAX_PACKETS + 1)
             || (plan.is_some() && state.in_flight.len() >= MAX_IN_FLIGHT)
-            || state.held_by.is_some()
             // Once recording has stopped packets pass no gate, but the last replay still needs the GPU alone.
             || (is_stopped && self.counting().is_some_and(Counting::is_replaying))
         {
             return false;
         }
+        let route = if is_unordered { self.route_unordered(state, pending) } else { Route::Ahead };
+        let goes_around = matches!(route, Route::Around(_));
+        if matches!(route, Route::Wait) || (state.held_by.is_some() && !goes_around) {
+            return false;
+        }
+        if let Some(plan) = &mut plan
+            && let Some((mode, other)) = route.changed_mode(plan.mode)
+        {
+            self.give_up_count(state, plan, other);
+            plan.mode = mode;
+        }
+        if state.side.is_in_use() && !goes_around {
+            self.join_side_queue(state);
+        }
+
         if packet.kind() == PacketKind::Marker {
             self.flush(state);
             // SAFETY: another tool, in front of us, submitted it.
             unsafe { hardware.call_marker(packet) };
-        } else if plan.and_then(|plan| self.place_dispatch(state, pending, plan)).is_none() {
-            state.holders -= usize::from(pending.plan.is_some_and(|plan| plan.holds_queue));
+        } else if plan.and_then(|plan| self.place_dispatch(state, pending, plan, goes_around)).is_none() {
+            state.holders =
+                state.holders.saturating_sub(usize::from(pending.plan.is_some_and(|plan| plan.holds_queue)));
             self.program_signals.reused(packet.completion_signal);
             state.overlap.passed(packet);
-            state.writer.append(|out| out.push(*packet));
+            state.last_barrier_after = None;
+            (if goes_around { &mut state.side.writer } else { &mut state.writer }).append(|out| out.push(*packet));
+        }
+        if goes_around {
+            self.flush_side_queue(state);
         }
         true
     }
 
+    /// A dispatch has to run beside `other` after all.
+    #[cold]
+    fn give_up_count(&self, state: &mut State, plan: &mut DispatchPlan, other: &Kernel) {
+        if let Some(counting) = self.counting().filter(|_| plan.is_exclusive()) {
+            self.remove_exclusive(state, 1);
+            counting.count_ended(plan.kernel, false, other.timeout_ns(self.context().plan.hold_timeout_ns));
+            state.holders -= usize::from(plan.holds_queue);
+            let (outcome, repeats) = (Outcome::Released, Passes::NONE);
+            *plan = DispatchPlan { outcome, other_kernel: other.id, repeats, holds_queue: false, ..*plan };
+        }
+    }
+
     /// Fails only if the runtime has no signal to give, which ends the recording.
     #[inline(always)]
-    fn place_dispatch(&self, state: &mut State, pending: &Pending, plan: &DispatchPlan) -> Option<()> {
-        let (packet, is_exclusive) = (&pending.packet, matches!(plan.mode, DispatchMode::Exclusive(_)));
+    fn place_dispatch(
+        &self,
+        state: &mut State,
+        pending: &Pending,
+        plan: DispatchPlan,
+        goes_around: bool,
+    ) -> Option<()> {
+        let (packet, counting) = (&pending.packet, self.counting());
         let signal = self.take_signal(state)?;
-        let gate = if is_exclusive { Some(self.take_signal(state)?) } else { None };
-        let allows_barrier = if is_exclusive {
+        let gate = if plan.is_exclusive() { Some(self.take_signal(state)?) } else { None };
+        let allows_barrier = if plan.is_exclusive() {
             state.overlap.ran_alone();
             true
         } else {
             let any_is_running = || state.in_flight.iter().rev().any(|dispatch| !dispatch.kernel_has_ended());
-            state.overlap.watched(packet, pending.successor, any_is_running)
+            state.overlap.watched(packet, pending.successor, any_is_running) && !goes_around
         };
         let completer = match packet.completion_signal {
             SignalHandle::NONE => Completer::Nobody,
@@ -205,26 +263,34 @@ impl Queue {
             _ => Completer::Worker,
         };
         let dispatch = InFlightDispatch {
-            plan: *plan,
+            plan,
             signal,
+            continues_series: gate.is_some() && state.last_barrier_after.is_some() && { *packet }.take_dependency()
+                == SignalHandle::NONE,
             gate,
+            set: counting.zip(plan.pass()).map(|(counting, pass)| counting.pass(pass).next_set()),
+            overlapped_by: None,
             program_signal: packet.completion_signal,
             completer,
             is_ordered: packet.has_barrier_bit(),
             seen: Stage::Queued,
             seen_since_ns: 0,
         };
-        let counting = self.counting();
         let surround = Surround {
             shared_gate: counting.map_or(SignalHandle::NONE, |counting| counting.shared_gate.handle()),
             done: self.done.handle(),
-            set: counting.zip(plan.pass()).map(|(counting, pass)| &counting.counters(pass).set),
         };
         self.program_signals.replaced(packet.completion_signal, &dispatch.signal);
-        state.writer.append(|out| {
+        let writer = if goes_around { &mut state.side.writer } else { &mut state.writer };
+        writer.append(|out| {
             dispatch.write_packets(packet, surround, out);
             fault::injection_point("rewrite");
         });
+        state.last_barrier_after = None;
+        if plan.is_exclusive() || completer == Completer::Barrier {
+            let is_kernel = |packet: &Packet| packet.kind() == PacketKind::Dispatch;
+            state.last_barrier_after = self.hardware.get().and_then(|ring| writer.index_of_last(ring, is_kernel));
+        }
         if plan.holds_queue {
             state.held_by = Some(*packet);
         }
@@ -234,7 +300,7 @@ impl Queue {
     }
 
     #[inline]
-    fn take_signal(&self, state: &mut State) -> Option<Signal> {
+    pub(super) fn take_signal(&self, state: &mut State) -> Option<Signal> {
         let context = self.context();
         let signal = state.spare_signals.pop().map_or_else(|| Signal::new(&context.hsa, 1), Ok);
         signal.map_err(|error| context.channel.give_up(error.to_string())).ok()

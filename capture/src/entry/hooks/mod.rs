@@ -7,6 +7,7 @@ mod memory;
 mod packets;
 mod queues;
 mod signals;
+mod waits;
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -32,6 +33,7 @@ pub unsafe fn install(table: &RootTable, runtime: &Runtime) {
         packets::install(table);
         queues::install(table);
         signals::install(table);
+        waits::install(table);
     }
 }
 

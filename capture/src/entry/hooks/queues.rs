@@ -37,6 +37,7 @@ unsafe fn create(
         let gpu = runtime.gpu(request.agent).filter(|_| !out.is_null() && !runtime.context.control.is_stopped())?;
         // SAFETY: as the caller promises. Nobody else knows of a queue that could not be configured.
         Some(unsafe { runtime.create_queue(gpu, request, on_packets) }.and_then(|queue| {
+            // SAFETY: the queue was just made, and the program has not seen it.
             configure(queue).map(|()| queue).inspect_err(|_| _ = unsafe { runtime.destroy_queue(queue) })
         }))
     });

@@ -164,7 +164,11 @@ impl Driver {
                 *argument!([u32; 2]) = [1, if is_new { 23 } else { 18 }];
             }
             CREATE_QUEUE => self.create_queue(argument!(CreateQueue))?,
-            DESTROY_QUEUE => self.device().remove_queue(*argument!(u32))?,
+            DESTROY_QUEUE => {
+                let queue = *argument!(u32);
+                self.device().remove_queue(queue)?;
+                self.host.list_queue(queue, None);
+            }
             UPDATE_QUEUE => {
                 let call = argument!(UpdateQueue);
                 self.log_setting(call.queue_id, Some(call.priority), None);
@@ -268,6 +272,7 @@ impl Driver {
         };
         (call.queue_id, call.doorbell_offset) =
             device::add_queue(self, self.gpu(call.gpu_id)?, call.kind == QUEUE_AQL, ring)?;
+        self.host.list_queue(call.queue_id, Some(call.gpu_id));
         Ok(())
     }
 }

@@ -2,8 +2,8 @@
 
 use super::compare::{self, Mode};
 use super::{Job, RUNTIMES};
-use crate::expect;
 use crate::replay::TWO_PASSES;
+use crate::{default_run, expect};
 use rcap_tests::{Application, Bed, Dispatch, Model, ProfilerLock, identifier};
 use std::collections::BTreeMap;
 
@@ -22,6 +22,19 @@ fn graphs_are_recorded() {
         assert!(output.stderr.contains("hipGraphLaunch"), "{output}");
         assert!(bed.truth().dispatches.len() > 1000 && compare::copy_table(bed).len() > 30);
     });
+}
+
+#[test]
+fn the_default_run_times_every_launch_and_counts_some_of_every_kernel() {
+    for runtime in RUNTIMES {
+        let bed = ONE_GPU.bed(runtime);
+        ONE_GPU.record(&bed, &[]);
+        compare::dispatches(&bed, Mode::Timed);
+        compare::copies(&bed);
+        let counted = default_run::counted(&bed);
+        assert!(counted.len() < bed.truth().dispatches.len() / 3, "{} were counted", counted.len());
+        default_run::every_kernel_is_counted(&bed);
+    }
 }
 
 #[test]
