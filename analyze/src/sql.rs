@@ -55,8 +55,26 @@ impl Mentions {
     }
 }
 
+/// Spells `1e6` as `1.0e6`, since polars takes any number without a point for an integer.
+fn with_decimal_points(query: &str) -> String {
+    let mut lines: Vec<Vec<char>> = query.split_inclusive('\n').map(|line| line.chars().collect()).collect();
+    // `Mentions::of` reports a query that has no tokens.
+    let tokens = Tokenizer::new(&GenericDialect, query).tokenize_with_location().unwrap_or_default();
+    for token in tokens.iter().rev() {
+        if let Token::Number(number, _) = &token.token
+            && !number.contains('.')
+            && let Some(exponent) = number.find(['e', 'E'])
+        {
+            let (line, at) = (token.span.start.line as usize - 1, token.span.start.column as usize - 1 + exponent);
+            lines[line].splice(at..at, ['.', '0']);
+        }
+    }
+    lines.into_iter().flatten().collect()
+}
+
 /// Runs a query. [`Dataset::sql`](crate::Dataset::sql) says what `given` does.
 pub fn run(scan: &Scan, query: &str, given: Option<&[String]>) -> Result<DataFrame, Error> {
+    let query = &with_decimal_points(query);
     let mentions = Mentions::of(query)?;
     let relations = Relation::ALL.iter().copied().filter(|&relation| mentions.spellings(relation).next().is_some());
     let mut names = given.unwrap_or_default().to_vec();

@@ -106,3 +106,11 @@ fn every_relation_is_in_sql_export_info_help_and_the_manual() {
         assert!(documented.contains(&format!("`{columns}`")) || documented.contains("as in"), "{name}: {columns}");
     }
 }
+
+#[test]
+fn a_number_may_have_an_exponent_and_no_point() {
+    let folder = Folder::with(&Recording::of(Vec::new(), &[row(1, "a", 2001, &[]), row(2, "a", 20, &[])]));
+    let query = "select dispatch_id, duration_ns * 5e-1 as x1e3\r\nfrom dispatches where /* µ */ duration_ns \
+                 between 1E3 and 2.5e+3";
+    assert_eq!(folder.csv(&format!("sql '{query}' run.rcap")).columns("dispatch_id,x1e3"), "1,1000.5");
+}
