@@ -17,7 +17,7 @@ use super::library_holder::{self, LibraryHolder};
 use crate::signals::{self, Inherited};
 
 /// The rings hold several times what a program can produce in this time.
-const POLL_PERIOD: Duration = Duration::from_millis(2);
+const POLL_PERIOD: Duration = Duration::from_millis(5);
 /// Sampling goes on for long, and waking up is much of what it costs.
 const SAMPLING_POLL_PERIOD: Duration = Duration::from_millis(10);
 
