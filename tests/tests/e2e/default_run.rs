@@ -1,7 +1,7 @@
 //! With no counters named, one run gives the program's own timeline and counts of every kernel.
 
 use crate::expect::{self, Mode, workgroups};
-use rcap_tests::{Bed, Dispatch, Model, Output, Process, Table};
+use rcap_tests::{Bed, Dispatch, Model, Output, Process, Table, perfetto};
 use serde_json::Value;
 use std::time::Duration;
 
@@ -153,6 +153,11 @@ fn the_time_that_counting_took_is_not_the_programs() {
     assert_eq!(ns("idle_ns"), ns("span_ns") - ns("busy_ns") - ns("overhead_ns"));
     assert!(ns("idle_ns") >= 200_000_000, "{gpu}");
     bed.ranalyze(["run.rcap"]).success().prints("counting took");
+
+    bed.ranalyze(["perfetto", "run.rcap", "-o", "run.pftrace"]).success();
+    let slices =
+        perfetto::query(bed.path("run.pftrace"), &["select count(*) n from slice where category = 'overhead'"]);
+    assert_eq!(slices[0][0]["n"], waits.len().to_string());
 }
 
 #[test]

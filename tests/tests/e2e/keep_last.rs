@@ -30,6 +30,19 @@ fn the_last_stretch_is_written_however_the_program_ends() {
     }
 }
 
+/// Of its first 128 launches, a kernel has none counted between the 64th and the last.
+#[test]
+fn the_default_run_counts_a_kernel_again_for_a_late_stretch() {
+    let bed = Bed::new();
+    let mut rcap = spawn(&bed, "--keep-last 2s", "puppet", "empty:70 sync say:early wait empty:5 sync raise:9");
+    rcap.line("early");
+    std::thread::sleep(Duration::from_millis(3500));
+    rcap.wait().code(137);
+    let kernels = bed.table(["run.rcap", "--by", "kernel"]);
+    let kernel = kernels.kernel("empty")[0];
+    assert!(kernel.int("dispatches") == 5 && kernel.int("counted_dispatches") >= 1, "{kernel:?}");
+}
+
 #[test]
 fn a_dump_has_the_stretch_with_its_names_and_the_recording_goes_on() {
     let bed = Bed::new();
