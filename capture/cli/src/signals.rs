@@ -4,6 +4,8 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use rustix::process::Pid;
+
 /// The signals that are meant for the program when they are sent to us.
 pub const PASSED_ON: [i32; 8] = [
     libc::SIGHUP,
@@ -116,4 +118,11 @@ impl Inherited {
             libc::sigprocmask(libc::SIG_SETMASK, &self.mask, std::ptr::null_mut());
         }
     }
+}
+
+/// A process's group. There is none if its leader lies outside our process-id namespace, as a container's first
+/// process may find; rustix's calls take that for impossible.
+pub fn group_of(process: Pid) -> Option<Pid> {
+    // SAFETY: a plain system call.
+    Pid::from_raw(unsafe { libc::getpgid(process.as_raw_pid()) }.max(0))
 }

@@ -94,7 +94,7 @@ fn a_killed_doctor_leaves_no_temporary_file() {
 #[test]
 fn rcap_killed_in_the_middle_of_a_snapshot_leaves_only_whole_ones() {
     let bed = Bed::new();
-    let steps = ["copy:200000000", "run:100", "sync"];
+    let steps = ["noise:50000000", "run:100", "sync"];
     let mut rcap = Process::spawn(&mut bed.record_command(["--snapshot", "saved"], "puppet", steps), false);
     let descriptors = format!("/proc/{}/fd", rcap.pid());
     let is_being_written = |entry: std::fs::DirEntry| {

@@ -5,7 +5,7 @@
 
 use std::io::{IsTerminal, stderr, stdin, stdout};
 
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, getpgid, getpgrp, getpid, kill_process_group};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, getpid, kill_process_group};
 use rustix::termios::{tcgetpgrp, tcsetpgrp};
 
 use crate::signals;
@@ -18,7 +18,8 @@ pub struct Foreground {
 impl Foreground {
     /// There is none unless the program stands in for a shell's whole job: the rest of a pipeline needs the terminal too.
     pub fn of(program: Pid) -> Option<Self> {
-        let is_whole_job = getpgrp() == getpid() && stdin().is_terminal() && stdout().is_terminal();
+        let is_whole_job =
+            signals::group_of(getpid()) == Some(getpid()) && stdin().is_terminal() && stdout().is_terminal();
         (is_whole_job && stderr().is_terminal()).then(|| {
             // We go on printing, and take the terminal back, from the background.
             signals::block_also(libc::SIGTTOU);
@@ -28,7 +29,7 @@ impl Foreground {
 
     pub fn poll(&self) {
         let in_front = tcgetpgrp(stdin()).ok();
-        if in_front == Some(getpgrp()) && getpgid(Some(self.program)) == Ok(self.program) {
+        if in_front == Some(getpid()) && signals::group_of(self.program) == Some(self.program) {
             if tcsetpgrp(stdin(), self.program).is_ok() {
                 // It may have tried to read already.
                 self.wake();
@@ -54,7 +55,7 @@ impl Foreground {
 impl Drop for Foreground {
     fn drop(&mut self) {
         if tcgetpgrp(stdin()) == Ok(self.program) {
-            let _ = tcsetpgrp(stdin(), getpgrp());
+            let _ = tcsetpgrp(stdin(), getpid());
         }
     }
 }

@@ -150,10 +150,10 @@ impl Launcher {
     /// Who must be sent a signal that we got, for the program to get it as it would alone.
     fn recipient(&mut self, signal: i32, child: &Child) -> Option<Recipient> {
         let (program, was_for_group) = (Pid::from_child(child), self.holder.also_got(signal));
-        match rustix::process::getpgid(Some(program)) {
+        match signals::group_of(program) {
             _ if !was_for_group => Some(Recipient::Process(program)),
-            Ok(group) if group == program => Some(Recipient::Group(group)),
-            Ok(group) if group == rustix::process::getpgrp() => None,
+            Some(group) if group == program => Some(Recipient::Group(group)),
+            group if group == signals::group_of(rustix::process::getpid()) => None,
             _ => Some(Recipient::Process(program)),
         }
     }
