@@ -49,7 +49,8 @@ hsa_status_t create_one(hsa_agent_t agent, QueueDescriptor &asked) {
         core.hsa_queue_create_fn(agent, asked.ring_bytes / 64, asked.type, asked.on_error, asked.error_data,
                                  asked.private_segment_size, UINT32_MAX, &asked.queue);
     if (status != HSA_STATUS_SUCCESS) return status;
-    if (asked.priority != HSA_AMD_QUEUE_PRIORITY_NORMAL) OK(extensions.hsa_amd_queue_set_priority_fn(asked.queue, asked.priority));
+    if (asked.priority != HSA_AMD_QUEUE_PRIORITY_NORMAL)
+        OK(extensions.hsa_amd_queue_set_priority_fn(asked.queue, asked.priority));
     if (asked.cu_mask_bits != 0) {
         OK(extensions.hsa_amd_queue_cu_set_mask_fn(asked.queue, asked.cu_mask_bits, asked.cu_mask));
     }
