@@ -58,7 +58,8 @@ impl Dist {
             "-Wl,--allow-shlib-undefined".into(),
         ]
         .map(|flag| format!("-Clink-arg={flag}"));
-        let profile_folder = if self.profile == "dev" { "debug" } else { "release" };
+        let (profile_folder, library_folder) =
+            if self.profile == "dev" { ("debug", "capture-checked") } else { ("release", "capture") };
 
         // Through the environment, which also reaches the build of the library that rcap carries.
         let mut rcap = cargo();
@@ -72,7 +73,7 @@ impl Dist {
             .args(&link))?;
 
         let programs = [built.join("rcap"), folder.with_file_name(profile_folder).join("ranalyze")];
-        let library = built.join(format!("capture-library/{TARGET}/capture/librcap_capture.so"));
+        let library = built.join(format!("capture-library/{TARGET}/{library_folder}/librcap_capture.so"));
         programs.iter().chain([&library]).try_for_each(|file| check_glibc(file))?;
         Ok(programs)
     }
