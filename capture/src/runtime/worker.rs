@@ -37,7 +37,7 @@ pub fn run(runtime: &'static Runtime) {
             PollRate::Watching if !polled.progressed && runtime.sampler.is_some() => IDLE_PAUSE,
             PollRate::Watching => WATCHING_PAUSE,
             // The longer a kernel has run, the less a late answer matters.
-            PollRate::Urgent => ((now - last_progress) / 4).clamp(SHORTEST_PAUSE, WATCHING_PAUSE),
+            PollRate::Urgent => ((now - last_progress) / 2).clamp(SHORTEST_PAUSE, WATCHING_PAUSE),
             PollRate::Again => Duration::ZERO,
         });
     }
