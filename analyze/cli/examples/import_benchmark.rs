@@ -56,7 +56,7 @@ fn main() -> Result<()> {
     time("summary of the workload as given", &program, &[source])?;
     time("splitting the grown CSV (baseline)", &this, &[word("--split"), &grown])?;
     time("summary of the grown CSV", &program, &[&grown])?;
-    time("import", &program, &[word("import"), &grown, word("-o"), &capture])?;
+    time("import", &program, &[word("import"), word("--force"), &grown, word("-o"), &capture])?;
     time(&format!("summary of the capture ({:.1} MB)", capture.metadata()?.len() as f64 / 1e6), &program, &[&capture])
 }
 
