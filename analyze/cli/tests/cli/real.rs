@@ -106,7 +106,7 @@ fn the_gate_passes_the_noise_of_the_gemm_pairs_small_kernels() {
 #[test]
 fn the_largest_loss_is_one_readable_line() {
     let Some(both) = summary("gemm-mi325x-pair/swizzle", "") else { return };
-    both.says("largest loss: throttling in 2 kernels, where up to 5.48 ms could be saved");
+    both.says("largest loss: throttling in 2 kernels, where up to 5.76 ms could be saved");
     let Some(one) = summary("gemm-mi325x-pair/swizzle", "--kernel ^Cijk") else { return };
     let line = one.out.lines().find(|line| line.starts_with("largest loss: Cijk")).unwrap();
     assert!(line.contains("… (throttling), where up to") && line.chars().count() < 130, "{line}");

@@ -50,12 +50,12 @@ pub(crate) fn breakdown(metrics: &Metrics, group: &Group, is_one_shape: bool) ->
         Resource::Valu => ("the vector ALUs' peak", "vector"),
         Resource::Lds => ("the LDS's peak", "LDS"),
     };
-    let clock = kernel.get("clock_pct").zip(kernel.max_clock_mhz()).map(|(pct, highest)| {
+    let clock = kernel.clock_mhz().zip(kernel.max_clock_mhz()).map(|(mhz, highest)| {
         let detail = match kernel.has_capped_cycles() {
             true => "not known, as more cycles were counted than the kernel lasted".to_owned(),
-            false => format!("{} of {} MHz", number(pct * highest / 100.0), number(highest)),
+            false => format!("{} of {} MHz", number(mhz), number(highest)),
         };
-        Factor { label: "clock", pct, detail }
+        Factor { label: "clock", pct: 100.0 * mhz / highest, detail }
     });
     // Counters of different passes can put a unit past the time that its compute unit was busy.
     let busy = kernel.get("cu_busy_pct").filter(|&busy| busy >= load && busy > 0.0).map(|pct| {

@@ -126,6 +126,11 @@ impl<'a> KernelEvidence<'a> {
         self.scan.constants(self.launch.gpu).get("max_sclk").filter(|&mhz| mhz > 0.0)
     }
 
+    /// The clock that it ran at. Unlike `effective_clock_mhz`, it leaves out cycles that a launch cannot have had.
+    pub fn clock_mhz(&self) -> Option<f64> {
+        Some(self.get("clock_pct")? * self.max_clock_mhz()? / 100.0)
+    }
+
     /// Whether shares of cycles were taken over the kernel's duration, because too many cycles were counted.
     pub fn has_capped_cycles(&self) -> bool {
         let excess = self.get("effective_clock_mhz").zip(self.max_clock_mhz()).map(|(clock, highest)| clock / highest);

@@ -130,6 +130,14 @@ fn one_short_launch_does_not_show_throttling() {
 }
 
 #[test]
+fn a_launch_with_more_cycles_than_it_can_have_had_does_not_hide_throttling() {
+    let mut launches = calm().valu(42).clock(70).times(9);
+    launches.push(calm().valu(42).clock(200));
+    // The mean clock is 73%, with the last launch at the maximum.
+    assert_eq!(rows(&launches), ["10/10 compute-bound, throttling +37"]);
+}
+
+#[test]
 fn the_priorities_go_by_the_time_that_they_save() {
     let conflicts = |name, pct| calm().busy("SQ_LDS_IDX_ACTIVE", 70).busy("SQ_LDS_BANK_CONFLICT", pct).named(name);
     let launches = [

@@ -111,7 +111,7 @@ pub(super) fn uneven_compute(kernel: &KernelEvidence, _: Bound) -> Option<Findin
 }
 
 pub(super) fn throttling(kernel: &KernelEvidence) -> Option<Finding> {
-    let (clock, highest) = (kernel.get("effective_clock_mhz")?, kernel.max_clock_mhz()?);
+    let (clock, highest) = (kernel.clock_mhz()?, kernel.max_clock_mhz()?);
     let (mean_ns, launches) = (kernel.mean_ns?, kernel.group.counted_dispatches);
     let is_steady =
         mean_ns >= STEADY_NS && (launches >= STEADY_LAUNCHES || launches as f64 * mean_ns >= STEADY_TOTAL_NS);
