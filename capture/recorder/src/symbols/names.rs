@@ -79,6 +79,8 @@ impl Names {
 }
 
 fn places(context: &Context, address: u64) -> gimli::Result<Vec<Place>> {
+    // addr2line adds 1 to an address, and no code lies at the last.
+    let address = address.min(u64::MAX - 1);
     let (mut frames, mut places) = (context.find_frames(address).skip_all_loads()?, Vec::new());
     while let Some(addr2line::Frame { function, location, .. }) = frames.next()? {
         let (file, line) = location.map_or((None, None), |location| (location.file, location.line));
