@@ -104,17 +104,8 @@ pub(crate) fn decode(bytes: &[u8], count: usize) -> Result<Vec<u64>, Error> {
         }
         _ => return Err(Error::damaged(format_args!("a column of {} bytes cannot hold {count} values", bytes.len()))),
     };
-    let planes: Vec<&[u8]> = [planes, last].into_iter().flat_map(|some| some.chunks_exact(count.max(1))).collect();
-    let mut values: Vec<u64> = match planes[..] {
-        [] => vec![0; count],
-        [low] => low.iter().map(|&low| low.into()).collect(),
-        [low, high, ..] => low.iter().zip(high).map(|(&low, &high)| u16::from_le_bytes([low, high]).into()).collect(),
-    };
-    for (index, plane) in planes.iter().enumerate().skip(2) {
-        for (value, &byte) in values.iter_mut().zip(*plane) {
-            *value |= u64::from(byte) << (index * 8);
-        }
-    }
+    let planes = [planes, last].into_iter().flat_map(|some| some.chunks_exact(count.max(1)));
+    let mut values = join_planes(&planes.collect::<Vec<_>>(), count);
     if transform == DIFFERENCES {
         let mut before = 0;
         for value in &mut values {
@@ -123,6 +114,30 @@ pub(crate) fn decode(bytes: &[u8], count: usize) -> Result<Vec<u64>, Error> {
         }
     }
     Ok(values)
+}
+
+fn join_planes(planes: &[&[u8]], count: usize) -> Vec<u64> {
+    // The first of a column of differences is a whole time or id, and mostly the only value in the upper planes.
+    let is_used = |plane: &&[u8]| plane[1..].iter().fold(0, |bits, byte| bits | byte) != 0;
+    let used = planes.iter().rposition(is_used).map_or(0, |last| last + 1);
+    let pair = |(&low, &high): (&u8, &u8)| u64::from(u16::from_le_bytes([low, high]));
+    let mut values: Vec<u64> = match planes[..used] {
+        [] => vec![0; count],
+        [low] => low.iter().map(|&low| low.into()).collect(),
+        [low, high, ..] => low.iter().zip(high).map(pair).collect(),
+    };
+    for (shift, planes) in (16..).step_by(16).zip(planes[used.min(2)..used].chunks(2)) {
+        match *planes {
+            [low, high] => {
+                values.iter_mut().zip(low.iter().zip(high)).for_each(|(value, bytes)| *value |= pair(bytes) << shift)
+            }
+            _ => values.iter_mut().zip(planes[0]).for_each(|(value, &byte)| *value |= u64::from(byte) << shift),
+        }
+    }
+    if let Some(first) = values.first_mut() {
+        *first = planes.iter().rev().fold(0, |value, plane| value << 8 | u64::from(plane[0]));
+    }
+    values
 }
 
 /// `value - base` with the sign in the lowest bit, so that small steps in either direction are small numbers.
@@ -140,8 +155,32 @@ pub(crate) fn from_option(value: Option<impl Into<u64>>) -> u64 {
     value.map_or(0, |value| value.into().wrapping_add(1))
 }
 
+#[inline]
 pub(crate) fn to_option(stored: u64) -> Option<u32> {
     stored.checked_sub(1).map(|value| value as u32)
+}
+
+/// One decoded column, which reads as zeros past its end.
+#[derive(Default)]
+pub(crate) struct Column(pub Vec<u64>);
+
+impl Column {
+    #[inline]
+    pub fn at(&self, row: usize) -> u64 {
+        self.0.get(row).copied().unwrap_or(0)
+    }
+
+    /// For a column that was stored with [`from_option`].
+    #[inline]
+    pub fn id(&self, row: usize) -> Option<u32> {
+        to_option(self.at(row))
+    }
+
+    /// The same for 64 bits.
+    #[inline]
+    pub fn number(&self, row: usize) -> Option<u64> {
+        self.at(row).checked_sub(1)
+    }
 }
 
 /// The named columns of one chunk. A column that is all zero is left out, and one that is absent reads as zeros.
@@ -175,10 +214,8 @@ impl Columns {
         }
     }
 
-    /// A column's value in any row.
-    pub fn by_row(&self, name: &str) -> impl Fn(usize) -> u64 + use<'_> {
-        let values = self.0.get(name).map_or(&[][..], Vec::as_slice);
-        |row| values.get(row).copied().unwrap_or(0)
+    pub(crate) fn take(&mut self, name: &str) -> Column {
+        Column(self.0.remove(name).unwrap_or_default())
     }
 
     /// For a field whose default is what 0 stands for, so that an absent column needs no pass over the rows.
@@ -212,6 +249,18 @@ mod tests {
         by_parts.put_by_parts(&rows, put);
         assert_eq!(whole.0, by_parts.0);
         assert!(whole.0.keys().eq(["all", "one"]) && whole.0["all"] == rows && whole.0["one"][700] == 1);
+    }
+
+    #[test]
+    fn values_of_any_width_come_back_wherever_the_widest_lies() {
+        for (bits, at) in (0..64).flat_map(|bits| [0, 1, 9].map(|at| (bits, at))) {
+            for others in [0, 200, 0x1_0203] {
+                let (mut values, mut bytes) = (vec![others; 10], Vec::new());
+                values[at] = u64::MAX >> bits;
+                encode(&values, &mut bytes);
+                assert_eq!(decode(&bytes, 10).unwrap(), values);
+            }
+        }
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Stretches of time, and their two columns.
 
-use crate::column::{Columns, add_difference, difference};
+use crate::column::{Column, Columns, add_difference, difference};
 
 /// A stretch of time, in nanoseconds on the host's boot-time clock.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -13,11 +13,13 @@ pub struct Interval {
 
 impl Interval {
     /// From `start_ns` to `end_ns`.
+    #[inline]
     pub fn new(start_ns: u64, end_ns: u64) -> Self {
         Self { start_ns, end_ns }
     }
 
     /// The length; absent if the end lies before the start.
+    #[inline]
     pub fn duration_ns(self) -> Option<u64> {
         self.end_ns.checked_sub(self.start_ns)
     }
@@ -32,21 +34,31 @@ pub(crate) fn put_intervals<T>(columns: &mut Columns, rows: &[T], time: impl Fn(
     columns.put("duration", rows, |row| time(row).map_or(0, |time| time.end_ns.wrapping_sub(time.start_ns)));
 }
 
-/// Reads the two columns back, row after row.
-#[derive(Default)]
+/// The intervals that [`put_intervals`] stored.
 pub(crate) struct Intervals {
-    previous_end: u64,
+    starts: Column,
+    durations: Column,
 }
 
 impl Intervals {
-    pub fn next(&mut self, gap: u64, duration: u64) -> Interval {
-        let start_ns = add_difference(self.previous_end, gap);
-        self.previous_end = start_ns.wrapping_add(duration);
-        Interval::new(start_ns, self.previous_end)
+    pub fn take(columns: &mut Columns, rows: usize) -> Self {
+        let (mut starts, durations, mut previous_end) = (columns.take("gap"), columns.take("duration"), 0);
+        starts.0.resize(rows, 0);
+        for (row, start) in starts.0.iter_mut().enumerate() {
+            *start = add_difference(previous_end, *start);
+            previous_end = start.wrapping_add(durations.at(row));
+        }
+        Self { starts, durations }
+    }
+
+    #[inline]
+    pub fn at(&self, row: usize) -> Interval {
+        let start_ns = self.starts.at(row);
+        Interval::new(start_ns, start_ns.wrapping_add(self.durations.at(row)))
     }
 }
 
-pub(crate) fn get_intervals<T>(columns: &Columns, rows: &mut [T], time: impl Fn(&mut T) -> &mut Interval) {
-    let (gap, duration, mut intervals) = (columns.by_row("gap"), columns.by_row("duration"), Intervals::default());
-    rows.iter_mut().enumerate().for_each(|(at, row)| *time(row) = intervals.next(gap(at), duration(at)));
+pub(crate) fn get_intervals<T>(columns: &mut Columns, rows: &mut [T], time: impl Fn(&mut T) -> &mut Interval) {
+    let intervals = Intervals::take(columns, rows.len());
+    rows.iter_mut().enumerate().for_each(|(at, row)| *time(row) = intervals.at(at));
 }

@@ -15,7 +15,8 @@ use crate::frame::{self, FILE_HEADER_LEN, FRAME_LEN, Frame};
 use crate::row::Decode;
 use crate::storage::Storage;
 use crate::{
-    AnyChunk, Chunk, ContentHash, CounterReader, Dispatch, Dispatches, Error, Metadata, Problem, Record, RecordKind,
+    AnyChunk, Chunk, ContentHash, CounterReader, Dispatch, DispatchColumns, Dispatches, Error, Event, EventColumns,
+    Metadata, Problem, Record, RecordKind,
 };
 
 const SEARCH_WINDOW: u64 = 1 << 16;
@@ -79,7 +80,17 @@ impl Capture {
 
     /// Decodes a batch, without its counters.
     pub fn read<R: Record>(&self, chunk: &Chunk<R>) -> Result<R::Batch, Error> {
-        R::Batch::decode(chunk, &self.columns(chunk)?)
+        R::Batch::decode(chunk, &mut self.columns(chunk)?)
+    }
+
+    /// As [`read`](Self::read), but a row is put together only when it is asked for.
+    pub fn dispatch_columns(&self, chunk: &Chunk<Dispatch>) -> Result<DispatchColumns, Error> {
+        DispatchColumns::new(chunk, &mut self.columns(chunk)?)
+    }
+
+    /// The same for events.
+    pub fn event_columns(&self, chunk: &Chunk<Event>) -> Result<EventColumns, Error> {
+        Ok(EventColumns::new(&mut self.columns(chunk)?, chunk.rows()))
     }
 
     /// Short for `chunks::<Dispatch>()`.

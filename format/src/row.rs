@@ -7,16 +7,16 @@ use crate::{AnyChunk, Error, Interval};
 pub trait Row: Clone + Default {
     fn time(&self) -> Interval;
     fn put(rows: &[Self], columns: &mut Columns);
-    fn get(columns: &Columns, rows: &mut [Self]);
+    fn get(columns: &mut Columns, rows: &mut [Self]);
 }
 
 /// A batch that can be made from a chunk's columns.
 pub trait Decode: Sized {
-    fn decode(chunk: &AnyChunk, columns: &Columns) -> Result<Self, Error>;
+    fn decode(chunk: &AnyChunk, columns: &mut Columns) -> Result<Self, Error>;
 }
 
 impl<R: Row> Decode for Vec<R> {
-    fn decode(chunk: &AnyChunk, columns: &Columns) -> Result<Self, Error> {
+    fn decode(chunk: &AnyChunk, columns: &mut Columns) -> Result<Self, Error> {
         let mut rows = vec![R::default(); chunk.rows()];
         R::get(columns, &mut rows);
         Ok(rows)

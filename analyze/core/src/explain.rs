@@ -162,8 +162,9 @@ fn observe(scan: &Scan, name: &str, gpu: GpuKey, mut observed: Observed) -> Obse
     let mut metrics = Metrics::if_available(scan, &[name], &Dims::Device);
     let class = metrics.class_of(gpu);
     metrics.classes.iter_mut().for_each(|class| class.add_inputs_of_first());
-    let of_dispatches =
-        group::by_keys(&metrics, &[], Aggregate::Mean).into_iter().map(|group| (group.first.gpu, group.metrics));
+    let of_dispatches = group::by_keys(&metrics, &[], Aggregate::Mean)
+        .into_iter()
+        .map(|group| (group.first.gpu, group.metrics.to_vec()));
     let of_samples = group::samples_by_gpu(&metrics).into_iter().map(|group| (group.gpu, group.metrics));
     let has_value =
         |(gpu, values): &(GpuKey, Vec<AggregatedMetric>)| metrics.class_of(*gpu) == class && values[0].rows() > 0;

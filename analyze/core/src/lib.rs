@@ -26,6 +26,7 @@
 
 pub mod column;
 pub mod diff;
+mod durations;
 pub mod error;
 pub mod explain;
 pub mod finding;

@@ -72,9 +72,10 @@ impl Collectives {
 
     /// Whether the kernel of this name is a collective. A name that could not be demangled may be given as it is.
     pub fn matches(&self, kernel: &str) -> bool {
-        let has = |name: &str| identifier_starts(kernel).any(|rest| begins_with_words(rest, name));
-        let mut names = BUILT_IN.iter().copied().chain(self.added.iter().map(String::as_str));
-        names.any(has) && !self.removed.iter().any(|name| has(name))
+        let names = || BUILT_IN.iter().copied().chain(self.added.iter().map(String::as_str));
+        let removed = || self.removed.iter();
+        identifier_starts(kernel).any(|rest| names().any(|name| begins_with_words(rest, name)))
+            && !identifier_starts(kernel).any(|rest| removed().any(|name| begins_with_words(rest, name)))
     }
 }
 
@@ -95,6 +96,10 @@ fn identifier_starts(kernel: &str) -> impl Iterator<Item = &str> {
 
 /// Case and leading underscores do not matter. A lower-case letter after the name would continue its last word.
 fn begins_with_words(text: &str, name: &str) -> bool {
+    // Most identifiers differ from a name in the first letter.
+    if text.bytes().zip(name.bytes()).take(1).any(|(a, b)| a != b'_' && b != b'_' && !a.eq_ignore_ascii_case(&b)) {
+        return false;
+    }
     let (text, name) = (text.trim_start_matches('_'), name.trim_start_matches('_'));
     let Some((head, rest)) = text.split_at_checked(name.len()) else { return false };
     !name.is_empty()

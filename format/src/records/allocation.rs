@@ -58,7 +58,7 @@ impl Row for Allocation {
         columns.put("correlation", rows, |row| from_option(row.correlation));
     }
 
-    fn get(columns: &Columns, rows: &mut [Self]) {
+    fn get(columns: &mut Columns, rows: &mut [Self]) {
         columns.get("frees", rows, |row, flag| row.frees = flag != 0);
         get_intervals(columns, rows, |row| &mut row.time);
         columns.get("address", rows, |row, address| row.address = address.checked_sub(1));

@@ -1,6 +1,6 @@
 //! What a call of HIP or RCCL was asked to do.
 
-use crate::column::{Columns, from_option, to_option};
+use crate::column::{Column, Columns, from_option};
 use crate::{CopyDirection, Event, GraphId, StreamId};
 
 /// What a function of HIP or RCCL is for. It follows from the name, so it is not stored.
@@ -130,17 +130,45 @@ pub(super) fn put(rows: &[Event], columns: &mut Columns) {
     columns.put("profiler", rows, |row| row.call.profiler_ns);
 }
 
-pub(super) fn get(columns: &Columns, rows: &mut [Event]) {
-    columns.get_if_stored("result", rows, |row, code| row.call.result = to_option(code));
-    columns.get_if_stored("stream", rows, |row, id| row.call.stream = to_option(id).map(StreamId));
-    columns.get_if_stored("bytes", rows, |row, bytes| row.call.bytes = bytes.checked_sub(1));
-    columns.get_if_stored("address", rows, |row, address| row.call.address = address.checked_sub(1));
-    columns.get_if_stored("source", rows, |row, address| row.call.source = address.checked_sub(1));
-    columns.get_if_stored("direction", rows, |row, code| row.call.direction = CopyDirection::from_code(code));
-    columns.get_if_stored("pageable", rows, |row, flag| row.call.pageable = to_option(flag).map(|flag| flag != 0));
-    columns.get_if_stored("graph", rows, |row, id| row.call.graph = to_option(id).map(GraphId));
-    columns.get_if_stored("node", rows, |row, node| row.call.node = to_option(node));
-    columns.get_if_stored("captured", rows, |row, flag| row.call.captured = flag != 0);
-    columns.get_if_stored("event", rows, |row, number| row.call.event = to_option(number));
-    columns.get_if_stored("profiler", rows, |row, time_ns| row.call.profiler_ns = time_ns);
+/// The columns that [`put`] stored.
+pub(super) struct CallColumns([Column; 12]);
+
+impl CallColumns {
+    pub fn take(columns: &mut Columns) -> Self {
+        let names = [
+            "result",
+            "stream",
+            "bytes",
+            "address",
+            "source",
+            "direction",
+            "pageable",
+            "graph",
+            "node",
+            "captured",
+            "event",
+            "profiler",
+        ];
+        Self(names.map(|name| columns.take(name)))
+    }
+
+    #[inline(always)]
+    pub fn row(&self, at: usize) -> CallDetails {
+        let [result, stream, bytes, address, source, direction, pageable, graph, node, captured, event, profiler] =
+            &self.0;
+        CallDetails {
+            result: result.id(at),
+            stream: stream.id(at).map(StreamId),
+            bytes: bytes.number(at),
+            address: address.number(at),
+            source: source.number(at),
+            direction: CopyDirection::from_code(direction.at(at)),
+            pageable: pageable.id(at).map(|flag| flag != 0),
+            graph: graph.id(at).map(GraphId),
+            node: node.id(at),
+            captured: captured.at(at) != 0,
+            event: event.id(at),
+            profiler_ns: profiler.at(at),
+        }
+    }
 }

@@ -147,7 +147,7 @@ impl Row for Collective {
         columns.put("node", rows, |row| from_option(row.node));
     }
 
-    fn get(columns: &Columns, rows: &mut [Self]) {
+    fn get(columns: &mut Columns, rows: &mut [Self]) {
         columns.get("operation", rows, |row, code| {
             row.operation = CollectiveOperation::ALL.get(code as usize).map(|entry| entry.0).unwrap_or_default();
         });

@@ -33,6 +33,7 @@ impl CopyDirection {
         ["unknown", "host_to_device", "device_to_host", "device_to_device", "host_to_host", "fill"][self as usize]
     }
 
+    #[inline]
     pub(crate) fn from_code(code: u64) -> Self {
         Self::ALL.get(code as usize).copied().unwrap_or_default()
     }
@@ -104,7 +105,7 @@ impl Row for MemoryCopy {
         columns.put("status", rows, |row| row.status as u64);
     }
 
-    fn get(columns: &Columns, rows: &mut [Self]) {
+    fn get(columns: &mut Columns, rows: &mut [Self]) {
         columns.get("direction", rows, |row, code| row.direction = CopyDirection::from_code(code));
         get_intervals(columns, rows, |row| &mut row.time);
         columns.get("bytes", rows, |row, bytes| row.bytes = bytes.checked_sub(1));

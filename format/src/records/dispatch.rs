@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 
 use foldhash::HashMap;
 
-use crate::column::{Columns, from_option, to_option};
+use crate::column::{Column, Columns, from_option};
 use crate::interval::{Intervals, put_intervals};
 use crate::row::Decode;
 use crate::{
@@ -87,6 +87,7 @@ impl Dispatch {
     }
 
     /// How long the kernel ran.
+    #[inline]
     pub fn duration_ns(&self) -> Option<f64> {
         self.stated_duration_ns.or_else(|| Some(self.time?.duration_ns()? as f64))
     }
@@ -173,58 +174,93 @@ impl Dispatches {
         columns.put("status", rows, |row| row.status as u64);
         columns.put("reason", rows, |row| from_option(row.reason.map(|id| id.0)));
     }
+}
 
-    fn from_columns(source: Source, count: usize, columns: &Columns) -> Result<Self, Error> {
-        // In one pass, since a batch's rows do not fit the cache.
-        let [id, launch, queue, thread, range, submit, gap, duration, untimed, stated, correlation] = [
-            "id",
-            "launch",
-            "queue",
-            "thread",
-            "range",
-            "submit",
-            "gap",
-            "duration",
-            "untimed",
-            "stated_duration",
-            "correlation",
-        ]
-        .map(|name| columns.by_row(name));
-        let [stream, graph, node, node_stack, status, reason] =
-            ["stream", "graph", "node", "node_stack", "status", "reason"].map(|name| columns.by_row(name));
-        let mut intervals = Intervals::default();
-        let row = |at| Dispatch {
-            id: DispatchId(id(at)),
-            launch: launch(at) as u32,
-            queue: to_option(queue(at)).map(QueueId),
-            thread: to_option(thread(at)).map(ThreadId),
-            range: to_option(range(at)).map(RangeId),
-            submit_ns: submit(at).checked_sub(1),
-            time: Some(intervals.next(gap(at), duration(at))).filter(|_| untimed(at) == 0),
-            stated_duration_ns: stated(at).checked_sub(1).map(f64::from_bits).filter(|ns| ns.is_finite()),
-            correlation: correlation(at).checked_sub(1),
-            stream: to_option(stream(at)).map(StreamId),
-            graph: to_option(graph(at)).map(GraphId),
-            node: to_option(node(at)),
-            node_stack: to_option(node_stack(at)).map(StackId),
-            status: Status::from_code(status(at)),
-            reason: to_option(reason(at)).map(TextId),
-        };
-        let rows: Vec<Dispatch> = (0..count).map(row).collect();
+/// A decoded batch of dispatches, still as columns. Making a row from them costs only what is then used of it.
+pub struct DispatchColumns {
+    /// The distinct launches of the batch.
+    pub launches: Vec<Launch>,
+    count: usize,
+    times: Intervals,
+    fields: [Column; FIELDS.len()],
+}
 
-        let launch_count = rows.iter().map(|row| row.launch as usize + 1).max().unwrap_or(0);
+const FIELDS: [&str; 15] = [
+    "id",
+    "launch",
+    "queue",
+    "thread",
+    "range",
+    "submit",
+    "untimed",
+    "stated_duration",
+    "correlation",
+    "stream",
+    "graph",
+    "node",
+    "node_stack",
+    "status",
+    "reason",
+];
+
+impl DispatchColumns {
+    pub(crate) fn new(chunk: &AnyChunk, columns: &mut Columns) -> Result<Self, Error> {
+        let stored = Self::of_rows(chunk.head.rows as usize, columns)?;
+        let Some(kept_rows) = &chunk.kept_rows else { return Ok(stored) };
+        let mut kept = Dispatches::default();
+        for row in kept_rows.iter().map(|&index| stored.row(index as usize)) {
+            kept.push(stored.launches[row.launch as usize], row);
+        }
+        Self::of_rows(kept_rows.len(), &mut kept.to_columns())
+    }
+
+    fn of_rows(count: usize, columns: &mut Columns) -> Result<Self, Error> {
+        let of_rows = columns.0.get("launch").into_iter().flatten();
+        let launch_count = of_rows.fold(0, |last, &launch| last.max(launch as u32)) as usize + usize::from(count > 0);
         if launch_count > count {
             return Err(Error::damaged("a dispatch refers to a launch that is not stored"));
         }
-        let mut launches = vec![Launch::default(); launch_count];
-        columns.get("kernel", &mut launches, |launch, id| launch.kernel = KernelId(id as u32));
-        for (axis, (grid, workgroup)) in AXES.into_iter().enumerate() {
-            columns.get(grid, &mut launches, |launch, size| launch.grid[axis] = size as u32);
-            columns.get(workgroup, &mut launches, |launch, size| launch.workgroup[axis] = size as u32);
+        let [kernel, lds, scratch] = ["kernel", "lds", "scratch"].map(|name| columns.take(name));
+        let [grid, workgroup] =
+            [AXES.map(|axis| axis.0), AXES.map(|axis| axis.1)].map(|names| names.map(|name| columns.take(name)));
+        let launch = |at| Launch {
+            kernel: KernelId(kernel.at(at) as u32),
+            grid: std::array::from_fn(|axis| grid[axis].at(at) as u32),
+            workgroup: std::array::from_fn(|axis| workgroup[axis].at(at) as u32),
+            lds_bytes: lds.id(at),
+            scratch_bytes: scratch.id(at),
+        };
+        let (launches, times) = ((0..launch_count).map(launch).collect(), Intervals::take(columns, count));
+        Ok(Self { launches, count, times, fields: FIELDS.map(|name| columns.take(name)) })
+    }
+
+    /// The number of rows.
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    /// The row at a position below [`count`](Self::count).
+    #[inline(always)]
+    pub fn row(&self, at: usize) -> Dispatch {
+        let [id, launch, queue, thread, range, submit, untimed, stated, correlation, rest @ ..] = &self.fields;
+        let [stream, graph, node, node_stack, status, reason] = rest;
+        Dispatch {
+            id: DispatchId(id.at(at)),
+            launch: launch.at(at) as u32,
+            queue: queue.id(at).map(QueueId),
+            thread: thread.id(at).map(ThreadId),
+            range: range.id(at).map(RangeId),
+            submit_ns: submit.number(at),
+            time: (untimed.at(at) == 0).then(|| self.times.at(at)),
+            stated_duration_ns: stated.number(at).map(f64::from_bits).filter(|ns| ns.is_finite()),
+            correlation: correlation.number(at),
+            stream: stream.id(at).map(StreamId),
+            graph: graph.id(at).map(GraphId),
+            node: node.id(at),
+            node_stack: node_stack.id(at).map(StackId),
+            status: Status::from_code(status.at(at)),
+            reason: reason.id(at).map(TextId),
         }
-        columns.get("lds", &mut launches, |launch, bytes| launch.lds_bytes = to_option(bytes));
-        columns.get("scratch", &mut launches, |launch, bytes| launch.scratch_bytes = to_option(bytes));
-        Ok(Self { source, launches, rows, positions: HashMap::default() })
     }
 }
 
@@ -244,14 +280,10 @@ impl Refers for Dispatches {
 }
 
 impl Decode for Dispatches {
-    fn decode(chunk: &AnyChunk, columns: &Columns) -> Result<Self, Error> {
-        let stored = Self::from_columns(chunk.source(), chunk.head.rows as usize, columns)?;
-        let Some(kept_rows) = &chunk.kept_rows else { return Ok(stored) };
-        let mut kept = Self::new(stored.source);
-        for row in kept_rows.iter().map(|&index| stored.rows[index as usize]) {
-            kept.push(*stored.launch(&row), row);
-        }
-        Ok(kept)
+    fn decode(chunk: &AnyChunk, columns: &mut Columns) -> Result<Self, Error> {
+        let stored = DispatchColumns::new(chunk, columns)?;
+        let rows = (0..stored.count).map(|at| stored.row(at)).collect();
+        Ok(Self { source: chunk.source(), launches: stored.launches, rows, positions: HashMap::default() })
     }
 }
 

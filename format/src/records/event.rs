@@ -1,8 +1,8 @@
 //! Ranges, marks and calls on the host.
 
-use super::call;
-use crate::column::{Columns, from_option, to_option};
-use crate::interval::{get_intervals, put_intervals};
+use super::call::{self, CallColumns};
+use crate::column::{Column, Columns, from_option};
+use crate::interval::{Intervals, put_intervals};
 use crate::row::Row;
 use crate::{CallDetails, Interval, RangeId, Reference, Refers, StackId, TextId, ThreadId};
 
@@ -76,23 +76,51 @@ impl Row for Event {
         columns.put_by_parts(rows, put_fields);
     }
 
-    fn get(columns: &Columns, rows: &mut [Self]) {
-        columns.get("name", rows, |row, id| row.kind = EventKind::Range(RangeId(id as u32)));
-        columns.get("kind", rows, |row, code| {
-            row.kind = match (code, row.kind) {
-                (0, range) => range,
-                (1, EventKind::Range(RangeId(id))) => EventKind::Mark(TextId(id)),
-                (2, EventKind::Range(RangeId(id))) => EventKind::Call(TextId(id)),
-                (3, EventKind::Range(RangeId(id))) => EventKind::Operator(TextId(id)),
+    fn get(columns: &mut Columns, rows: &mut [Self]) {
+        let columns = EventColumns::new(columns, rows.len());
+        rows.iter_mut().enumerate().for_each(|(at, row)| *row = columns.row(at));
+    }
+}
+
+/// A decoded batch of events, still as columns. Making a row from them costs only what is then used of it.
+pub struct EventColumns {
+    count: usize,
+    times: Intervals,
+    fields: [Column; 6],
+    calls: CallColumns,
+}
+
+impl EventColumns {
+    pub(crate) fn new(columns: &mut Columns, count: usize) -> Self {
+        let fields = ["name", "kind", "thread", "correlation", "stack", "unfinished"].map(|name| columns.take(name));
+        Self { count, times: Intervals::take(columns, count), fields, calls: CallColumns::take(columns) }
+    }
+
+    /// The number of rows.
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    /// The row at a position below [`count`](Self::count).
+    #[inline(always)]
+    pub fn row(&self, at: usize) -> Event {
+        let [name, kind, thread, correlation, stack, unfinished] = &self.fields;
+        let name = name.at(at) as u32;
+        Event {
+            kind: match kind.at(at) {
+                0 => EventKind::Range(RangeId(name)),
+                1 => EventKind::Mark(TextId(name)),
+                2 => EventKind::Call(TextId(name)),
+                3 => EventKind::Operator(TextId(name)),
                 _ => EventKind::Unknown,
-            }
-        });
-        get_intervals(columns, rows, |row| &mut row.time);
-        columns.get("thread", rows, |row, id| row.thread = ThreadId(id as u32));
-        columns.get("correlation", rows, |row, id| row.correlation = id.checked_sub(1));
-        columns.get("stack", rows, |row, id| row.stack = to_option(id).map(StackId));
-        columns.get("unfinished", rows, |row, flag| row.unfinished = flag != 0);
-        call::get(columns, rows);
+            },
+            time: self.times.at(at),
+            thread: ThreadId(thread.at(at) as u32),
+            correlation: correlation.number(at),
+            stack: stack.id(at).map(StackId),
+            unfinished: unfinished.at(at) != 0,
+            call: self.calls.row(at),
+        }
     }
 }
 

@@ -39,7 +39,7 @@ impl Row for Overhead {
         columns.put("queue", rows, |row| from_option(row.queue.map(|id| id.0)));
     }
 
-    fn get(columns: &Columns, rows: &mut [Self]) {
+    fn get(columns: &mut Columns, rows: &mut [Self]) {
         get_intervals(columns, rows, |row| &mut row.time);
         columns.get("queue", rows, |row, id| row.queue = to_option(id).map(QueueId));
     }

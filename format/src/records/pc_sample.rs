@@ -155,7 +155,7 @@ impl Row for PcSample {
         wave_state::put(rows, columns);
     }
 
-    fn get(columns: &Columns, rows: &mut [Self]) {
+    fn get(columns: &mut Columns, rows: &mut [Self]) {
         columns.get("time", rows, |row, time| row.time_ns = time.checked_sub(1));
         columns.get_if_stored("more", rows, |row, more| row.count = more.wrapping_add(1));
         columns.get("dispatch", rows, |row, id| row.dispatch = id.checked_sub(1).map(DispatchId));

@@ -49,7 +49,7 @@ impl Row for Reading {
         columns.put("value", rows, |row| row.value.to_bits());
     }
 
-    fn get(columns: &Columns, rows: &mut [Self]) {
+    fn get(columns: &mut Columns, rows: &mut [Self]) {
         columns.get("time", rows, |row, time| row.time_ns = time);
         columns.get("value", rows, |row, bits| row.value = f64::from_bits(bits));
     }

@@ -50,7 +50,7 @@ impl Row for Sample {
         columns.put("longest_gap", rows, |row| row.longest_gap_ns.unwrap_or(0));
     }
 
-    fn get(columns: &Columns, rows: &mut [Self]) {
+    fn get(columns: &mut Columns, rows: &mut [Self]) {
         columns.get("id", rows, |row, id| row.id = id);
         get_intervals(columns, rows, |row| &mut row.time);
         columns.get("tag", rows, |row, id| row.tag = to_option(id).map(TextId));

@@ -21,6 +21,7 @@ impl Status {
         }
     }
 
+    #[inline]
     pub(crate) fn from_code(code: u64) -> Self {
         match code {
             0 => Self::Ok,

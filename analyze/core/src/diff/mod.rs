@@ -18,7 +18,7 @@ use crate::metrics::{Dims, Metric, Metrics, default_metrics};
 use crate::store::Gpu;
 use crate::table::key_columns;
 use crate::text::short_names;
-use crate::timeline::gpu_times;
+use crate::timeline;
 use crate::view::Scan;
 
 pub use condition::Condition;
@@ -267,8 +267,7 @@ fn key_values(columns: &[Column]) -> Vec<Vec<Option<KeyValue>>> {
 }
 
 fn idle_ns(scan: &Scan) -> Option<f64> {
-    let times = if scan.is_serialised() { Vec::new() } else { gpu_times(scan) };
-    times.iter().map(|time| time.idle_ns() as f64).reduce(|a, b| a + b)
+    if scan.is_serialised() { None } else { timeline::idle_ns(scan).map(|ns| ns as f64) }
 }
 
 fn check_comparable(before: &Scan, after: &Scan, rows: &[DiffRow]) -> Vec<Message> {

@@ -1,11 +1,12 @@
 //! Dispatches grouped by keys, with their metrics aggregated. Memory grows with the number of groups, not of dispatches.
 
-mod durations;
 mod key;
 mod origin;
+mod reading;
 mod remarks;
 mod sums;
 
+use std::cmp::Reverse;
 use std::hash::Hash;
 use std::sync::Arc;
 
@@ -14,7 +15,6 @@ use indexmap::map::Entry;
 use rayon::prelude::*;
 use rcap_format::{Interval, Status};
 
-pub use durations::Durations;
 pub(crate) use key::key_values;
 pub use key::{Key, Shape};
 pub(crate) use origin::Origins;
@@ -22,13 +22,12 @@ pub use origin::{Line, Origin};
 pub use remarks::remark_on_shares;
 pub(crate) use remarks::{partial_time, remark_on, remark_on_sums};
 
+pub use crate::durations::Durations;
 use crate::metrics::{Cell, Metrics};
-use crate::store::{GpuKey, KernelKey};
-use crate::view::{Dispatch, SelectedChunk, parallel_batches};
+use crate::store::GpuKey;
+use crate::view::Dispatch;
+pub(crate) use reading::{open_by, open_by_launch};
 use sums::AccumulatorLayout;
-
-/// What a row adds to its batch's sums, on average: its duration, and its share of its group's sums.
-const ROW_VALUES: usize = 8;
 
 type Map<K, V> = IndexMap<K, V, foldhash::fast::RandomState>;
 
@@ -59,8 +58,8 @@ pub struct Group {
     pub(crate) has_trouble: bool,
     /// How long they took.
     pub durations: Durations,
-    /// The metrics, by their indices in [`Metrics::list`].
-    pub metrics: Vec<AggregatedMetric>,
+    /// The metrics, by their indices in [`Metrics::list`]. Groups in which all are null share them.
+    pub metrics: Arc<[AggregatedMetric]>,
 }
 
 /// One metric over a group.
@@ -117,11 +116,9 @@ impl SampleGroup {
 #[derive(Clone)]
 struct PartialGroup {
     group: Group,
+    /// Empty while all are zero.
     sums: Vec<f64>,
 }
-
-/// The launches that are alike, where passes rotate or only some launches were counted.
-type Stratum = Option<(KernelKey, [u32; 3], [u32; 3])>;
 
 fn merge<K: Hash + Eq>(into: &mut Map<K, PartialGroup>, key: K, partial: PartialGroup) {
     let PartialGroup { group, sums } = match into.entry(key) {
@@ -132,14 +129,14 @@ fn merge<K: Hash + Eq>(into: &mut Map<K, PartialGroup>, key: K, partial: Partial
         Entry::Occupied(entry) => entry.into_mut(),
     };
     group.absorb(&partial.group);
-    sums::add(sums, &partial.sums);
+    if sums.is_empty() { *sums = partial.sums } else { sums::add(sums, &partial.sums) }
 }
 
 impl Group {
     /// The launches of all the `groups`, with no metrics.
     pub(crate) fn of_all<'a>(groups: impl IntoIterator<Item = &'a Self>) -> Option<Self> {
         let mut groups = groups.into_iter();
-        let mut all = Self { metrics: Vec::new(), ..groups.next()?.clone() };
+        let mut all = Self { metrics: Arc::default(), ..groups.next()?.clone() };
         groups.for_each(|group| all.absorb(group));
         all.durations.settle();
         Some(all)
@@ -167,6 +164,9 @@ pub fn by_keys(metrics: &Metrics, keys: &[Key], aggregate: Aggregate) -> Vec<Gro
 
 pub(crate) fn by_keys_with(metrics: &Metrics, keys: &[Key], origins: &Origins, aggregate: Aggregate) -> Vec<Group> {
     let values = key_values(metrics.scan(), keys);
+    if keys.iter().all(|key| matches!(key, Key::Kernel | Key::Shape)) {
+        return by_launch(metrics, aggregate, values).into_iter().map(|(_, group)| group).collect();
+    }
     // Without the wider key, the common tables are faster.
     if keys.iter().all(|key| matches!(key, Key::Kernel | Key::Shape | Key::Range | Key::Rank | Key::Gpu)) {
         return by(metrics, 1, aggregate, values).into_iter().map(|(_, group)| group).collect();
@@ -183,6 +183,16 @@ pub(crate) fn by<K: Copy + Hash + Eq + Send>(
     key: impl Fn(&Dispatch) -> Option<K> + Sync,
 ) -> Vec<(K, Group)> {
     let OpenGroups { layouts, partials } = open_by(metrics, step, key);
+    finish(&layouts, partials, aggregate)
+}
+
+/// As [`by`], and far quicker on long runs, for a key that [`open_by_launch`] takes.
+pub(crate) fn by_launch<K: Copy + Hash + Eq + Send>(
+    metrics: &Metrics,
+    aggregate: Aggregate,
+    key: impl Fn(&Dispatch) -> Option<K> + Sync,
+) -> Vec<(K, Group)> {
+    let OpenGroups { layouts, partials } = open_by_launch(metrics, key);
     finish(&layouts, partials, aggregate)
 }
 
@@ -205,92 +215,31 @@ impl<K: Copy> OpenGroups<'_, K> {
     }
 }
 
-/// As [`by`], before the formulas are applied.
-pub(crate) fn open_by<'a, K: Copy + Hash + Eq + Send>(
-    metrics: &'a Metrics,
-    step: usize,
-    key: impl Fn(&Dispatch) -> Option<K> + Sync,
-) -> OpenGroups<'a, K> {
-    let scan = metrics.scan();
-    let layouts: Vec<AccumulatorLayout> = metrics.classes.iter().map(AccumulatorLayout::new).collect();
-    let passes_apart = scan.is_rotated() && metrics.list().iter().any(|metric| metric.cross_pass);
-    let is_stratified = passes_apart || (scan.is_thinned() && !metrics.list().is_empty());
-    let key = |row: &Dispatch| Some((key(row)?, is_stratified.then_some((row.kernel, row.grid, row.workgroup))));
-    scan.begin_pass();
-    let mut strata: Map<((K, Stratum), usize), PartialGroup> = Map::default();
-    // Merged in order, so that results do not depend on the number of threads.
-    let chunks: Vec<&SelectedChunk> = scan.dispatch_chunks().iter().step_by(step).collect();
-    for some in parallel_batches(&chunks, |chunk| chunk.stored(scan).rows() * ROW_VALUES) {
-        let partial = |chunk: &&SelectedChunk| sum_chunk(chunk, metrics, &layouts, passes_apart, &key);
-        for (chunk, partials) in some.iter().zip(some.par_iter().with_max_len(1).map(partial).collect::<Vec<_>>()) {
-            let class = metrics.class_of(chunk.gpu);
-            partials.into_iter().for_each(|(key, partial)| merge(&mut strata, (key, class), partial));
-        }
-    }
-    let mut partials: Map<(K, usize), PartialGroup> = Map::default();
-    for (((key, _), class), mut partial) in strata {
-        layouts[class].balance(&mut partial.sums);
-        let is_thinned = scan[scan[partial.group.first.process].run].metadata.thinned;
-        layouts[class].weigh(&mut partial.sums, is_thinned.then_some(partial.group.dispatches));
-        merge(&mut partials, (key, class), partial);
-    }
-    OpenGroups { layouts, partials }
-}
-
 fn finish<K: Send>(
     layouts: &[AccumulatorLayout],
     mut partials: Map<(K, usize), PartialGroup>,
     aggregate: Aggregate,
 ) -> Vec<(K, Group)> {
     for (class, layout) in layouts.iter().enumerate() {
-        let members = partials.iter_mut().filter(|((_, of), _)| *of == class);
+        let members = partials.iter_mut().filter(|((_, of), _)| *of == class).map(|(_, partial)| partial);
+        let (bare, members): (Vec<_>, Vec<_>) = members.partition(|partial| partial.sums.is_empty());
+        if !bare.is_empty() {
+            let nulls: Arc<[_]> = layout.finish(&[&vec![0.0; layout.width]], aggregate).concat().into();
+            bare.into_iter().for_each(|partial| partial.group.metrics = nulls.clone());
+        }
         let (groups, sums): (Vec<_>, Vec<_>) =
-            members.map(|(_, partial)| (&mut partial.group, &partial.sums[..])).unzip();
-        groups.into_iter().zip(layout.finish(&sums, aggregate)).for_each(|(group, metrics)| group.metrics = metrics);
+            members.into_iter().map(|partial| (&mut partial.group, &partial.sums[..])).unzip();
+        groups
+            .into_iter()
+            .zip(layout.finish(&sums, aggregate))
+            .for_each(|(group, metrics)| group.metrics = metrics.into());
     }
     let mut groups: Vec<(K, Group)> = partials.into_iter().map(|((key, _), partial)| (key, partial.group)).collect();
     groups.par_iter_mut().for_each(|(_, group)| group.durations.settle());
-    groups.sort_by(|(_, a), (_, b)| {
-        let by_time = b.durations.total().unwrap_or(-1.0).total_cmp(&a.durations.total().unwrap_or(-1.0));
-        by_time.then((a.first.process, a.first.id).cmp(&(b.first.process, b.first.id)))
-    });
+    // The bits of floats that are not negative are in their order.
+    let time = |group: &Group| group.durations.total().map(|ns| ns.max(0.0).to_bits());
+    groups.sort_by_cached_key(|(_, group)| (Reverse(time(group)), group.first.process, group.first.id));
     groups
-}
-
-fn sum_chunk<K: Copy + Hash + Eq>(
-    chunk: &SelectedChunk,
-    metrics: &Metrics,
-    layouts: &[AccumulatorLayout],
-    passes_apart: bool,
-    key: &impl Fn(&Dispatch) -> Option<K>,
-) -> Vec<(K, PartialGroup)> {
-    let batch = metrics.scan().dispatch_batch(chunk);
-    // Rows with no key are summed up too, and then dropped.
-    let mut groups: Map<Option<K>, (Group, Vec<f64>)> = Map::default();
-    let mut group_of = Vec::with_capacity(batch.rows.len());
-    for row in &batch.rows {
-        let entry = groups.entry(key(row));
-        group_of.push(entry.index() as u32);
-        let (group, durations) = entry.or_insert_with(|| {
-            let (origin, dispatches, counted_dispatches, has_trouble, durations, metrics) = Default::default();
-            (Group { first: *row, origin, dispatches, counted_dispatches, has_trouble, durations, metrics }, Vec::new())
-        });
-        group.consider_first(row);
-        group.dispatches += 1;
-        group.counted_dispatches += u64::from(row.counted);
-        group.has_trouble |= row.status != Status::Ok || row.ends_before_it_starts();
-        durations.extend(row.duration_ns);
-    }
-    if groups.keys().all(Option::is_none) {
-        return Vec::new();
-    }
-    let layout = &layouts[metrics.class_of(chunk.gpu)];
-    let sums = layout.add_up(&metrics.gather(&batch), &group_of, groups.len(), passes_apart);
-    let partial = |(at, (key, (group, durations))): (usize, (Option<K>, _))| {
-        let (key, group) = (key?, Group { durations: Durations::of(durations), ..group });
-        Some((key, PartialGroup { group, sums: sums[at * layout.width..][..layout.width].to_vec() }))
-    };
-    groups.into_iter().enumerate().filter_map(partial).collect()
 }
 
 /// The metrics over all of each GPU's samples.

@@ -17,8 +17,9 @@ pub(crate) fn remark_on(groups: &[Group], metrics: &Metrics) {
     remark_on_shares(groups, metrics);
     let with_counters = || groups.iter().filter(|group| group.counted_dispatches > 0);
     if scan.is_rotated() && !metrics.list().is_empty() {
-        let rows =
-            || with_counters().flat_map(|group| &group.metrics).map(|metric| metric.rows()).filter(|&rows| rows > 0);
+        let rows = || {
+            with_counters().flat_map(|group| group.metrics.iter()).map(|metric| metric.rows()).filter(|&rows| rows > 0)
+        };
         let (fewest, most) = (rows().min().unwrap_or(0), rows().max().unwrap_or(0));
         let amount = if fewest == most { most.to_string() } else { format!("{fewest} to {most}") };
         let text = format!(

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::{Aggregate, AggregatedMetric};
-use crate::metrics::{Gathered, GpuClass, Plan};
+use crate::metrics::{Gathered, GpuClass, Plan, Term};
 
 /// Where each metric of a class keeps its running sums within a group's flat list of them.
 ///
@@ -18,6 +18,10 @@ pub(crate) struct AccumulatorLayout<'a> {
 
 fn width(plan: &Plan) -> usize {
     2 * plan.parts.len() + plan.terms.iter().map(|term| term.cells).sum::<usize>() + 1
+}
+
+fn reads_duration(plan: &Plan, inputs: &[usize]) -> bool {
+    inputs.iter().any(|&input| plan.program.inputs()[input].is_duration)
 }
 
 fn term_offsets(plan: &Plan) -> impl Iterator<Item = usize> {
@@ -36,6 +40,40 @@ impl<'a> AccumulatorLayout<'a> {
 
     fn plans(&self) -> impl Iterator<Item = (&'a Plan, usize)> {
         self.class.plans.iter().zip(&self.starts).filter_map(|(plan, &start)| Some((plan.as_ref().ok()?, start)))
+    }
+
+    /// The plans of the metrics that read only the launch, the duration or the GPU's properties.
+    fn plans_without_counters(&self) -> impl Iterator<Item = (&'a Plan, usize)> {
+        let candidates = &self.class.gather.candidates;
+        self.plans().filter(move |(plan, _)| plan.parts.iter().all(|part| candidates[part.candidates].is_empty()))
+    }
+
+    pub fn has_metrics_without_counters(&self) -> bool {
+        self.plans_without_counters().next().is_some()
+    }
+
+    /// Whether the sums of uncounted dispatches of one launch follow from their number and their total duration. They
+    /// do not for a term such as `reduce(1 / duration_ns, sum)`.
+    pub fn adds_up_by_launch(&self) -> bool {
+        let is_linear = |plan: &Plan, term: &rcap_expr::Term| term.is_duration || !reads_duration(plan, &term.inputs);
+        let mut plans = self.plans_without_counters();
+        plans.all(|(plan, _)| plan.terms.iter().all(|term| is_linear(plan, &plan.program.terms()[term.index])))
+    }
+
+    /// Turns the sums of one uncounted dispatch, which was given the total duration of its launch, into those of all
+    /// that launch's `dispatches`, of which `timed` have a duration.
+    pub fn repeat(&self, sums: &mut [f64], dispatches: u64, timed: u64) {
+        if sums.is_empty() {
+            return;
+        }
+        for (plan, start) in self.plans_without_counters() {
+            let is_duration = |term: &Term| plan.program.terms()[term.index].is_duration;
+            let rows = if plan.terms.iter().any(is_duration) { timed } else { dispatches } as f64;
+            (0..plan.parts.len()).for_each(|part| sums[start + 2 * part] *= rows);
+            for (term, offset) in plan.terms.iter().zip(term_offsets(plan)).filter(|(term, _)| !is_duration(term)) {
+                sums[start + offset..][..term.cells].iter_mut().for_each(|sum| *sum *= rows);
+            }
+        }
     }
 
     /// The sums of each of `groups` groups, one after the other. A row counts for a metric if it has all of its

@@ -40,7 +40,11 @@ pub(super) fn check(scan: &Scan, step: usize) -> Vec<Message> {
     let wanted = names.iter().map(String::as_str).chain([CLOCK]).map(|name| (name, &Dims::Device));
     let metrics = Metrics::compile(scan, &wanted.collect::<Vec<_>>());
 
-    let kernels = group::by(&metrics, step, Aggregate::Mean, group::key_values(scan, &[Key::Kernel]));
+    let key = group::key_values(scan, &[Key::Kernel]);
+    let kernels = match step {
+        1 => group::by_launch(&metrics, Aggregate::Mean, key),
+        _ => group::by(&metrics, step, Aggregate::Mean, key),
+    };
     let kernels: Vec<Group> = kernels.into_iter().map(|(_, group)| group).collect();
     let checks = Check { scan, metrics: &metrics, kernels: &kernels };
     [zero_durations(&kernels, step == 1), checks.zero_counts(), checks.clock(true), checks.clock(false)]
@@ -50,7 +54,7 @@ pub(super) fn check(scan: &Scan, step: usize) -> Vec<Message> {
 }
 
 pub(super) fn zero_durations(kernels: &[Group], saw_all: bool) -> Option<Message> {
-    let shortest = kernels.iter().filter_map(|kernel| kernel.durations.value_counts().first());
+    let shortest = kernels.iter().filter_map(|kernel| kernel.durations.value_counts().next());
     let zeros: u64 = shortest.filter(|(ns, _)| *ns <= 0.0).map(|(_, count)| count).sum();
     let amount = format!("{}{}", if saw_all { "" } else { "at least " }, counted(zeros, "dispatch"));
     (zeros > 0).then(|| {

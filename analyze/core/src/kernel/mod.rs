@@ -166,7 +166,7 @@ pub fn profile(scan: &Scan, summary: &Summary, sections: &Sections) -> Vec<Kerne
 pub fn profile_first(scan: &Scan, summary: &Summary, sections: &Sections, most: usize) -> Vec<KernelProfile> {
     let metrics = compile(scan, sections);
     let kernel_of = |launch: &_| summary.kernel_of(scan, launch).filter(|&at| at < most);
-    let mut groups = group::by(&metrics, 1, Aggregate::Mean, kernel_of);
+    let mut groups = group::by_launch(&metrics, Aggregate::Mean, kernel_of);
     // As in the summary, of GPUs that cannot be pooled those with the most time speak for the kernel.
     groups.sort_by_key(|(kernel, _)| *kernel);
     groups.dedup_by_key(|(kernel, _)| *kernel);
@@ -188,7 +188,7 @@ pub fn profile_by(scan: &Scan, keys: &[Key], sections: &Sections) -> Vec<(Group,
     let metrics = compile(scan, sections);
     let of_group = |group: Group| {
         let profile = describe(&metrics, &group, sections, keys.contains(&Key::Shape));
-        (Group { metrics: Vec::new(), ..group }, profile)
+        (Group { metrics: Default::default(), ..group }, profile)
     };
     group::by_keys(&metrics, keys, Aggregate::Mean).into_iter().map(of_group).collect()
 }

@@ -13,7 +13,7 @@ use super::validity::ChunkChecks;
 use super::{GpuClass, MetricRow, Plan};
 use crate::message::{Code, Log};
 use crate::store::RowRef;
-use crate::view::{Batch, Scan};
+use crate::view::{Batch, Dispatch, Scan};
 
 /// The rows that one list of candidate layouts takes from one stored batch.
 struct Take {
@@ -38,10 +38,7 @@ pub(crate) struct Gathered<'a> {
 
 impl<'a> Gathered<'a> {
     pub fn new<R: MetricRow>(class: &'a GpuClass, batch: &Batch<R>, scan: &Scan) -> Self {
-        let of_launch = |value| {
-            Values::Reals(batch.rows.iter().map(|row| row.launch_value(scan, value).unwrap_or(f64::NAN)).collect())
-        };
-        let columns = class.gather.columns.iter().map(|column| column.launch.map(of_launch)).collect();
+        let columns = launch_columns(class, &batch.rows, scan);
         let (rows, log) = (batch.rows.len(), scan.log());
         let is_of_samples = batch.chunks[batch.own_chunk as usize].kind() == RecordKind::Sample;
         let mut gathered = Self { class, rows, is_of_samples, columns, present: Vec::new(), terms: Vec::new() };
@@ -66,6 +63,22 @@ impl<'a> Gathered<'a> {
         if is_of_samples && class.gather.columns.iter().any(|column| column.launch.is_some()) {
             log.note(Code::MetricUnavailable, "metrics that read a kernel's launch are null for samples");
         }
+        gathered.terms = (0..class.gather.bindings.len()).map(|binding| gathered.evaluate_terms(binding)).collect();
+        gathered
+    }
+
+    /// For dispatches that no pass counted.
+    pub fn without_counters(class: &'a GpuClass, dispatches: &[Dispatch], scan: &Scan) -> Self {
+        let (mut columns, candidates) = (launch_columns(class, dispatches, scan), &class.gather.candidates);
+        for (values, column) in columns.iter_mut().zip(&class.gather.columns) {
+            if column.is_duration() && candidates[column.candidates].is_empty() {
+                *values =
+                    Some(Values::Reals(dispatches.iter().map(|row| row.duration_ns.unwrap_or(f64::NAN)).collect()));
+            }
+        }
+        let rows = dispatches.len();
+        let present = candidates.iter().map(|layouts| vec![layouts.is_empty(); rows]).collect();
+        let mut gathered = Self { class, rows, is_of_samples: false, columns, present, terms: Vec::new() };
         gathered.terms = (0..class.gather.bindings.len()).map(|binding| gathered.evaluate_terms(binding)).collect();
         gathered
     }
@@ -233,6 +246,13 @@ impl<'a> Gathered<'a> {
         let nulls = |plan: &Result<Plan, _>| plan.as_ref().map_or(Vec::new(), |plan| plan.nulls(self.rows));
         values.into_iter().zip(&self.class.plans).map(|(column, plan)| column.unwrap_or_else(|| nulls(plan))).collect()
     }
+}
+
+/// A column for each input, with the values of those that are figures of the launch.
+fn launch_columns<R: MetricRow>(class: &GpuClass, rows: &[R], scan: &Scan) -> Vec<Option<Values>> {
+    let of_launch =
+        |value| Values::Reals(rows.iter().map(|row| row.launch_value(scan, value).unwrap_or(f64::NAN)).collect());
+    class.gather.columns.iter().map(|column| column.launch.map(of_launch)).collect()
 }
 
 /// Gives each row the first of the candidate layouts that it has.

@@ -28,7 +28,7 @@ pub(crate) use defaults::{collect_command, rcap_command};
 pub use defaults::{computable_metrics, default_metrics};
 pub(crate) use gather::Gathered;
 pub(crate) use launch::MetricRow;
-pub(crate) use plan::Plan;
+pub(crate) use plan::{Plan, Term};
 pub use rcap_expr::Per;
 pub(crate) use recorded::RecordedCounters;
 pub use rows::Values;

@@ -131,7 +131,10 @@ pub struct Input {
     pub(crate) gpus: HashMap<AgentId, GpuKey>,
     /// Only the processes of the first run of the program.
     pub(crate) processes: HashMap<ProcessId, ProcessKey>,
-    pub(crate) kernels: HashMap<KernelId, KernelKey>,
+    /// In the order of the ids.
+    pub(super) kernels: Vec<(KernelId, KernelKey)>,
+    /// Which of the store's rules says what its collectives are.
+    pub(super) collective_rule: usize,
     pub(crate) layouts: HashMap<LayoutId, LayoutKey>,
     pub(crate) ranges: HashMap<RangeId, RangeKey>,
     pub(crate) texts: HashMap<format::TextId, TextKey>,
@@ -156,10 +159,12 @@ impl Input {
     }
 
     /// Moves one of its times onto the run's time axis.
+    #[inline]
     pub fn on_axis(&self, time_ns: u64) -> u64 {
         time_ns.saturating_add_signed(self.shift_ns)
     }
 
+    #[inline]
     pub(crate) fn interval(&self, time: format::Interval) -> format::Interval {
         format::Interval::new(self.on_axis(time.start_ns), self.on_axis(time.end_ns))
     }
@@ -173,18 +178,35 @@ impl Input {
 
     /// Decodes a chunk. One that is damaged gives a warning and `None`.
     pub(crate) fn read<R: format::Record>(&self, chunk: &format::Chunk<R>, log: &Log) -> Option<R::Batch> {
-        self.or_warn(log, &format!("a batch of {} is left out", R::KIND.name()), self.capture.read(chunk))
+        self.read_as(chunk, log, Capture::read)
+    }
+
+    /// The same with another of the capture's decoders.
+    pub(crate) fn read_as<R: format::Record, T>(
+        &self,
+        chunk: &format::Chunk<R>,
+        log: &Log,
+        decode: impl FnOnce(&Capture, &format::Chunk<R>) -> Result<T, format::Error>,
+    ) -> Option<T> {
+        self.or_warn(log, &format!("a batch of {} is left out", R::KIND.name()), decode(&self.capture, chunk))
     }
 
     /// The first key stands for any kernel whose record was lost.
+    #[inline]
     pub(crate) fn kernel(&self, id: KernelId) -> KernelKey {
-        self.kernels.get(&id).copied().unwrap_or_default()
+        // Ids mostly count up without holes.
+        let guess = self.kernels.first().map_or(0, |(first, _)| id.0.wrapping_sub(first.0) as usize);
+        let found = self.kernels.get(guess).filter(|(known, _)| *known == id);
+        let searched = || Some(&self.kernels[self.kernels.binary_search_by_key(&id, |&(known, _)| known).ok()?]);
+        found.or_else(searched).map(|&(_, key)| key).unwrap_or_default()
     }
 
+    #[inline]
     pub(crate) fn range(&self, id: Option<RangeId>) -> Option<RangeKey> {
         self.ranges.get(&id?).copied()
     }
 
+    #[inline]
     pub(crate) fn text(&self, id: Option<format::TextId>) -> Option<TextKey> {
         self.texts.get(&id?).copied()
     }

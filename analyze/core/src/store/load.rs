@@ -1,10 +1,12 @@
 //! Gives the things that captures mention keys that hold across all of them.
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use indexmap::{IndexMap, IndexSet};
+use rcap_collectives::Collectives;
 use rcap_format::{self as format, AnyChunk, Capture, RecordKind};
 
 use super::Options;
@@ -37,6 +39,7 @@ pub(super) fn load(mut captures: Vec<(PathBuf, Arc<Capture>)>, options: Options,
         messages: Vec::new(),
         remarks: IndexMap::new(),
         short_names: Default::default(),
+        collective_rules: IndexMap::new(),
         inputs: Vec::new(),
         layouts: IndexSet::new(),
         runs: Vec::new(),
@@ -44,7 +47,7 @@ pub(super) fn load(mut captures: Vec<(PathBuf, Arc<Capture>)>, options: Options,
         processes: Vec::new(),
         kernels: Vec::new(),
         ranges: IndexSet::new(),
-        texts: IndexSet::new(),
+        texts: IndexSet::default(),
         models: Default::default(),
     };
     let mut loader = Loader { store, runs: HashMap::default(), gpus: HashMap::default(), kernels: HashMap::default() };
@@ -119,7 +122,7 @@ impl Loader {
             ranges.insert(id, RangeKey(self.store.ranges.insert_full(Range { parent, name }).0 as u32));
         }
         let kernels = if self.store.options.as_recorded {
-            metadata.kernels.clone()
+            Cow::Borrowed(&metadata.kernels)
         } else {
             let (kernels, note) = registers::corrected(metadata);
             self.store.remarks.extend(note.map(|note| (note, Subject::Registers)));
@@ -132,6 +135,7 @@ impl Loader {
             gpus: self.gpus(&capture, run, &host),
             processes: self.processes(&capture, run, &host),
             kernels: kernels.iter().map(|(&id, kernel)| (id, self.kernel(kernel))).collect(),
+            collective_rule: self.collective_rule(metadata),
             layouts: metadata.layouts.iter().map(|(&id, layout)| (id, self.layout(layout))).collect(),
             texts: metadata.texts.iter().map(|(&id, text)| (id, self.text(text))).collect(),
             ranges,
@@ -211,6 +215,14 @@ impl Loader {
         self.store.kernels.push(Kernel { name, metadata: metadata.clone() });
         self.kernels.insert(identity, key);
         key
+    }
+
+    fn collective_rule(&mut self, metadata: &format::Metadata) -> usize {
+        let options = &self.store.options;
+        let undone = Collectives::changes(&[], &options.collectives);
+        let recorded = metadata.run.iter().flat_map(|run| &run.collectives).filter(|change| !undone.contains(change));
+        let given = Collectives::changes(&options.collectives, &options.not_collectives);
+        self.store.collective_rules.insert_full(recorded.cloned().chain(given).collect(), Default::default()).0
     }
 
     fn layout(&mut self, layout: &format::Layout) -> LayoutKey {

@@ -51,6 +51,8 @@ pub struct Store {
     remarks: IndexMap<Message, Subject>,
     /// For each of `texts` that is a kernel's name.
     short_names: OnceLock<HashMap<TextKey, String>>,
+    /// Each list of changes to the names of collectives, and whether it makes each kernel one.
+    collective_rules: IndexMap<Vec<String>, OnceLock<Vec<bool>>>,
     layouts: IndexSet<Layout>,
     models: Models,
     runs: Vec<Run>,
@@ -58,7 +60,7 @@ pub struct Store {
     processes: Vec<Process>,
     kernels: Vec<Kernel>,
     ranges: IndexSet<Range>,
-    texts: IndexSet<String>,
+    texts: IndexSet<String, foldhash::fast::RandomState>,
 }
 
 impl Store {
@@ -162,11 +164,13 @@ impl Store {
     /// Whether a kernel that a process launched is a collective: by the built-in names, then by what `rcap` was told
     /// when it recorded that process, and then by the options.
     pub fn is_collective(&self, process: ProcessKey, kernel: KernelKey) -> bool {
-        let run = &self.inputs[self[process].input].capture.metadata().run;
-        let undone = Collectives::changes(&[], &self.options.collectives);
-        let recorded = run.iter().flat_map(|run| &run.collectives).filter(|change| !undone.contains(change));
-        let given = Collectives::changes(&self.options.collectives, &self.options.not_collectives);
-        Collectives::new(&recorded.cloned().chain(given).collect::<Vec<_>>()).matches(self.kernel_name(kernel))
+        let rule = self.inputs[self[process].input].collective_rule;
+        let (changes, of_kernels) = self.collective_rules.get_index(rule).expect("each input has a rule");
+        let decide = || {
+            let rule = Collectives::new(changes);
+            self.kernels.iter().map(|kernel| rule.matches(&self[kernel.name])).collect()
+        };
+        of_kernels.get_or_init(decide)[kernel.index()]
     }
 
     /// Refuses inputs that have AMD's statistics or PC samples, and nothing more.

@@ -1,5 +1,6 @@
 //! Register counts that were decoded wrongly from kernel descriptors.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use rcap_expr::Architecture;
@@ -8,8 +9,8 @@ use rcap_format::{Kernel, KernelId, Metadata};
 use crate::message::{Code, Message};
 
 /// A capture's kernels with their register counts corrected, and a note if a tool had misreported them.
-pub(super) fn corrected(metadata: &Metadata) -> (BTreeMap<KernelId, Kernel>, Option<Message>) {
-    let mut kernels = metadata.kernels.clone();
+pub(super) fn corrected(metadata: &Metadata) -> (Cow<'_, BTreeMap<KernelId, Kernel>>, Option<Message>) {
+    let kernels = &metadata.kernels;
     let mut archs = metadata.agents.values().filter(|agent| agent.gpu.is_some()).map(|agent| agent.arch.as_str());
     // Kernels do not say which GPU they were built for, so a host with several kinds gets only the rule for padding.
     let arch = archs.next().filter(|&first| archs.all(|arch| arch == first)).unwrap_or_default();
@@ -28,7 +29,10 @@ pub(super) fn corrected(metadata: &Metadata) -> (BTreeMap<KernelId, Kernel>, Opt
     let is_copied = |kernel: &Kernel| {
         architecture.has_one_register_count && kernel.vgprs.is_some() && kernel.accum_vgprs == kernel.vgprs
     };
-    let mut note = None;
+    if !was_misread && !kernels.values().any(|kernel| is_copied(kernel) || is_padding(kernel)) {
+        return (Cow::Borrowed(kernels), None);
+    }
+    let (mut kernels, mut note) = (kernels.clone(), None);
     for kernel in kernels.values_mut() {
         if was_misread {
             kernel.vgprs = kernel.vgprs.map(|vgprs| 2 * vgprs);
@@ -45,7 +49,7 @@ pub(super) fn corrected(metadata: &Metadata) -> (BTreeMap<KernelId, Kernel>, Opt
         }
     }
     (
-        kernels,
+        Cow::Owned(kernels),
         note.map(|fault| Message::note(Code::CorrectedRegisters, format!("on {arch}, AMD's tool recorded {fault}"))),
     )
 }

@@ -94,17 +94,17 @@ fn size_class(scan: &Scan, shape: &Group) -> (Option<u64>, Option<u32>) {
 }
 
 fn cut(durations: &Durations) -> Option<Cut> {
-    let (launches, counts) = (durations.count(), durations.value_counts());
+    let launches = durations.count();
     // The lower of the middle two, so that one slow launch of two does not raise it.
     let mut passed = 0;
-    let &(median, _) = counts.iter().find(|(_, count)| {
+    let (median, _) = durations.value_counts().find(|(_, count)| {
         passed += count;
         2 * passed >= launches
     })?;
     let factor = if launches < FEW_LAUNCHES { SLOW_AMONG_FEW } else { SLOW };
     let ns = (factor * median).max(median + SLOWER_BY_NS);
-    let slow = || counts.iter().filter(|&&(value, _)| value > ns);
-    let excess: f64 = slow().map(|&(value, count)| (value - median) * count as f64).sum();
+    let slow = || durations.value_counts().filter(|&(value, _)| value > ns);
+    let excess: f64 = slow().map(|(value, count)| (value - median) * count as f64).sum();
     let are_few = slow().map(|(_, count)| count).sum::<u64>() <= (launches / 4).max(1);
     (median > 0.0 && excess >= NOTABLE_EXCESS * durations.total()?)
         .then_some(Cut { ns, pace: if are_few { Pace::Outlier } else { Pace::Slow } })

@@ -62,8 +62,9 @@ pub(super) fn rank(scan: &Scan, shapes: &[Group], total_ns: Option<f64>, most: u
     }
 
     let classifier = Classifier::new(scan);
-    // The other kernels are aggregated too, since they show which units of the chip are there at all.
-    let open = group::open_by(&classifier.metrics, 1, |row| Some(sorter.part_of(scan, row)));
+    // The counts of the other kernels are aggregated too, since they show which units of the chip are there at all.
+    let part_of = |row: &Dispatch| Some(sorter.part_of(scan, row)).filter(|part| part.is_some() || row.counted);
+    let open = group::open_by_launch(&classifier.metrics, part_of);
     let groups = open.merged(Some);
     let live_cells = classifier.live_cells(groups.iter().map(|(_, group)| group));
     let launches = |batch: usize| batches[batch].iter().map(|shape| &shape.first);
@@ -105,7 +106,7 @@ pub(super) fn rank(scan: &Scan, shapes: &[Group], total_ns: Option<f64>, most: u
             name: scan.kernel_name(group.first.kernel).to_owned(),
             variant: rows[row].variant,
             share_pct: group.durations.total().zip(total_ns.filter(|&ns| ns > 0.0)).map(|(own, all)| 100.0 * own / all),
-            judged: Group { metrics: Vec::new(), first: *shapes[0], ..pooled.clone() },
+            judged: Group { metrics: Default::default(), first: *shapes[0], ..pooled.clone() },
             judged_shapes: shapes.len(),
             group,
             verdict,

@@ -59,7 +59,7 @@ pub(super) fn by<K: std::hash::Hash + Eq>(scan: &Scan, key: impl Fn(ProcessKey, 
             let ((wall_ns, durations), ns) =
                 (sums.entry(key(process, range)).or_default(), visit.time.duration_ns().unwrap_or(0));
             *wall_ns = wall_ns.saturating_add(ns);
-            durations.add(ns as f64);
+            durations.add(&[ns as f64]);
         }
     }
     let finish = |(key, (wall_ns, mut durations)): (K, (u64, Durations))| {

@@ -42,6 +42,7 @@ impl Activity {
     }
 
     /// Adds `time` to one field of the slices that it falls in.
+    #[inline]
     pub(super) fn add(&mut self, time: Interval, field: impl Fn(&mut Slice) -> &mut u64) {
         let [mut from, until] = [time.start_ns, time.end_ns].map(|time_ns| time_ns.saturating_sub(self.start_ns));
         if from >= until {
@@ -57,6 +58,7 @@ impl Activity {
         }
     }
 
+    #[cold]
     fn extend(&mut self) {
         if self.slices.len() < MOST_SLICES {
             return self.slices.push(Slice::default());

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use rcap_format::{EventKind, FrameKind, Interval, StackId, ThreadId};
+use rcap_format::{Capture, EventKind, FrameKind, Interval, StackId, ThreadId};
 
 use super::calls::Call;
 use super::cut::Part;
@@ -174,7 +174,9 @@ pub(super) fn scopes(scan: &Scan, batches: &[ScopeBatch], stretches: &[Stretch])
         if reached.is_empty() {
             continue;
         }
-        for event in input.read(chunk, scan.log()).unwrap_or_default() {
+        let Some(events) = input.read_as(chunk, scan.log(), Capture::event_columns) else { continue };
+        for at in 0..events.count() {
+            let event = events.row(at);
             if !matches!(event.kind, EventKind::Range(_) | EventKind::Operator(_)) {
                 continue;
             }

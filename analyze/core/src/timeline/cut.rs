@@ -37,6 +37,7 @@ impl<'a> Cutter<'a> {
         self.parts.push(Part { time: gap, cause: Cause::Profiler, call: None });
     }
 
+    #[inline]
     pub fn cut(&mut self, gap: Interval, process: ProcessKey, launcher: Option<&Call>, calls: &mut Calls) {
         self.parts.clear();
         let Some(launcher) = launcher else { return self.push(gap, Cause::Unknown, None) };
@@ -65,13 +66,17 @@ impl<'a> Cutter<'a> {
         self.push(Interval::new(returned_ns, gap.end_ns), Cause::Queued, Some(launcher));
     }
 
-    pub fn causes(&self) -> IdleCauses {
+    /// The last gap's length by cause, and the longest part of its main cause.
+    pub fn causes(&self) -> (IdleCauses, Part) {
         let mut causes = IdleCauses::default();
         self.parts.iter().for_each(|part| causes.add(part.cause, length(part.time)));
-        causes
+        let main = causes.main();
+        let longest = self.parts.iter().max_by_key(|part| (part.cause == main, length(part.time)));
+        (causes, *longest.unwrap_or(&self.parts[0]))
     }
 
     /// Of the profiler's time in a call only the length is known. It precedes the work, so it is put at the start.
+    #[inline]
     fn push_call(&mut self, time: Interval, cause: Cause, call: &Call) {
         let own_from_ns = call.time.start_ns.saturating_add(call.profiler_ns).clamp(time.start_ns, time.end_ns);
         self.push(Interval::new(time.start_ns, own_from_ns), Cause::Profiler, Some(call));
@@ -79,6 +84,7 @@ impl<'a> Cutter<'a> {
     }
 
     /// Adds a part, of which the profiler takes whatever its stretches cover.
+    #[inline]
     fn push(&mut self, mut time: Interval, cause: Cause, call: Option<&Call>) {
         while time.start_ns < time.end_ns {
             let (until_ns, cause) = match self.overhead {

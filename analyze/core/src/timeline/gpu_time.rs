@@ -4,7 +4,8 @@ use foldhash::HashMap;
 use rcap_format::Interval;
 
 use super::pauses::Pauses;
-use super::{Cause, GpuTimeline, of_all_work};
+use super::stretches::Stretches;
+use super::{Cause, GpuTimeline};
 use crate::records;
 use crate::store::GpuKey;
 use crate::view::Scan;
@@ -53,16 +54,11 @@ impl GpuTimeline {
     }
 }
 
-/// Each chosen GPU's busy and idle time. Empty if the filter leaves kernels out, whose time is not idle time.
-pub fn gpu_times(scan: &Scan) -> Vec<GpuTime> {
-    of_all_work(scan, 0).gpus.iter().map(GpuTimeline::time).collect()
-}
-
 /// What is recorded of each GPU beside its work, in the order of time.
 #[derive(Default)]
 pub(super) struct GpuRecords {
     clocks: HashMap<GpuKey, Vec<(u64, f64)>>,
-    overhead: HashMap<GpuKey, Vec<Interval>>,
+    overhead: HashMap<GpuKey, Stretches>,
     pub pauses: Pauses,
 }
 
@@ -74,24 +70,15 @@ impl GpuRecords {
         }
         clocks.values_mut().for_each(|readings| readings.sort_by_key(|reading| reading.0));
         for wait in records::overhead::rows(scan).filter(|wait| wait.time.start_ns < wait.time.end_ns) {
-            overhead.entry(wait.gpu).or_default().push(wait.time);
+            overhead.entry(wait.gpu).or_default().add(wait.time);
         }
-        for waits in overhead.values_mut() {
-            waits.sort_by_key(|wait| wait.start_ns);
-            waits.dedup_by(|next, kept| {
-                let overlaps = next.start_ns <= kept.end_ns;
-                if overlaps {
-                    kept.end_ns = kept.end_ns.max(next.end_ns);
-                }
-                overlaps
-            });
-        }
+        overhead.values_mut().for_each(Stretches::settle);
         Self { clocks, overhead, pauses: Pauses::find(scan) }
     }
 
     /// The stretches in which some queue waited for the profiler. They do not overlap.
     pub fn overhead(&self, gpu: GpuKey) -> &[Interval] {
-        self.overhead.get(&gpu).map_or(&[], Vec::as_slice)
+        self.overhead.get(&gpu).map_or(&[], Stretches::in_order)
     }
 
     pub fn clock(&self, gpu: GpuKey) -> BusyClock<'_> {

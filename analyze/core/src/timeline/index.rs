@@ -4,6 +4,8 @@
 pub(super) struct IntervalIndex<K, V> {
     /// In the order of their lower ends.
     entries: Vec<Entry<K, V>>,
+    /// Where the last search ended.
+    hint: usize,
 }
 
 struct Entry<K, V> {
@@ -22,35 +24,47 @@ impl<K: Copy + Ord, V: Copy> IntervalIndex<K, V> {
             let reach = *highest.insert(highest.map_or(high, |reach| reach.max(high)));
             Entry { low, high, reach, value }
         };
-        Self { entries: intervals.into_iter().map(entry).collect() }
+        Self { entries: intervals.into_iter().map(entry).collect(), hint: 0 }
     }
 
     /// The values of the intervals that touch `low..=high`, the last to begin first.
-    pub fn overlapping(&self, low: K, high: K) -> impl Iterator<Item = V> {
-        let candidates = self.begun_by(high).iter().rev().take_while(move |entry| entry.reach >= low);
-        candidates.filter(move |entry| entry.high >= low).map(|entry| entry.value)
+    #[inline]
+    pub fn overlapping(&mut self, low: K, high: K) -> impl Iterator<Item = V> {
+        let mut candidates = self.begun_by(high);
+        std::iter::from_fn(move || {
+            loop {
+                let entry = candidates.split_off_last().filter(|entry| entry.reach >= low)?;
+                if entry.high >= low {
+                    return Some(entry.value);
+                }
+            }
+        })
     }
 
     /// The lower end and the value of the last interval that begins by `key`.
-    pub fn last_begun_by(&self, key: K) -> Option<(K, V)> {
+    pub fn last_begun_by(&mut self, key: K) -> Option<(K, V)> {
         self.begun_by(key).last().map(|entry| (entry.low, entry.value))
     }
 
-    fn begun_by(&self, key: K) -> &[Entry<K, V>] {
-        &self.entries[..self.entries.partition_point(|entry| entry.low <= key)]
+    #[inline]
+    fn begun_by(&mut self, key: K) -> &[Entry<K, V>] {
+        &self.entries[..partition_near(&self.entries, &mut self.hint, |entry| entry.low <= key)]
     }
 }
 
 /// As [`slice::partition_point`], but quick when the answer lies just after `hint`, which it then replaces.
+#[inline]
 pub(super) fn partition_near<T>(items: &[T], hint: &mut usize, is_before: impl Fn(&T) -> bool) -> usize {
     const NEAR: usize = 8;
-    let from = hint.saturating_sub(1).min(items.len());
-    let is_behind = from == 0 || is_before(&items[from - 1]);
-    let near = items[from..].iter().take(NEAR).position(|item| !is_before(item));
-    *hint = match near {
-        Some(offset) if is_behind => from + offset,
-        _ => items.partition_point(&is_before),
-    };
+    let from = (*hint).min(items.len());
+    if from == 0 || is_before(&items[from - 1]) {
+        let near = items[from..].iter().take(NEAR).take_while(|item| is_before(item)).count();
+        if near < NEAR {
+            *hint = from + near;
+            return *hint;
+        }
+    }
+    *hint = items.partition_point(&is_before);
     *hint
 }
 
@@ -60,8 +74,8 @@ mod tests {
 
     #[test]
     fn a_long_interval_is_found_behind_short_ones() {
-        let index = IntervalIndex::new(vec![(20, 30, 'c'), (0, 100, 'a'), (5, 6, 'b'), (101, 110, 'd')]);
-        let found = |low, high| index.overlapping(low, high).collect::<String>();
+        let mut index = IntervalIndex::new(vec![(20, 30, 'c'), (0, 100, 'a'), (5, 6, 'b'), (101, 110, 'd')]);
+        let mut found = |low, high| index.overlapping(low, high).collect::<String>();
         assert_eq!([found(50, 50), found(6, 20), found(100, 101), found(111, 200)], ["a", "cba", "da", ""]);
     }
 

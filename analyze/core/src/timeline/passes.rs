@@ -4,9 +4,11 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
+use rayon::prelude::*;
 use rcap_format::Interval;
 
 use super::context::{self, FoundGap};
+use super::cut::Cutter;
 use super::evidence::Evidence;
 use super::gpu_time::GpuRecords;
 use super::marks::StepPlan;
@@ -14,7 +16,7 @@ use super::phases::{Divided, Rule};
 use super::survey::{CallSum, Survey};
 use super::sweep::{Sweep, Swept, run};
 use super::work::{self, Group, Work};
-use super::{GpuTimeline, IdleCauses};
+use super::{Cause, GpuTimeline, IdleCauses, length};
 use crate::store::{GpuKey, ProcessKey, TextKey};
 use crate::view::Scan;
 
@@ -41,12 +43,48 @@ pub fn for_each_gap(scan: &Scan, mut visit: impl FnMut(IdleStretch)) {
         let mut survey = Survey::of(scan, &group);
         if survey.has_calls {
             let sweeps = group.gpus.keys().map(|&gpu| (gpu, Sweep::new(scan, gpu, &records, Rule::Whole, 0)));
-            run(scan, &group, &mut survey, sweeps.collect(), |gap| {
-                let (Work { gpu, process, .. }, call) = (gap.before, gap.longest_part.call.map(|call| call.name));
-                visit(IdleStretch { gpu, process, time: gap.time, causes: gap.causes, call });
+            run(scan, &group, &mut survey, sweeps.collect(), |time, &Work { gpu, process, .. }, cutter| {
+                let (causes, longest_part) = cutter.causes();
+                visit(IdleStretch { gpu, process, time, causes, call: longest_part.call.map(|call| call.name) });
             });
         }
     }
+}
+
+/// The time in which the program left its GPUs idle, as the timeline gives it, at a fraction of the cost. Absent if no
+/// GPU has a timeline, or if the filter leaves kernels out.
+pub fn idle_ns(scan: &Scan) -> Option<u64> {
+    if scan.filter().picks_kernels() {
+        return None;
+    }
+    let records = GpuRecords::read(scan);
+    let of_group = |group: &Group| {
+        let (mut survey, mut idle_ns) = (Survey::of(scan, group), None);
+        let mut gpus: BTreeMap<_, _> =
+            group.gpus.keys().map(|&gpu| (gpu, (None, Cutter::new(records.overhead(gpu))))).collect();
+        group.for_each_work(scan, |work| {
+            let Some((reach_ns, cutter)) = gpus.get_mut(&work.gpu) else { return };
+            let gap = Interval::new(reach_ns.unwrap_or(work.time.start_ns), work.time.start_ns);
+            *reach_ns = Some(work.time.end_ns).max(*reach_ns);
+            let idle_ns = idle_ns.get_or_insert(0u64);
+            if length(gap) == 0
+                || records.pauses.reach(work.process, gap)
+                || scan[scan[work.gpu].run].metadata.serialised
+            {
+                return;
+            }
+            // The calls matter only for the profiler's time in them.
+            let has_profiler_time = survey.profiler_times.get(&work.process).is_some_and(|times| times.reach(gap));
+            let launcher =
+                work.correlation.filter(|_| has_profiler_time).and_then(|id| survey.calls.launcher(work.process, id));
+            cutter.cut(gap, work.process, launcher.as_ref(), &mut survey.calls);
+            let of_program = cutter.parts.iter().filter(|part| part.cause != Cause::Profiler);
+            *idle_ns = of_program.fold(*idle_ns, |sum, part| sum.saturating_add(length(part.time)));
+        });
+        idle_ns
+    };
+    scan.begin_pass();
+    work::groups(scan).par_iter().filter_map(of_group).reduce_with(u64::saturating_add)
 }
 
 pub(super) struct GroupTimeline {
@@ -71,11 +109,12 @@ pub(super) fn analyse<'a>(scan: &'a Scan, group: &Group<'a>, records: &GpuRecord
         };
         (gpu, Sweep::new(scan, gpu, records, rule, most_gaps))
     };
-    let mut swept = run(scan, group, &mut survey, group.gpus.keys().map(|&gpu| sweep(gpu, true)).collect(), |_| {});
+    let mut swept =
+        run(scan, group, &mut survey, group.gpus.keys().map(|&gpu| sweep(gpu, true)).collect(), |_, _, _| {});
     let misled = swept.iter().filter(|(_, swept)| swept.phases.has_wrong_steps);
     let again: BTreeMap<GpuKey, Sweep> = misled.map(|(&gpu, _)| sweep(gpu, false)).collect();
     if !again.is_empty() {
-        swept.extend(run(scan, group, &mut survey, again, |_| {}));
+        swept.extend(run(scan, group, &mut survey, again, |_, _, _| {}));
     }
 
     let stretches: Vec<_> = swept.values().flat_map(|swept| &swept.gaps).map(FoundGap::stretch).collect();

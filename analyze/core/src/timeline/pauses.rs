@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use rcap_format::{Chunk, Dispatch, Interval};
+use rcap_format::{Capture, Chunk, Dispatch, Interval};
 
 use super::overlap;
 use crate::store::{Input, ProcessKey};
@@ -32,11 +32,12 @@ struct Run {
 
 impl Runs {
     fn add_batch(&mut self, scan: &Scan, input: &Input, chunk: &Chunk<Dispatch>) {
-        let mut rows = input.read(chunk, scan.log()).unwrap_or_default().rows;
-        rows.sort_by_key(|row| row.id);
-        for rows in rows.chunk_by(|a, b| b.id.0 - a.id.0 <= 1) {
+        let Some(stored) = input.read_as(chunk, scan.log(), Capture::dispatch_columns) else { return };
+        let mut rows: Vec<(u64, usize)> = (0..stored.count()).map(|at| (stored.row(at).id.0, at)).collect();
+        rows.sort();
+        for rows in rows.chunk_by(|a, b| b.0 - a.0 <= 1) {
             let time = |row: &Dispatch| row.time.or(row.submit_ns.map(|ns| Interval::new(ns, ns))).unwrap_or_default();
-            let (first, last) = (&rows[0], &rows[rows.len() - 1]);
+            let (first, last) = (&stored.row(rows[0].1), &stored.row(rows[rows.len() - 1].1));
             let time = input.interval(Interval::new(time(first).start_ns, time(last).end_ns));
             self.add(first.id.0, Run { last_id: last.id.0, time });
         }
@@ -81,6 +82,7 @@ impl Pauses {
     }
 
     /// Whether work of `process` that was not recorded may have run within `gap`.
+    #[inline]
     pub fn reach(&self, process: ProcessKey, gap: Interval) -> bool {
         self.0.get(&process).is_some_and(|pauses| {
             let next = pauses.partition_point(|pause| pause.end_ns <= gap.start_ns);

@@ -1,11 +1,12 @@
 //! The first reading of the host's events: totals, whatever may mark steps, and the index of the calls.
 
 use foldhash::HashMap;
-use rcap_format::{CallClass, Chunk, Event, EventKind};
+use rcap_format::{CallClass, Capture, Chunk, Event, EventKind, Interval};
 
-use super::calls::{Call, Calls, CallsBuilder};
+use super::calls::{Calls, CallsBuilder, Extent, Functions};
 use super::length;
 use super::marks::Marks;
+use super::stretches::Stretches;
 use super::work::Group;
 use crate::store::{Input, ProcessKey, TextKey};
 use crate::view::Scan;
@@ -36,54 +37,59 @@ pub(super) struct Survey<'a> {
     pub totals: HashMap<TextKey, CallSum>,
     pub marks: HashMap<ProcessKey, Marks>,
     pub scopes: Vec<ScopeBatch<'a>>,
+    /// All times at which a call may have been in the profiler.
+    pub profiler_times: HashMap<ProcessKey, Stretches>,
 }
 
 impl<'a> Survey<'a> {
     /// Reads the events of a group's processes.
     pub fn of(scan: &'a Scan, group: &Group<'a>) -> Self {
         let (mut builder, mut has_calls) = (CallsBuilder::new(scan), false);
-        let (mut totals, mut all_marks, mut scopes) = (HashMap::default(), HashMap::<_, Marks>::default(), Vec::new());
+        let (mut totals, mut all_marks, mut scopes) =
+            (HashMap::<_, CallSum>::default(), HashMap::<_, Marks>::default(), Vec::new());
+        let mut profiler_times = HashMap::<_, Stretches>::default();
         for (process, input) in group.processes() {
-            let marks = all_marks.entry(process).or_default();
+            let (marks, mut functions) = (all_marks.entry(process).or_default(), Functions::new(scan, input));
+            let (is_windowed, overhead) = (scan.filter().time.is_some(), profiler_times.entry(process).or_default());
             let is_its = |chunk: &&Chunk<Event>| input.processes.get(&chunk.source().process) == Some(&process);
             for chunk in input.capture.chunks::<Event>().iter().filter(is_its) {
-                let events = input.read(chunk, scan.log()).unwrap_or_default();
-                let mut has_scopes = false;
-                for event in &events {
-                    match event.kind {
-                        EventKind::Range(id) => {
-                            has_scopes = true;
-                            if let Some(range) = input.range(Some(id)) {
-                                marks.add_range(scan, range, input.interval(event.time));
-                            }
+                let Some(events) = input.read_as(chunk, scan.log(), Capture::event_columns) else { continue };
+                let (mut extent, mut has_scopes) = (Extent::default(), false);
+                for at in 0..events.count() {
+                    let event = events.row(at);
+                    let Some(call) = functions.call(&event) else {
+                        has_scopes |= matches!(event.kind, EventKind::Range(_) | EventKind::Operator(_));
+                        if let EventKind::Range(id) = event.kind
+                            && let Some(range) = input.range(Some(id))
+                        {
+                            marks.add_range(scan, range, input.interval(event.time));
                         }
-                        EventKind::Operator(_) => has_scopes = true,
-                        EventKind::Call(name) if !event.call.captured => {
-                            let function = builder.batches.function(process, input, name);
-                            if function.is_some_and(|function| function.is_graph_launch) {
-                                marks.add_graph_launch(event.call.graph, input.interval(event.time));
-                            }
+                        continue;
+                    };
+                    has_calls = true;
+                    extent.add(&call, event.correlation);
+                    if matches!(call.class, CallClass::Launch | CallClass::Copy) {
+                        marks.last_launch_ns = marks.last_launch_ns.max(Some(call.time.start_ns));
+                        if call.is_graph_launch {
+                            marks.add_graph_launch(event.call.graph, call.time);
                         }
-                        _ => {}
+                    }
+                    if call.profiler_ns > 0 {
+                        overhead.add(Interval::new(
+                            call.time.start_ns,
+                            call.time.start_ns.saturating_add(call.profiler_ns),
+                        ));
+                    }
+                    if !is_windowed || scan.keeps_time(input.run, Some(call.time)) {
+                        let ns = length(call.time);
+                        totals.entry(call.name).or_default().absorb(CallSum { calls: 1, total_ns: ns, max_ns: ns });
                     }
                 }
                 scopes.extend(has_scopes.then_some((process, input, chunk)));
-                builder.add((process, input), chunk, &events, |calls| {
-                    has_calls |= !calls.is_empty();
-                    let launches =
-                        calls.iter().filter(|call| matches!(call.class, CallClass::Launch | CallClass::Copy));
-                    marks.last_launch_ns = marks.last_launch_ns.max(launches.map(|call| call.time.start_ns).max());
-                    add_up(scan, input, calls, &mut totals);
-                });
+                builder.add((process, input), chunk, extent);
             }
         }
-        Self { calls: builder.finish(), has_calls, totals, marks: all_marks, scopes }
-    }
-}
-
-fn add_up(scan: &Scan, input: &Input, calls: &[Call], totals: &mut HashMap<TextKey, CallSum>) {
-    for call in calls.iter().filter(|call| scan.keeps_time(input.run, Some(call.time))) {
-        let ns = length(call.time);
-        totals.entry(call.name).or_default().absorb(CallSum { calls: 1, total_ns: ns, max_ns: ns });
+        profiler_times.values_mut().for_each(Stretches::settle);
+        Self { calls: builder.finish(), has_calls, totals, marks: all_marks, scopes, profiler_times }
     }
 }

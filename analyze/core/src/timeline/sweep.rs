@@ -103,7 +103,7 @@ impl<'a> Sweep<'a> {
         }
     }
 
-    fn add(&mut self, work: &Work, survey: &mut Survey, on_gap: &mut impl FnMut(&FoundGap)) {
+    fn add(&mut self, work: &Work, survey: &mut Survey, on_gap: &mut impl FnMut(Interval, &Work, &Cutter)) {
         let (reach_ns, last) = self.reach.unwrap_or((work.time.start_ns, work.kind));
         self.reach = Some(if work.time.end_ns >= reach_ns { (work.time.end_ns, work.kind) } else { (reach_ns, last) });
         if !work.is_chosen {
@@ -121,11 +121,8 @@ impl<'a> Sweep<'a> {
         if length(idle) > 0 && self.pauses.reach(work.process, idle) {
             self.unrecorded_ns += length(idle);
         } else if length(idle) > 0 {
-            let gap = self.add_gap(idle, last, work, launcher, survey);
-            on_gap(&gap);
-            if gap.causes.of_program_ns() > self.longest.floor_ns {
-                self.longest.add(gap);
-            }
+            self.add_gap(idle, last, work, launcher, survey);
+            on_gap(idle, work, &self.cutter);
         }
         let exposed_ns = self.add_busy_time(work);
         self.blame.work(&mut self.phases.current().losses, work, launcher, exposed_ns);
@@ -135,14 +132,7 @@ impl<'a> Sweep<'a> {
         self.phases.leave(work, reach_ns.max(work.time.end_ns));
     }
 
-    fn add_gap(
-        &mut self,
-        time: Interval,
-        after: WorkKind,
-        work: &Work,
-        launcher: Option<&Call>,
-        survey: &mut Survey,
-    ) -> FoundGap {
+    fn add_gap(&mut self, time: Interval, after: WorkKind, work: &Work, launcher: Option<&Call>, survey: &mut Survey) {
         match self.is_serialised {
             true => self.cutter.give_to_profiler(time),
             false => self.cutter.cut(time, work.process, launcher, &mut survey.calls),
@@ -156,11 +146,19 @@ impl<'a> Sweep<'a> {
             }
         }
         self.blame.gap(&mut tally.losses, parts, work, launcher);
-        let causes = self.cutter.causes();
-        let main = causes.main();
-        let longest_part =
-            *parts.iter().max_by_key(|part| (part.cause == main, length(part.time))).unwrap_or(&parts[0]);
-        FoundGap { time, causes, after, before: *work, launcher: launcher.copied(), longest_part }
+        if length(time) > self.longest.floor_ns {
+            let (causes, longest_part) = self.cutter.causes();
+            if causes.of_program_ns() > self.longest.floor_ns {
+                self.longest.add(FoundGap {
+                    time,
+                    causes,
+                    after,
+                    before: *work,
+                    launcher: launcher.copied(),
+                    longest_part,
+                });
+            }
+        }
     }
 
     /// Returns how much of the work ran after all earlier work had ended.
@@ -213,7 +211,7 @@ pub(super) fn run(
     group: &Group,
     survey: &mut Survey,
     mut sweeps: BTreeMap<GpuKey, Sweep>,
-    mut on_gap: impl FnMut(&FoundGap),
+    mut on_gap: impl FnMut(Interval, &Work, &Cutter),
 ) -> BTreeMap<GpuKey, Swept> {
     group.for_each_work(scan, |work| {
         if let Some(sweep) = sweeps.get_mut(&work.gpu) {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
-use rcap_format::{AgentId, Chunk, CopyDirection, Interval, MemoryCopy, StackId, Status};
+use rcap_format::{AgentId, Capture, Chunk, CopyDirection, Interval, MemoryCopy, StackId, Status};
 
 use super::merge;
 use crate::store::{GpuKey, Input, KernelKey, ProcessKey};
@@ -149,9 +149,8 @@ impl<'a> Group<'a> {
             let timed = dispatches.chain(copies).filter_map(|(span, batch)| Some((span?.start_ns, batch)));
             batches.extend(timed.map(|(start_ns, batch)| (work.input.on_axis(start_ns), batch)));
         }
-        let mut kinds = HashMap::default();
         let load = |batch| match batch {
-            Batch::Dispatches(chunk) => read_dispatches(scan, chunk, &mut kinds),
+            Batch::Dispatches(chunk) => read_dispatches(scan, chunk),
             Batch::Copies(process, chunk) => read_copies(scan, process, &self.processes[&process], chunk),
         };
         merge::in_order(batches, load, |work| (work.time.start_ns, work.time.end_ns), visit);
@@ -168,26 +167,23 @@ fn clipper(scan: &Scan, input: &Input) -> impl Fn(Interval) -> Option<Interval> 
     }
 }
 
-fn read_dispatches(
-    scan: &Scan,
-    chunk: &SelectedChunk,
-    kinds: &mut HashMap<(ProcessKey, KernelKey), WorkKind>,
-) -> Vec<Work> {
+fn read_dispatches(scan: &Scan, chunk: &SelectedChunk) -> Vec<Work> {
     let (input, process) = (&scan.inputs()[chunk.input], chunk.process);
     scan.progress().advance(chunk.stored(scan).rows());
-    let stored = input.read(chunk.stored(scan), scan.log()).unwrap_or_default();
+    let Some(stored) = input.read_as(chunk.stored(scan), scan.log(), Capture::dispatch_columns) else {
+        return Vec::new();
+    };
     let classify = |launch: &rcap_format::Launch| {
         let kernel = input.kernel(launch.kernel);
-        let kind = kinds.entry((process, kernel)).or_insert_with(|| match scan.is_collective(process, kernel) {
-            true => WorkKind::Collective(kernel),
-            false => WorkKind::Kernel(kernel),
-        });
-        (*kind, scan.keeps_kernel(kernel))
+        let kind =
+            if scan.is_collective(process, kernel) { WorkKind::Collective(kernel) } else { WorkKind::Kernel(kernel) };
+        (kind, scan.keeps_kernel(kernel))
     };
     let launches: Vec<(WorkKind, bool)> = stored.launches.iter().map(classify).collect();
     let (clip, picks_ranges) = (clipper(scan, input), !scan.filter().ranges.is_empty());
-    let mut work = Vec::with_capacity(stored.rows.len());
-    for (position, row) in stored.rows.iter().enumerate() {
+    let mut work = Vec::with_capacity(stored.count());
+    for position in 0..stored.count() {
+        let row = stored.row(position);
         let Some(time) = row.time.and_then(&clip) else { continue };
         let (kind, keeps_kernel) = launches[row.launch as usize];
         let is_chosen = keeps_kernel

@@ -1,6 +1,7 @@
 //! Decodes one batch of dispatches or samples into filtered rows, and says where each row's counters lie.
 
-use rcap_format::{AnyChunk, DispatchId, GraphId, Interval, QueueId, RecordKind, StackId, Status, StreamId, ThreadId};
+use rcap_format::{AnyChunk, Capture, DispatchColumns, DispatchId, GraphId, Interval, Launch, QueueId, RecordKind};
+use rcap_format::{StackId, Status, StreamId, ThreadId};
 
 use super::{Scan, SelectedChunk};
 use crate::store::{GpuKey, Input, KernelKey, LayoutKey, ProcessKey, RangeKey, RowRef, TextKey};
@@ -105,6 +106,65 @@ pub(crate) struct Batch<'a, R> {
     pub passes: Vec<PassRows>,
 }
 
+/// A stored batch of dispatches, whose rows are made as they are needed.
+pub(crate) struct DispatchRows<'a> {
+    scan: &'a Scan,
+    input: &'a Input,
+    selected: &'a SelectedChunk,
+    pub columns: DispatchColumns,
+    /// That of each of the batch's launches.
+    pub kernels: Vec<KernelKey>,
+    has_counters: bool,
+    keeps_all: bool,
+}
+
+impl DispatchRows<'_> {
+    /// As its own pass has it.
+    #[inline(always)]
+    pub fn row(&self, at: usize) -> Dispatch {
+        let (row, input) = (self.columns.row(at), self.input);
+        let launch = &self.columns.launches[row.launch as usize];
+        Dispatch {
+            process: self.selected.process,
+            id: row.id,
+            gpu: self.selected.gpu,
+            queue: row.queue,
+            thread: row.thread,
+            range: input.range(row.range),
+            kernel: self.kernels[row.launch as usize],
+            grid: launch.grid,
+            workgroup: launch.workgroup,
+            lds_bytes: launch.lds_bytes,
+            scratch_bytes: launch.scratch_bytes,
+            submit_ns: row.submit_ns.map(|time| input.on_axis(time)),
+            time: row.time.map(|time| input.interval(time)),
+            duration_ns: row.duration_ns(),
+            correlation: row.correlation,
+            stream: row.stream,
+            graph: row.graph,
+            node: row.node,
+            node_stack: row.node_stack,
+            status: row.status,
+            reason: input.text(row.reason),
+            counted: self.has_counters && row.status == Status::Ok,
+        }
+    }
+
+    /// Whether the filter keeps a row.
+    #[inline]
+    pub fn is_chosen(&self, at: usize) -> bool {
+        self.keeps_all || self.passes_filter(at)
+    }
+
+    fn passes_filter(&self, at: usize) -> bool {
+        let (row, scan) = (self.row(at), self.scan);
+        scan.keeps_kernel(row.kernel)
+            && scan.keeps_range(row.range)
+            && scan.keeps_time(self.input.run, row.time.or(row.submit_ns.map(|ns| Interval::new(ns, ns))))
+            && self.selected.chosen_launches.as_ref().is_none_or(|chosen| chosen[at])
+    }
+}
+
 impl Scan {
     /// The chosen dispatches, chunk by chunk on this thread.
     pub(crate) fn dispatch_batches(&self) -> impl Iterator<Item = Batch<'_, Dispatch>> {
@@ -118,51 +178,32 @@ impl Scan {
     }
 
     pub(crate) fn dispatch_batch(&self, selected: &SelectedChunk) -> Batch<'_, Dispatch> {
+        self.dispatch_batch_of(selected, |_| true)
+    }
+
+    /// The same, of the chosen dispatches whose launches are wanted.
+    pub(crate) fn dispatch_batch_of(
+        &self,
+        selected: &SelectedChunk,
+        is_wanted: impl Fn(&Launch) -> bool,
+    ) -> Batch<'_, Dispatch> {
         let (input, chunk) = (&self.inputs()[selected.input], selected.stored(self));
-        self.progress().advance(chunk.rows());
-        let stored = input.read(chunk, self.log()).unwrap_or_default();
-        let kernels: Vec<KernelKey> = stored.launches.iter().map(|launch| input.kernel(launch.kernel)).collect();
-        let has_counters = chunk.source().layout.is_some();
-        let mut latest_range = (None, None);
-        let convert = |row: &rcap_format::Dispatch| {
-            let launch = stored.launch(row);
-            if row.range != latest_range.0 {
-                latest_range = (row.range, input.range(row.range));
-            }
-            Dispatch {
-                process: selected.process,
-                id: row.id,
-                gpu: selected.gpu,
-                queue: row.queue,
-                thread: row.thread,
-                range: latest_range.1,
-                kernel: kernels[row.launch as usize],
-                grid: launch.grid,
-                workgroup: launch.workgroup,
-                lds_bytes: launch.lds_bytes,
-                scratch_bytes: launch.scratch_bytes,
-                submit_ns: row.submit_ns.map(|time| input.on_axis(time)),
-                time: row.time.map(|time| input.interval(time)),
-                duration_ns: row.duration_ns(),
-                correlation: row.correlation,
-                stream: row.stream,
-                graph: row.graph,
-                node: row.node,
-                node_stack: row.node_stack,
-                status: row.status,
-                reason: input.text(row.reason),
-                counted: has_counters && row.status == Status::Ok,
-            }
-        };
-        let mut rows: Vec<Dispatch> = stored.rows.iter().map(convert).collect();
+        let (mut rows, mut positions, mut own_durations) = (Vec::new(), Vec::new(), Vec::new());
+        if let Some(stored) = self.dispatch_rows(selected) {
+            let wanted: Vec<bool> = stored.columns.launches.iter().map(is_wanted).collect();
+            let is_kept = |&at: &usize| wanted[stored.columns.row(at).launch as usize] && stored.is_chosen(at);
+            positions = (0..stored.columns.count()).filter(is_kept).map(|at| at as u32).collect();
+            rows = positions.iter().map(|&at| stored.row(at as usize)).collect();
+            let duration_ns = |at| stored.columns.row(at).duration_ns().unwrap_or(f64::NAN);
+            own_durations = (0..stored.columns.count()).map(duration_ns).collect();
+        }
         for &(position, reason) in &selected.failures {
-            if let Some(row) = rows.get_mut(position as usize).filter(|row| row.status == Status::Ok) {
+            let row = positions.binary_search(&position).ok().map(|at| &mut rows[at]);
+            if let Some(row) = row.filter(|row| row.status == Status::Ok) {
                 row.status = Status::Unmeasured;
                 row.reason = reason;
             }
         }
-        let own_durations = rows.iter().map(|row| row.duration_ns.unwrap_or(f64::NAN)).collect();
-        let positions = self.keep_chosen(selected, input, &mut rows);
 
         let own = input.layout(chunk).map(|layout| {
             own_pass(layout, selected.index, positions.iter().zip(&rows).map(|(&at, row)| (at, row.counted)))
@@ -179,23 +220,14 @@ impl Scan {
         Batch { rows, input, gpu, chunks, own_chunk, own_durations, read_gaps: Vec::new(), positions, passes }
     }
 
-    /// Drops the rows that the filter does, and returns where the others were.
-    fn keep_chosen(&self, selected: &SelectedChunk, input: &Input, rows: &mut Vec<Dispatch>) -> Vec<u32> {
-        if self.filter().is_empty() {
-            return (0..rows.len() as u32).collect();
-        }
-        let (mut positions, mut position) = (Vec::new(), 0);
-        rows.retain(|row| {
-            let time = row.time.or(row.submit_ns.map(|ns| Interval::new(ns, ns)));
-            let keep = self.keeps_kernel(row.kernel)
-                && self.keeps_range(row.range)
-                && self.keeps_time(input.run, time)
-                && selected.chosen_launches.as_ref().is_none_or(|chosen| chosen[position as usize]);
-            positions.extend(keep.then_some(position));
-            position += 1;
-            keep
-        });
-        positions
+    /// Absent if the batch is damaged.
+    pub(crate) fn dispatch_rows<'a>(&'a self, selected: &'a SelectedChunk) -> Option<DispatchRows<'a>> {
+        let (input, chunk) = (&self.inputs()[selected.input], selected.stored(self));
+        self.progress().advance(chunk.rows());
+        let columns = input.read_as(chunk, self.log(), Capture::dispatch_columns)?;
+        let kernels = columns.launches.iter().map(|launch| input.kernel(launch.kernel)).collect();
+        let (has_counters, keeps_all) = (chunk.source().layout.is_some(), self.filter().is_empty());
+        Some(DispatchRows { scan: self, input, selected, columns, kernels, has_counters, keeps_all })
     }
 
     /// The stored batches of samples that the filter keeps, GPU by GPU in order, with those that overlap together.

@@ -2,6 +2,7 @@
 
 mod batch;
 mod filter;
+mod launches;
 mod scan;
 mod selection;
 
@@ -12,6 +13,7 @@ use rcap_format::RecordKind;
 pub(crate) use batch::{Batch, PassRows, parallel_batches};
 pub use batch::{Dispatch, Sample};
 pub use filter::{Filter, Numbers, TimeWindow};
+pub(crate) use launches::{LaunchKey, TimedLaunch};
 pub use scan::{Progress, Scan};
 pub(crate) use selection::SelectedChunk;
 

@@ -1,11 +1,12 @@
 //! One query's reading of a view.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use rcap_format::{Chunk, Record};
 
 use super::View;
+use super::launches::TimedLaunches;
 use crate::message::{Log, Message};
 use crate::store::{Input, ProcessKey};
 
@@ -16,6 +17,7 @@ pub struct Scan {
     view: View,
     log: Log,
     progress: Arc<Progress>,
+    pub(super) timed_launches: OnceLock<Option<TimedLaunches>>,
 }
 
 /// How far a query's current pass over the dispatches has come. Another thread may watch it.
@@ -46,7 +48,7 @@ impl std::ops::Deref for Scan {
 
 impl Scan {
     pub(super) fn new(view: View, progress: Arc<Progress>) -> Self {
-        Self { view, log: Log::default(), progress }
+        Self { view, log: Log::default(), progress, timed_launches: OnceLock::new() }
     }
 
     /// The messages that this query has raised.

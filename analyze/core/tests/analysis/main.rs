@@ -2,6 +2,7 @@
 
 mod corrections;
 mod findings;
+mod groups;
 mod interrupts;
 mod isa;
 mod launches;

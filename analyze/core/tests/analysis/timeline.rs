@@ -177,6 +177,9 @@ fn every_nanosecond_gets_the_cause_that_the_definition_gives_it() {
             assert_eq!((in_gaps, in_slices), (found.whole.idle.of_program_ns(), found.whole.busy_ns), "seed {seed}");
         }
 
+        let idle_ns = whole(&store).query(timeline::idle_ns).value;
+        assert_eq!(idle_ns, Some(timeline.sum(|gpu| &gpu.whole).idle.of_program_ns()), "seed {seed}");
+
         let halves = ["..600ns", "600ns.."].map(|window| {
             let half = view(&store, |filter| filter.time = window.parse().ok());
             half.query(|scan| timeline::timeline(scan, 0)).value.sum(|gpu| &gpu.whole).busy_ns

@@ -1,6 +1,7 @@
 //! Raw counters by XCD, shader engine and channel, as the numbers from which the page draws its heat maps.
 
 use std::io;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use rcap_analyze_core::group::{self, Aggregate, AggregatedMetric, Group, Key};
@@ -22,7 +23,7 @@ const WRAP: usize = 16;
 pub(in crate::report) struct Heat {
     counters: Vec<String>,
     /// By each group's first dispatch.
-    pooled: HashMap<(ProcessKey, DispatchId), Vec<AggregatedMetric>>,
+    pooled: HashMap<(ProcessKey, DispatchId), Arc<[AggregatedMetric]>>,
 }
 
 /// A kernel's counters that are laid out alike.
@@ -83,7 +84,7 @@ impl Heat {
     /// unless another run's may be shown beside them.
     fn maps(&self, group: &Group, mut room: usize, keep_zeros: bool) -> Vec<Maps> {
         const BYTES_PER_CELL: usize = 9;
-        let pooled = self.pooled.get(&(group.first.process, group.first.id)).map_or(&[][..], Vec::as_slice);
+        let pooled = self.pooled.get(&(group.first.process, group.first.id)).map_or(&[][..], Arc::as_ref);
         let mut grids: Vec<((String, Vec<Cell>), Grid)> = Vec::new();
         for (name, pooled) in self.counters.iter().zip(pooled) {
             let (cells, values): (Vec<Cell>, Vec<Option<f64>>) = pooled.cells().unzip();

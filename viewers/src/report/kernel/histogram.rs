@@ -56,11 +56,11 @@ impl Bins {
     }
 
     /// `value_counts` holds durations, and how often each occurred.
-    pub fn count(self, value_counts: &[(f64, u64)]) -> [u64; BINS] {
+    pub fn count(self, value_counts: impl IntoIterator<Item = (f64, u64)>) -> [u64; BINS] {
         let scale = |ns: f64| if self.is_logarithmic() { ns.ln() } else { ns };
         let (from, to) = (scale(self.shortest), scale(self.longest));
         let mut counts = [0; BINS];
-        for &(ns, count) in value_counts {
+        for (ns, count) in value_counts {
             counts[(((scale(ns) - from) / (to - from) * BINS as f64) as usize).min(BINS - 1)] += count;
         }
         counts
@@ -112,7 +112,7 @@ mod tests {
 
     fn filled(durations: &[f64]) -> Vec<(usize, u64)> {
         let value_counts: Vec<_> = durations.iter().map(|&ns| (ns, 1)).collect();
-        let counts = Bins::covering(durations.iter().copied()).unwrap().count(&value_counts);
+        let counts = Bins::covering(durations.iter().copied()).unwrap().count(value_counts);
         counts.into_iter().enumerate().filter(|&(_, count)| count > 0).collect()
     }
 

@@ -43,7 +43,7 @@ pub(super) fn cards(sides: &[Side]) -> io::Result<String> {
     if all().all(|durations| durations.count() < 2) {
         return Ok(parts);
     }
-    let bins = histogram::Bins::covering(all().flat_map(|durations| durations.value_counts()).map(|&(ns, _)| ns));
+    let bins = histogram::Bins::covering(all().flat_map(|durations| durations.value_counts()).map(|(ns, _)| ns));
     Ok(parts + &each_side(sides, &[&|kernel| histogram::card(kernel, bins)])?)
 }
 

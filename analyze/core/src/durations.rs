@@ -3,8 +3,8 @@
 /// Up to this many distinct values are kept exactly. Beyond it they are rounded until they fit.
 const MOST_DISTINCT: usize = 1 << 16;
 
-/// Settling goes over all values so far, which does not pay for fewer new ones than this.
-const LEAST_TO_SETTLE: usize = 1 << 11;
+/// Counting goes over all distinct values so far, which does not pay for fewer new ones than this.
+const LEAST_TO_COUNT: usize = 1 << 12;
 
 /// How long the dispatches of a group took, in nanoseconds.
 ///
@@ -20,7 +20,9 @@ pub struct Durations {
     squares: f64,
     /// Distinct values in rising order, and how often each occurred.
     counts: Vec<(f64, u64)>,
-    pending: Vec<f64>,
+    /// Whole numbers that are not among `counts`, in a quarter of the room. Once settled, they are in rising order,
+    /// and either these or those are all.
+    whole: Vec<u32>,
     dropped_bits: u32,
 }
 
@@ -65,7 +67,7 @@ impl Durations {
         let rank = share.clamp(0.0, 1.0) * self.count.checked_sub(1)? as f64;
         let at = |rank: u64| {
             let mut passed = 0;
-            let reached = self.counts.iter().find(|(_, count)| {
+            let reached = self.value_counts().find(|(_, count)| {
                 passed += count;
                 passed > rank
             });
@@ -76,24 +78,23 @@ impl Durations {
     }
 
     /// The distinct durations in rising order, and how often each occurred: what a histogram is made from.
-    pub fn value_counts(&self) -> &[(f64, u64)] {
-        &self.counts
+    pub fn value_counts(&self) -> impl Iterator<Item = (f64, u64)> {
+        runs(&self.whole).chain(self.counts.iter().copied())
     }
 
-    pub(crate) fn of(values: Vec<f64>) -> Self {
-        let mut durations = Self::default();
-        if let Some(&first) = values.first() {
-            let add = |(total, min, max): (f64, f64, f64), &ns: &f64| (total + ns, min.min(ns), max.max(ns));
-            let (total, min, max) = values.iter().fold((0.0, first, first), add);
-            let mean = total / values.len() as f64;
-            durations.absorb(values.len() as u64, total, values.iter().map(|ns| (ns - mean).powi(2)).sum(), min, max);
+    pub(crate) fn add(&mut self, values: &[f64]) {
+        let Some(&first) = values.first() else { return };
+        let (mut total, mut min, mut max) = (0.0, first, first);
+        for &ns in values {
+            (total, min, max) = (total + ns, if ns < min { ns } else { min }, if ns > max { ns } else { max });
+            match ns as u32 {
+                whole if f64::from(whole) == ns => self.whole.push(whole),
+                _ => self.counts.push((ns, 1)),
+            }
         }
-        Self { pending: values, ..durations }
-    }
-
-    pub(crate) fn add(&mut self, ns: f64) {
-        self.absorb(1, ns, 0.0, ns, ns);
-        self.pending.push(ns);
+        let mean = total / values.len() as f64;
+        self.absorb(values.len() as u64, total, values.iter().map(|ns| (ns - mean).powi(2)).sum(), min, max);
+        self.keep_small();
     }
 
     pub(crate) fn merge(&mut self, other: &Self) {
@@ -101,9 +102,13 @@ impl Durations {
             return;
         }
         self.absorb(other.count, other.total, other.squares, other.min, other.max);
-        self.pending.extend(&other.pending);
+        self.whole.extend(&other.whole);
         self.counts.extend(&other.counts);
-        if self.pending.len() > self.counts.len().max(LEAST_TO_SETTLE) || self.counts.len() > 2 * MOST_DISTINCT {
+        self.keep_small();
+    }
+
+    fn keep_small(&mut self) {
+        if self.whole.len() > LEAST_TO_COUNT.max(4 * self.counts.len()) || self.counts.len() > 2 * MOST_DISTINCT {
             self.settle();
         }
     }
@@ -120,12 +125,13 @@ impl Durations {
         (self.min, self.max) = (self.min.min(min), self.max.max(max));
     }
 
-    /// Sorts what was added into `counts`. Quantiles need this first.
+    /// Puts what was added in order. Quantiles need this first.
     pub(crate) fn settle(&mut self) {
-        // The bits of durations are in their order, unless one is negative, which the second sort allows for.
-        let mut pending: Vec<u64> = std::mem::take(&mut self.pending).into_iter().map(f64::to_bits).collect();
-        pending.sort_unstable();
-        self.counts.extend(pending.chunk_by(|a, b| a == b).map(|equal| (f64::from_bits(equal[0]), equal.len() as u64)));
+        if self.counts.is_empty() && self.whole.len() <= LEAST_TO_COUNT {
+            self.whole.shrink_to_fit();
+            return self.whole.sort_unstable();
+        }
+        count_into(std::mem::take(&mut self.whole), &mut self.counts);
         self.counts.sort_by(|a, b| a.0.total_cmp(&b.0));
         loop {
             let half = (1u64 << self.dropped_bits) >> 1;
@@ -137,11 +143,28 @@ impl Durations {
                 next.0 == kept.0
             });
             if self.counts.len() <= MOST_DISTINCT {
-                return;
+                return self.counts.shrink_to_fit();
             }
             self.dropped_bits = self.dropped_bits.max(31) + 1;
         }
     }
+}
+
+fn runs(sorted: &[u32]) -> impl Iterator<Item = (f64, u64)> {
+    sorted.chunk_by(|a, b| a == b).map(|equal| (equal[0].into(), equal.len() as u64))
+}
+
+/// Appends the distinct values in rising order. A kernel's mostly lie close together, and then need no sorting.
+fn count_into(mut values: Vec<u32>, counts: &mut Vec<(f64, u64)>) {
+    let (least, most) = values.iter().fold((u32::MAX, 0), |(least, most), &ns| (least.min(ns), most.max(ns)));
+    let Some(spread) = most.checked_sub(least).filter(|&spread| spread as usize / 4 < values.len()) else {
+        values.sort_unstable();
+        return counts.extend(runs(&values));
+    };
+    let mut bins = vec![0u32; spread as usize + 1];
+    values.iter().for_each(|&ns| bins[(ns - least) as usize] += 1);
+    counts
+        .extend((least..=most).zip(bins).filter(|&(_, count)| count > 0).map(|(ns, count)| (ns.into(), count.into())));
 }
 
 #[cfg(test)]
@@ -151,7 +174,9 @@ mod tests {
     fn of(values: impl Iterator<Item = f64>) -> Durations {
         let mut all = Durations::default();
         for piece in values.collect::<Vec<_>>().chunks(1000) {
-            all.merge(&Durations::of(piece.to_vec()));
+            let mut part = Durations::default();
+            part.add(piece);
+            all.merge(&part);
         }
         all.settle();
         all
@@ -166,9 +191,22 @@ mod tests {
     }
 
     #[test]
+    fn each_value_is_counted_however_many_and_however_spread() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for (count, spread, step) in [(9, 5, 1.0), (30_000, 900, 1.0), (30_000, 1 << 34, 1.0), (30_000, 900, 0.5)] {
+            let mut values: Vec<f64> = (0..count).map(|_| random.u64(..spread) as f64 * step).collect();
+            let durations = of(values.iter().copied());
+            values.sort_by(f64::total_cmp);
+            assert!(
+                durations.value_counts().eq(values.chunk_by(|a, b| a == b).map(|same| (same[0], same.len() as u64)))
+            );
+        }
+    }
+
+    #[test]
     fn many_values_stay_bounded_and_close() {
         let durations = of((0..500_001u64).map(|n| (1_000_000 + n * 7_919 % 500_001) as f64));
-        assert!(durations.value_counts().len() <= MOST_DISTINCT);
+        assert!(durations.value_counts().count() <= MOST_DISTINCT);
         assert!((durations.median().unwrap() / 1_250_000.0 - 1.0).abs() < 5e-4);
         assert_eq!(durations.max(), Some(1_500_000.0));
     }
