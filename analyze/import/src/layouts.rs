@@ -45,6 +45,8 @@ pub struct Plan {
     pub counters: Vec<Counter>,
     origins: Vec<Origin>,
     column_count: usize,
+    /// How many of the columns its dispatches have.
+    columns_used: usize,
 }
 
 fn counter(name: &str, kind: CounterKind) -> Counter {
@@ -134,7 +136,7 @@ impl Plan {
         gpu: &Agent,
         catalogue: &Definitions,
     ) -> Self {
-        let mut plan = Self { column_count: names.0.len(), ..Self::default() };
+        let mut plan = Self { column_count: names.0.len(), columns_used: columns.len(), ..Self::default() };
         let has = |name: &str| names.0.get_index_of(name).is_some_and(|column| columns.contains_key(&column));
         // `X_sum` leads to `X` only where `X` is a known counter. Any other must keep the name that the user knows.
         let is_known = |name: &str| catalogue.get(name).is_some_and(|definition| definition.block().is_some());
@@ -214,14 +216,47 @@ impl Plan {
     }
 
     /// Each counter's values for some dispatches, all of which have this plan's columns.
-    pub fn values<'a>(&self, rows: impl ExactSizeIterator<Item = &'a Readings>) -> Vec<Values> {
+    pub fn values(&self, rows: &[&Readings]) -> Vec<Values> {
+        self.plain_values(rows).unwrap_or_else(|| self.any_values(rows))
+    }
+
+    /// The usual case, in which each cell has one whole number.
+    fn plain_values(&self, rows: &[&Readings]) -> Option<Vec<Values>> {
+        /// Rows that are unpacked together stay in the cache while every counter takes its cells.
+        const BLOCK_ROWS: usize = 16;
+        let columns = |origin: &Origin| match origin {
+            Origin::Cells(columns) => columns.iter().copied().collect(),
+            _ => None,
+        };
+        let columns: Vec<Vec<usize>> = self.origins.iter().map(columns).collect::<Option<_>>()?;
+        if columns.is_empty() || rows.iter().any(|readings| readings.len() as usize != self.columns_used) {
+            return None;
+        }
+        let mut all: Vec<Vec<u64>> = columns.iter().map(|cells| Vec::with_capacity(rows.len() * cells.len())).collect();
+        let mut block = vec![0; BLOCK_ROWS * self.column_count];
+        for rows in rows.chunks(BLOCK_ROWS) {
+            rows.iter()
+                .zip(block.chunks_exact_mut(self.column_count))
+                .try_for_each(|(readings, row)| readings.put_wholes(row))?;
+            let unpacked = || block.chunks_exact(self.column_count).take(rows.len());
+            for (cells, counts) in columns.iter().zip(&mut all) {
+                match cells[..] {
+                    [column] => counts.extend(unpacked().map(|row| row[column])),
+                    _ => unpacked().for_each(|row| counts.extend(cells.iter().map(|&column| row[column]))),
+                }
+            }
+        }
+        Some(all.into_iter().map(Values::Counts).collect())
+    }
+
+    fn any_values(&self, rows: &[&Readings]) -> Vec<Values> {
         let empty = |counter: &Counter| Values::Counts(Vec::with_capacity(rows.len() * counter.cells()));
         let mut all: Vec<Values> = self.counters.iter().map(empty).collect();
         // Per column: the row and pass of its last reading, that pass's sum, and its smallest and largest value.
         let mut sums = vec![((usize::MAX, 0), Value::MISSING); self.column_count];
         let has_spread = self.origins.iter().any(|origin| !matches!(origin, Origin::Cells(_)));
         let mut extremes = vec![(f64::NAN, f64::NAN); if has_spread { self.column_count } else { 0 }];
-        for (row, readings) in rows.enumerate() {
+        for (row, readings) in rows.iter().enumerate() {
             for reading in readings.iter() {
                 let (when, sum) = &mut sums[reading.column];
                 let is_first = std::mem::replace(when, (row, reading.pass)) != (row, reading.pass);

@@ -18,9 +18,11 @@
 #![deny(missing_docs)]
 
 mod agents;
+mod ahead;
 mod allocations;
 mod arrange;
 mod csv;
+mod cursor;
 mod discover;
 mod error;
 mod host;

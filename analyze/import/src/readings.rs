@@ -1,15 +1,20 @@
 //! One dispatch's counter values while files are being read. A file can have thousands per dispatch, most of them
 //! small whole numbers in the same order as the dispatch before, so they are packed to about two bytes each.
 
-/// The low bits of each packed word say what the rest is.
+/// A packed word has one to eight bytes. Its lowest bits say how many more than one, and the next what the rest is.
+const LENGTH_BITS: u32 = 3;
+const TAG_BITS: u32 = 2;
 const WHOLE: u64 = 0;
-const REAL: u64 = 1;
+/// Eight bytes follow: a float or, if the rest of the word is 1, a whole number.
+const LONG: u64 = 1;
 const JUMP: u64 = 2;
 const NEXT_PASS: u64 = 3;
-const TAG_BITS: u32 = 2;
 
-/// Whole numbers up to here fit beside a tag.
-const LARGEST_WHOLE: u64 = u64::MAX >> TAG_BITS;
+/// Whole numbers up to here fit in a word.
+const LARGEST_SHORT: u64 = u64::MAX >> (LENGTH_BITS + TAG_BITS);
+
+/// A float above this is not taken for a whole number.
+const LARGEST_WHOLE: u64 = 1 << 62;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Value {
@@ -62,6 +67,7 @@ pub struct Readings {
     count: u32,
     /// A hash of all that breaks the order of columns.
     jumps: u64,
+    has_several_passes: bool,
 }
 
 impl Readings {
@@ -71,18 +77,42 @@ impl Readings {
             self.break_order((column as u64) << TAG_BITS | JUMP);
         }
         match value {
-            Value::Whole(whole @ ..=LARGEST_WHOLE) => self.word(whole << TAG_BITS | WHOLE),
-            _ => {
-                self.word(REAL);
-                self.bytes.extend(value.real().to_le_bytes());
-            }
+            Value::Whole(whole @ ..=LARGEST_SHORT) => self.word(whole << TAG_BITS | WHOLE),
+            Value::Whole(whole) => self.long(1 << TAG_BITS | LONG, whole),
+            Value::Real(real) => self.long(LONG, real.to_bits()),
         }
         self.next_column = column as u32 + 1;
         self.count = self.count.saturating_add(1);
     }
 
+    /// As [`push`](Self::push) for up to `most` numbers below 2⁵⁹, in the columns from `column` on, and several times
+    /// as fast. Returns how many there were.
+    #[inline]
+    pub fn push_wholes(&mut self, column: usize, most: usize, mut wholes: impl Iterator<Item = u64>) -> usize {
+        const PIECE: usize = 64;
+        let Some(first) = wholes.next() else { return 0 };
+        self.push(column, Value::Whole(first));
+        let (mut piece, mut count) = ([0; PIECE * 8], 1);
+        while count < most {
+            let (mut len, before) = (0, count);
+            for whole in wholes.by_ref().take(PIECE) {
+                let (bytes, used) = pack(whole << TAG_BITS | WHOLE);
+                piece[len..len + 8].copy_from_slice(&bytes);
+                (len, count) = (len + used, count + 1);
+            }
+            self.bytes.extend_from_slice(&piece[..len]);
+            if count < before + PIECE {
+                break;
+            }
+        }
+        self.next_column = (column + count) as u32;
+        self.count = self.count.saturating_add(count as u32 - 1);
+        count
+    }
+
     /// Starts the values of another execution of the kernel.
     pub fn begin_pass(&mut self, duration_ns: Option<f64>) {
+        self.has_several_passes |= self.count > 0;
         self.break_order(NEXT_PASS);
         self.bytes.extend(duration_ns.unwrap_or(f64::NAN).to_le_bytes());
     }
@@ -94,19 +124,22 @@ impl Readings {
     }
 
     #[inline]
-    fn word(&mut self, mut word: u64) {
-        while word >= 0x80 {
-            self.bytes.push(word as u8 | 0x80);
-            word >>= 7;
-        }
-        self.bytes.push(word as u8);
+    fn word(&mut self, word: u64) {
+        let ((bytes, used), len) = (pack(word), self.bytes.len());
+        self.bytes.extend_from_slice(&bytes);
+        self.bytes.truncate(len + used);
+    }
+
+    fn long(&mut self, word: u64, bits: u64) {
+        self.word(word);
+        self.bytes.extend(bits.to_le_bytes());
     }
 
     /// Leaves this empty but with its room, and returns a copy without spare room.
     pub fn take_exact(&mut self) -> Self {
         let exact = self.clone();
         self.bytes.clear();
-        (self.next_column, self.count, self.jumps) = (0, 0, 0);
+        (self.next_column, self.count, self.jumps, self.has_several_passes) = (0, 0, 0, false);
         exact
     }
 
@@ -121,6 +154,25 @@ impl Readings {
     /// The same for dispatches that have the same columns in the same order.
     pub fn pattern(&self) -> (u64, u32) {
         (self.jumps, self.next_column)
+    }
+
+    /// Whether [`split_passes`](Self::split_passes) may give more than one.
+    pub fn has_several_passes(&self) -> bool {
+        self.has_several_passes
+    }
+
+    /// Puts each value at its column, unless one is no whole number.
+    pub fn put_wholes(&self, columns: &mut [u64]) -> Option<()> {
+        let (mut bytes, mut column) = (self.bytes.as_slice(), 0);
+        while let Some(word) = take_word(&mut bytes) {
+            match word & ((1 << TAG_BITS) - 1) {
+                WHOLE => (columns[column], column) = (word >> TAG_BITS, column + 1),
+                LONG => return None,
+                JUMP => column = (word >> TAG_BITS) as usize,
+                _ => _ = take_long(&mut bytes)?,
+            }
+        }
+        Some(())
     }
 
     /// The values of each pass, with its duration. Of passes with the same columns, only the last is kept.
@@ -148,14 +200,15 @@ impl Readings {
                 let word = take_word(&mut bytes)?;
                 let value = match word & ((1 << TAG_BITS) - 1) {
                     WHOLE => Value::Whole(word >> TAG_BITS),
-                    REAL => Value::Real(take_real(&mut bytes)?),
+                    LONG if word == LONG => Value::Real(f64::from_bits(take_long(&mut bytes)?)),
+                    LONG => Value::Whole(take_long(&mut bytes)?),
                     JUMP => {
                         column = (word >> TAG_BITS) as usize;
                         continue;
                     }
                     _ => {
                         pass += 1;
-                        duration_ns = Some(take_real(&mut bytes)?).filter(|ns| !ns.is_nan());
+                        duration_ns = Some(f64::from_bits(take_long(&mut bytes)?)).filter(|ns| !ns.is_nan());
                         continue;
                     }
                 };
@@ -166,28 +219,49 @@ impl Readings {
     }
 }
 
-fn take_real(bytes: &mut &[u8]) -> Option<f64> {
-    let (real, rest) = bytes.split_first_chunk()?;
+/// A word's bytes, and how many of them it needs. No branch depends on that, since neighbours differ in it.
+#[inline]
+fn pack(word: u64) -> ([u8; 8], usize) {
+    let more = (word << LENGTH_BITS | 1).ilog2() / 8;
+    ((word << LENGTH_BITS | u64::from(more)).to_le_bytes(), more as usize + 1)
+}
+
+fn take_long(bytes: &mut &[u8]) -> Option<u64> {
+    let (long, rest) = bytes.split_first_chunk()?;
     *bytes = rest;
-    Some(f64::from_le_bytes(*real))
+    Some(u64::from_le_bytes(*long))
 }
 
 #[inline]
 fn take_word(bytes: &mut &[u8]) -> Option<u64> {
-    let (mut word, mut shift) = (0, 0);
-    loop {
-        let byte = *bytes.split_off_first()?;
-        word |= u64::from(byte & 0x7f).wrapping_shl(shift);
-        if byte < 0x80 {
-            return Some(word);
-        }
-        shift = shift.wrapping_add(7);
-    }
+    let more = usize::from(*bytes.first()?) & ((1 << LENGTH_BITS) - 1);
+    let ahead = match bytes.first_chunk() {
+        Some(ahead) => u64::from_le_bytes(*ahead),
+        None => bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+    };
+    *bytes = bytes.get(more + 1..)?;
+    Some((ahead & (u64::MAX >> (56 - 8 * more))) >> LENGTH_BITS)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn numbers_of_every_width_come_back_however_they_were_pushed() {
+        let wholes: Vec<u64> = (5..64).flat_map(|bits| [u64::MAX >> bits, 1 << (63 - bits), 0]).collect();
+        let (mut singly, mut together) = (Readings::default(), Readings::default());
+        (3..).zip(&wholes).for_each(|(column, &whole)| singly.push(column, Value::Whole(whole)));
+        assert_eq!(together.push_wholes(3, 999, wholes.iter().copied()), wholes.len());
+        assert!(
+            together.iter().eq(singly.iter())
+                && (together.pattern(), together.len()) == (singly.pattern(), singly.len())
+        );
+        let mut columns = vec![0; 3 + wholes.len()];
+        assert!(together.put_wholes(&mut columns).is_some() && columns[3..] == wholes);
+        together.push(0, Value::Whole(u64::MAX));
+        assert_eq!(together.iter().last().unwrap().value, Value::Whole(u64::MAX));
+    }
 
     #[test]
     fn values_come_back_with_their_columns_and_passes() {

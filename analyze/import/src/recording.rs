@@ -135,6 +135,14 @@ impl Recording {
         self.kernel(name, resources)
     }
 
+    pub fn add_row(&mut self, row: Row) {
+        // Rows are large, and doubling their room would ask for much that a limit on memory counts.
+        if self.rows.len() == self.rows.capacity() {
+            self.rows.reserve_exact(self.rows.len() / 4 + 4);
+        }
+        self.rows.push(row);
+    }
+
     /// Adds a call of an interface. In the domain of markers, what is not named as a call is the program's own text.
     pub fn add_call(&mut self, domain: &str, name: &str, time: Interval, thread: ThreadId, correlation: Option<u64>) {
         let is_marker = domain.to_ascii_uppercase().starts_with("MARKER_CORE") && name != "roctxGetThreadId";

@@ -10,13 +10,13 @@ use flate2::bufread::MultiGzDecoder;
 use crate::{Error, limits};
 
 const GZIP: [u8; 2] = [0x1f, 0x8b];
-pub const BUFFER_BYTES: usize = 64 << 10;
+const BUFFER_BYTES: usize = 64 << 10;
 
 /// A file whose start has been looked at, and that can still be read from its first byte.
 pub struct Source {
     pub start: Vec<u8>,
     pub is_packed: bool,
-    rest: Box<dyn Read>,
+    rest: Box<dyn Read + Send>,
 }
 
 impl Source {
@@ -24,7 +24,7 @@ impl Source {
         let open = || {
             let mut file = BufReader::with_capacity(BUFFER_BYTES, Interruptible(File::open(path)?));
             let is_packed = file.fill_buf()?.starts_with(&GZIP);
-            let bytes: Box<dyn Read> = match is_packed {
+            let bytes: Box<dyn Read + Send> = match is_packed {
                 true => Box::new(Unpacker { decoder: MultiGzDecoder::new(file.take(u64::MAX)), unpacked: 0 }),
                 false => Box::new(file),
             };
@@ -37,7 +37,7 @@ impl Source {
     }
 
     /// Everything from `offset`, which lies within the start.
-    pub fn bytes_from(self, offset: usize) -> Box<dyn Read> {
+    pub fn bytes_from(self, offset: usize) -> Box<dyn Read + Send> {
         let mut start = Cursor::new(self.start);
         start.set_position(offset as u64);
         Box::new(start.chain(self.rest))
@@ -71,45 +71,6 @@ impl Read for Unpacker {
                 "expected gzip data that expand at most {} times, which is the limit; if the file is sound, unpack it",
                 limits::EXPANSION
             )));
-        }
-        Ok(count)
-    }
-}
-
-/// Fails once too much is read without a call of [`renew`](Self::renew), so that an endless row cannot fill memory.
-pub struct Rationed {
-    bytes: Box<dyn Read>,
-    spent: u64,
-    /// What is rationed, for the message.
-    unit: &'static str,
-    /// A byte that renews the ration by itself.
-    renewing: Option<u8>,
-}
-
-impl Rationed {
-    pub fn rows(bytes: Box<dyn Read>) -> Self {
-        Self { bytes, spent: 0, unit: "row", renewing: None }
-    }
-
-    pub fn strings(bytes: Box<dyn Read>) -> Self {
-        Self { bytes, spent: 0, unit: "value", renewing: Some(b'"') }
-    }
-
-    pub fn renew(&mut self) {
-        self.spent = 0;
-    }
-}
-
-impl Read for Rationed {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.spent > limits::LINE_BYTES {
-            let (unit, limit) = (self.unit, limits::LINE_BYTES >> 20);
-            return Err(io::Error::other(format!("expected the {unit} to end within {limit} MiB, which is the limit")));
-        }
-        let count = self.bytes.read(buffer)?;
-        self.spent += count as u64;
-        if self.renewing.is_some_and(|byte| memchr::memchr(byte, &buffer[..count]).is_some()) {
-            self.renew();
         }
         Ok(count)
     }

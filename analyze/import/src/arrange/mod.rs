@@ -11,6 +11,7 @@ mod workload;
 
 use std::path::{Path, PathBuf};
 
+use rayon::prelude::*;
 use rcap_format::Note;
 pub use workload::ACCUMULATOR;
 
@@ -77,6 +78,14 @@ fn read_file(file: &File, scope: Scope) -> Result<Vec<Recording>, Error> {
         Kind::Csv(Table::Allocations) => csv::read_allocations(&file.path),
         _ => csv::read_dispatches(&file.path, scope),
     }
+}
+
+/// Reads as many files at a time as there are cores, and gives the results in order.
+fn in_parallel<'a, F: Sync, T: Send + 'a>(
+    files: &'a [F],
+    read: &'a (impl Fn(&F) -> T + Sync),
+) -> impl Iterator<Item = T> {
+    files.chunks(rayon::current_num_threads()).flat_map(move |some| some.par_iter().map(read).collect::<Vec<_>>())
 }
 
 /// A list of agents is worth looking at by itself. The other tables without dispatches are not.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use foldhash::HashMap;
 use rcap_format::{EventKind, TextId};
 
-use super::{read_file, sampling};
+use super::{in_parallel, read_file, sampling};
 use crate::agents::Listed;
 use crate::csv::{self, Scope};
 use crate::discover::{File, prefix};
@@ -37,9 +37,10 @@ pub fn read(folders: &[&[File]], failures: &mut Vec<Error>) -> Vec<Recording> {
     files.sort_by_key(|(file, _)| file.kind);
     let (mut processes, mut host_traces) = (Vec::<Process>::new(), Vec::new());
     let mut lists: HashMap<&Path, Vec<Listed>> = HashMap::default();
-    for (file, folder) in files {
+    let read = |&(file, _): &(&File, _)| read_file(file, Scope::Processes);
+    for (&(file, folder), parts) in files.iter().zip(in_parallel(&files, &read)) {
         let bundle = (file.path.parent().unwrap_or(Path::new("")).to_owned(), prefix(&file.path));
-        for mut part in read_file(file, Scope::Processes).map_err(|error| failures.push(error)).unwrap_or_default() {
+        for mut part in parts.map_err(|error| failures.push(error)).unwrap_or_default() {
             if part.is_host_trace {
                 host_traces.push(part);
                 continue;

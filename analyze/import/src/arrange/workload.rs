@@ -10,7 +10,7 @@ use std::path::{Component, Path};
 use rcap_format::{DispatchId, Note};
 
 use super::passes::different_builds;
-use super::{processes, read_file, sampling};
+use super::{in_parallel, processes, read_file, sampling};
 use crate::agents::model_only;
 use crate::csv::{self, Scope, Table};
 use crate::discover::{File, natural_order, stem};
@@ -126,9 +126,13 @@ pub fn read(
 fn read_levels(merged: &Recording, files: &[File], failures: &mut Vec<Error>) -> Vec<Recording> {
     let lacks = |level: &str| !merged.counters.0.contains(&format!("{level}_ACCUM"));
     let is_needed = |file: &&File| LEVELS.iter().any(|(level, _)| stem(&file.path).contains(level) && lacks(level));
-    let needed = files.iter().filter(|file| file.kind.has_dispatches()).filter(is_needed);
-    let passes = needed.filter_map(|file| read_whole(file, Scope::Pass).map_err(|error| failures.push(error)).ok());
-    passes.filter_map(level_pass).collect()
+    let needed: Vec<&File> = files.iter().filter(|file| file.kind.has_dispatches()).filter(is_needed).collect();
+    read_each(&needed, failures).into_iter().filter_map(level_pass).collect()
+}
+
+fn read_each(passes: &[&File], failures: &mut Vec<Error>) -> Vec<Recording> {
+    let read = |file: &&File| read_whole(file, Scope::Pass);
+    in_parallel(passes, &read).filter_map(|pass| pass.map_err(|error| failures.push(error)).ok()).collect()
 }
 
 fn read_passes(files: &[File], failures: &mut Vec<Error>) -> Vec<Recording> {
@@ -138,10 +142,7 @@ fn read_passes(files: &[File], failures: &mut Vec<Error>) -> Vec<Recording> {
         chosen.retain(|file| is_named_as_pass(file) || is_timing(file));
     }
     chosen.sort_by_key(|file| !is_timing(file));
-    chosen
-        .into_iter()
-        .filter_map(|file| read_whole(file, Scope::Pass).map_err(|error| failures.push(error)).ok())
-        .collect()
+    read_each(&chosen, failures)
 }
 
 /// A wide table does not say which pass a counter is from. The files that it was merged from do, if they are all there

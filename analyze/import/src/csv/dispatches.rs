@@ -135,7 +135,7 @@ impl Process {
     fn row_of(&mut self, pid: Option<u32>, row: Row) -> usize {
         let (start_ns, duration_ns) = (row.dispatch.time.map(|time| time.start_ns), row.dispatch.duration_ns());
         let at = *self.rows.entry((pid, row.dispatch.id, row.agent, row.launch)).or_insert_with(|| {
-            self.recording.rows.push(row);
+            self.recording.add_row(row);
             self.executions.push(Vec::with_capacity(1));
             self.executions.len() - 1
         });
@@ -212,7 +212,7 @@ pub fn read_dispatches(path: &Path, scope: Scope) -> Result<Vec<Recording>, Erro
             let mut row = columns.read(&mut sheet, &mut process.recording)?;
             if long.is_none() {
                 row.readings = wide.get_or_insert_with(|| CounterColumns::new(&mut sheet, wanted)).read(&mut sheet)?;
-                process.recording.rows.push(row);
+                process.recording.add_row(row);
                 continue;
             }
             current = Some((index, process.row_of(pid.filter(|_| scope != Scope::Merged), row)));

@@ -109,7 +109,6 @@ pub struct Header {
     pub delimiter: u8,
     pub offset: usize,
     pub lines_before: u64,
-    pub ends_in_crlf: bool,
 }
 
 /// Finds the header among a file's first lines: a spreadsheet may have put a title above it, and changed the commas.
@@ -120,7 +119,7 @@ pub fn find_header(start: &[u8]) -> Option<Header> {
         for delimiter in *b",;\t|" {
             let names: Vec<String> = text.split(|&byte| byte == delimiter).map(plain).collect();
             if let Some(table) = table_of(&names) {
-                return Some(Header { table, delimiter, offset, lines_before, ends_in_crlf: line.ends_with(b"\r\n") });
+                return Some(Header { table, delimiter, offset, lines_before });
             }
         }
         offset += line.len();

@@ -6,6 +6,7 @@ mod header;
 mod native;
 mod number;
 mod pc_samples;
+mod rows;
 mod sheet;
 mod statistics;
 mod system;

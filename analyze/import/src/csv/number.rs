@@ -16,6 +16,19 @@ pub fn plain_whole(text: &[u8]) -> Option<u64> {
     (!text.is_empty()).then_some(whole)
 }
 
+/// The number in the first `len` bytes of `word`, if those are one to eight digits. All are worked on at once.
+#[inline]
+fn short_whole(word: [u8; 8], len: usize) -> Option<u64> {
+    const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
+    let unused_bits = 8 * (8 - (1..=8).contains(&len).then_some(len)?);
+    let digits = (u64::from_le_bytes(word) ^ (u64::from(b'0') * EACH_BYTE)) << unused_bits;
+    let are_digits = (digits | digits.wrapping_add((0x80 - 10) * EACH_BYTE)) & (0x80 * EACH_BYTE) == 0;
+    // Neighbours join into numbers of two digits, then of four and of eight.
+    let twos = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = (twos.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+    are_digits.then_some(fours.wrapping_mul(10_000 << 32 | 1) >> 32)
+}
+
 /// Whether a trimmed cell says that there is no value.
 pub fn is_missing(text: &[u8]) -> bool {
     ["", "na", "n/a", "#n/a", "nan", "-nan", "null", "none"]
@@ -58,6 +71,15 @@ impl Numbers {
         Some(text.iter().map(|&byte| if byte == b',' { b'.' } else { byte }).collect())
     }
 
+    /// A quick way to [`value`](Self::value) for most cells of up to eight bytes, given their length and first bytes.
+    #[inline]
+    pub fn short_value(&self, (len, word): (usize, [u8; 8])) -> Option<u64> {
+        // pandas writes whole numbers as `7.0`.
+        let ending = u64::from_le_bytes(word).wrapping_shr((len as u32).wrapping_sub(2).wrapping_mul(8)) as u16;
+        let has_point = ending == u16::from_le_bytes(*b".0") && (3..=8).contains(&len) && !self.allows_decimal_comma;
+        short_whole(word, if has_point { len - 2 } else { len })
+    }
+
     /// `None` if the cell holds neither a number nor a sign of absence.
     #[inline]
     pub fn value(&mut self, text: &[u8]) -> Option<Value> {
@@ -81,4 +103,27 @@ impl Numbers {
 /// The number of digits before any exponent.
 pub fn significant_digits(text: &[u8]) -> usize {
     text.iter().take_while(|byte| !b"eE".contains(byte)).filter(|byte| byte.is_ascii_digit()).count()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_cell_is_read_as_any_other_or_not_at_all() {
+        let (mut random, mut read) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..100_000 {
+            let text: [u8; 10] = std::array::from_fn(|_| random.choice(*b"000001234567899..,-/: e\"\xb0").unwrap());
+            let (len, mut numbers) = (random.usize(..=10), Numbers::new(random.choice(*b",;").unwrap()));
+            let short = numbers.short_value((len, *text.first_chunk().unwrap()));
+            assert!(
+                short.is_none_or(|whole| numbers.value(&text[..len]) == Some(Value::Whole(whole))),
+                "{text:?} {len}"
+            );
+            assert!(short.is_some() || !(1..=8).contains(&len) || !text[..len].iter().all(u8::is_ascii_digit));
+            read += usize::from(short.is_some());
+        }
+        assert!(read > 10_000);
+        assert_eq!(Numbers::new(b',').short_value((6, *b"1024.0,7")), Some(1024));
+    }
 }

@@ -3,14 +3,13 @@
 use std::borrow::Cow;
 use std::path::Path;
 
-use csv::ByteRecord;
-
 use super::header::{self, Field};
 use super::number::Numbers;
+use super::rows::Rows;
 use crate::agents::AgentNumber;
 use crate::error::excerpt;
 use crate::readings::Value;
-use crate::source::{BUFFER_BYTES, Rationed, Source};
+use crate::source::Source;
 use crate::{Error, limits};
 
 /// The index of a column that a file may lack.
@@ -21,12 +20,10 @@ pub struct Sheet<'a> {
     /// The header's names as written, and as [`header::plain`] leaves them.
     pub names: Vec<String>,
     pub plain_names: Vec<String>,
-    pub row: ByteRecord,
+    pub row: Rows,
     pub numbers: Numbers,
-    header: ByteRecord,
-    reader: csv::Reader<Rationed>,
+    header: Vec<Vec<u8>>,
     lines_before: u64,
-    ends_in_crlf: bool,
     rows_left: u64,
 }
 
@@ -34,22 +31,15 @@ impl<'a> Sheet<'a> {
     pub fn open(path: &'a Path) -> Result<Self, Error> {
         let source = Source::open(path)?;
         let found = header::find_header(&source.start).ok_or_else(|| Error::at(path, 1, "expected a CSV header"))?;
-        let reader = csv::ReaderBuilder::new()
-            .has_headers(false)
-            .flexible(true)
-            .delimiter(found.delimiter)
-            .buffer_capacity(BUFFER_BYTES)
-            .from_reader(Rationed::rows(source.bytes_from(found.offset)));
-        let (names, plain_names, row, header) = Default::default();
-        let (lines_before, ends_in_crlf, numbers) =
-            (found.lines_before, found.ends_in_crlf, Numbers::new(found.delimiter));
+        let (lines_before, numbers) = (found.lines_before, Numbers::new(found.delimiter));
+        let row = Rows::new(source.bytes_from(found.offset), found.delimiter, lines_before + 1);
+        let (names, plain_names, header) = Default::default();
         let rows_left = limits::ROWS_ALLOWANCE + path.metadata().map_err(|error| Error::new(path, error))?.len() / 2;
-        let mut sheet =
-            Self { path, names, plain_names, row, numbers, header, reader, lines_before, ends_in_crlf, rows_left };
+        let mut sheet = Self { path, names, plain_names, row, numbers, header, lines_before, rows_left };
         sheet.read()?;
         sheet.check_limit(sheet.row.len(), limits::COUNTERS, "columns")?;
-        sheet.header = sheet.row.clone();
-        let name = |name| String::from_utf8_lossy(name).trim().trim_matches('"').to_owned();
+        sheet.header = sheet.row.iter().map(<[u8]>::to_vec).collect();
+        let name = |name: &Vec<u8>| String::from_utf8_lossy(name).trim().trim_matches('"').to_owned();
         sheet.names = sheet.header.iter().map(name).collect();
         while sheet.names.pop_if(|name| name.is_empty()).is_some() {}
         sheet.plain_names = sheet.names.iter().map(|name| header::plain(name.as_bytes())).collect();
@@ -61,16 +51,14 @@ impl<'a> Sheet<'a> {
     }
 
     fn read(&mut self) -> Result<bool, Error> {
-        let line = self.lines_before + self.reader.position().line();
-        self.reader.read_byte_record(&mut self.row).map_err(|error| Error::at(self.path, line, error))
+        self.row.advance().map_err(|error| self.error(error))
     }
 
     /// Moves to the next row that has data. The header comes again where files were joined with `cat`.
     pub fn advance(&mut self) -> Result<bool, Error> {
-        self.reader.get_mut().renew();
         let is_blank = |cell: &[u8]| cell.trim_ascii().is_empty();
         while self.read()? {
-            if self.row.iter().all(is_blank) || self.row.as_slice() == self.header.as_slice() {
+            if self.row.iter().all(is_blank) || self.row.iter().eq(&self.header) {
                 continue;
             }
             let (expected, found) = (self.names.len(), self.row.len());
@@ -86,10 +74,8 @@ impl<'a> Sheet<'a> {
         Ok(false)
     }
 
-    /// The parser stops before a CRLF's line feed, and after a bare one.
     pub fn line(&self) -> u64 {
-        let (start, end) = (self.row.position().map_or(1, csv::Position::line), self.reader.position().line());
-        self.lines_before + if self.ends_in_crlf { end } else { start.max(end - 1) }
+        self.row.line
     }
 
     pub fn error(&self, cause: impl ToString) -> Error {

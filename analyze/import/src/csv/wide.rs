@@ -54,14 +54,19 @@ impl CounterColumns {
 
     /// A row whose cells are all empty was not counted.
     pub fn read(&mut self, sheet: &mut Sheet) -> Result<Readings, Error> {
-        let mut has_any = false;
-        for (column, &index) in self.indices.iter().enumerate() {
+        let (mut missing, mut column) = (0, 0);
+        loop {
+            let (word, numbers) = (sheet.row.words(), &sheet.numbers);
+            let short = self.indices[column..].iter().map_while(move |&index| numbers.short_value(word(index)?));
+            column += self.scratch.push_wholes(column, self.indices.len() - column, short);
+            let Some(&index) = self.indices.get(column) else { break };
             let value = sheet.value(index)?;
-            has_any = has_any || !matches!(value, Value::Real(real) if real.is_nan());
+            missing += usize::from(matches!(value, Value::Real(real) if real.is_nan()));
             self.scratch.push(column, value);
+            column += 1;
         }
         let readings = self.scratch.take_exact();
-        Ok(if has_any { readings } else { Readings::default() })
+        Ok(if missing < self.indices.len() { readings } else { Readings::default() })
     }
 
     pub fn describe(&self, recording: &mut Recording) {

@@ -91,7 +91,7 @@ pub fn hand_out(trace: &mut Trace) -> Result<(), Error> {
                 (dispatch.queue, dispatch.stream) = (Some(QueueId(work.queue)), stream);
                 (dispatch.thread, dispatch.correlation) = (thread, work.correlation);
                 let (agent, launch) = (gpu.unwrap_or(AgentNumber::Gpu(0)), Launch::new(kernel, grid, workgroup));
-                recording.rows.push(Row { agent, launch, dispatch, readings: Readings::default() });
+                recording.add_row(Row { agent, launch, dispatch, readings: Readings::default() });
 
                 let of_operator = work.correlation.and_then(|id| process.collectives.get(&id).copied());
                 let of_kernel = collective.map(|mut collective| {

@@ -1,12 +1,13 @@
 //! The compute viewer's `code.json`: every instruction of the sampled kernels, with its samples added up.
 
+use std::marker::PhantomData;
 use std::path::Path;
 
 use rcap_format::PcMethod;
-use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::{Error as _, IgnoredAny, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 
-use super::schema::at_most;
+use crate::cursor::Cursor;
 use crate::pc_samples::names::Vocabulary;
 use crate::pc_samples::{Address, PcSamples, Sample, Text};
 use crate::recording::{Recording, Resources};
@@ -18,11 +19,25 @@ const HEADER: &str = "ISA _ LineNumber Source Codeobj Vaddr Hit Latency Stall Id
 /// A thread trace has this many of those columns.
 const THREAD_TRACE_COLUMNS: usize = 10;
 
-#[derive(Deserialize)]
-struct Document {
-    #[serde(deserialize_with = "at_most::<{ limits::LISTED_INSTRUCTIONS }, _, _>")]
-    code: Vec<Row>,
-    header: Vec<String>,
+/// Reads a list, and gives up at `LIMIT` of them.
+fn at_most<'de, const LIMIT: usize, T: Deserialize<'de>, D: Deserializer<'de>>(list: D) -> Result<Vec<T>, D::Error> {
+    struct Limited<T>(usize, PhantomData<T>);
+
+    impl<'de, T: Deserialize<'de>> Visitor<'de> for Limited<T> {
+        type Value = Vec<T>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+            write!(f, "a list of at most {} entries, which is the limit", self.0)
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Vec<T>, A::Error> {
+            let entries = std::iter::from_fn(|| list.next_element().transpose()).take(self.0 + 1);
+            let entries: Vec<T> = entries.collect::<Result<_, _>>()?;
+            if entries.len() > self.0 { Err(A::Error::invalid_length(entries.len(), &self)) } else { Ok(entries) }
+        }
+    }
+
+    list.deserialize_seq(Limited(LIMIT, PhantomData))
 }
 
 #[derive(Deserialize)]
@@ -62,7 +77,18 @@ pub fn recognise(start: &[u8]) -> Option<Listing> {
 }
 
 pub fn read(path: &Path) -> Result<Vec<Recording>, Error> {
-    let Document { code, header } = super::parse(path)?;
+    let (mut cursor, mut code, mut header) = (Cursor::open(path)?, Vec::<Row>::new(), Vec::<String>::new());
+    cursor.object(|cursor, key| match key {
+        "code" => cursor.each(|cursor| {
+            cursor.check_length(code.len() + 1, limits::LISTED_INSTRUCTIONS)?;
+            cursor.owned().map(|row| code.push(row))
+        }),
+        "header" => cursor.owned().map(|names| header = names),
+        _ => cursor.skip(),
+    })?;
+    if cursor.peek()?.is_some() {
+        return Err(cursor.unexpected("the end of the file"));
+    }
     if !header.iter().eq(HEADER.split(' ')) {
         return Err(Error::new(path, format!("expected the header `{HEADER}`")));
     }

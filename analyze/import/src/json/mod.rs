@@ -1,42 +1,34 @@
 //! rocprofv3's JSON. The text is parsed as it is read, and only the fields named here are kept.
 
-use std::io::BufReader;
 use std::path::Path;
 
 use foldhash::HashMap;
 use rcap_format::{
     Allocation, CallClass, Dispatch, DispatchId, Launch, MemoryCopy, PcMethod, QueueId, StreamId, ThreadId,
 };
-use serde::de::{DeserializeOwned, SeqAccess, Visitor};
+use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use crate::agents::{AgentNumber, Listed, Numbering, number_gpus};
 use crate::allocations::{self, Allocated};
+use crate::cursor::Cursor;
 use crate::readings::{Readings, Value};
 use crate::recording::{IndexSet, ListedCopy, Recording, Resources, Row, copy_direction, copy_readings, interval};
-use crate::source::{BUFFER_BYTES, Rationed, Source};
 use crate::{Error, limits};
 
+mod document;
 pub mod listing;
 mod pc_samples;
 mod schema;
 
-use schema::{Document, Execution, Handle, Process};
+use schema::{Execution, Handle, Process};
 
 pub fn read(path: &Path) -> Result<Vec<Recording>, Error> {
-    let document: Document = parse(path)?;
-    document.processes.into_iter().map(|process| convert(path, process)).collect()
-}
-
-fn parse<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
-    let text = BufReader::with_capacity(BUFFER_BYTES, Rationed::strings(Source::open(path)?.bytes_from(0)));
-    serde_json::from_reader(text).map_err(|error| {
-        let (line, column) = (error.line(), error.column());
-        let cause = error.to_string().replace(&format!(" at line {line} column {column}"), "");
-        let cause: String = cause.chars().take(200).collect();
-        let cause = if error.is_eof() { "expected more JSON, but the file is cut short".to_owned() } else { cause };
-        Error::at(path, line.max(1) as u64, format!("column {column}: {cause}"))
-    })
+    let mut recordings = Vec::new();
+    document::read(&mut Cursor::open(path)?, |process| {
+        convert(path, process).map(|recording| recordings.push(recording))
+    })?;
+    Ok(recordings)
 }
 
 /// One dispatch's counter records, packed as they are parsed.
@@ -75,8 +67,16 @@ fn stream(id: Handle) -> StreamId {
 }
 
 fn convert(path: &Path, process: Process) -> Result<Recording, Error> {
-    let Process { metadata, agents, counters, strings, code_objects, kernel_symbols, callback_records, buffer_records } =
-        process;
+    let Process {
+        metadata,
+        agents,
+        counters,
+        strings,
+        code_objects,
+        kernel_symbols,
+        counter_collection,
+        buffer_records,
+    } = process;
     let mut recording = Recording::new(path, "rocprofv3 JSON");
     (recording.host, recording.pid, recording.command) = (metadata.node.hostname, metadata.pid, metadata.command);
     let (mut listed, mut numbers) = (Vec::new(), HashMap::default());
@@ -116,19 +116,19 @@ fn convert(path: &Path, process: Process) -> Result<Recording, Error> {
     };
     for execution in buffer_records.kernel_dispatch {
         let row = to_row(&execution, None, &mut recording);
-        recording.rows.push(row);
+        recording.add_row(row);
     }
 
     let names: HashMap<u64, &str> = counters.iter().map(|counter| (counter.id.handle, counter.name.as_str())).collect();
     let mut indices: HashMap<u64, usize> = HashMap::default();
-    if !callback_records.counter_collection.is_empty() {
+    if !counter_collection.is_empty() {
         indices.extend(recording.rows.iter().enumerate().map(|(at, row)| (row.dispatch.id.0, at)));
     }
-    for counted in callback_records.counter_collection {
+    for counted in counter_collection {
         let id = counted.dispatch_data.dispatch_info.dispatch_id;
         let at = *indices.entry(id).or_insert_with(|| {
             let row = to_row(&counted.dispatch_data, counted.thread_id, &mut recording);
-            recording.rows.push(row);
+            recording.add_row(row);
             recording.rows.len() - 1
         });
         let mut column = |handle: &u64| match names.get(handle) {

@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use rcap_format::{PcMethod, Pipe, Pipes};
-use serde::de::{SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
 use super::schema::{CodeObject, Handle, Size, Strings, Symbol};
 use crate::agents::AgentNumber;
@@ -13,7 +12,7 @@ use crate::pc_samples::{Address, Load, PcSamples, Sample, Text};
 use crate::recording::Recording;
 
 #[derive(Deserialize)]
-struct Entry {
+pub struct Entry {
     record: Record,
     /// Its index in the lists of instructions and of comments; -1 in code that the tool does not know.
     inst_index: Option<i64>,
@@ -95,27 +94,6 @@ pub struct Samples {
     names: Vocabulary,
 }
 
-impl<'de> Deserialize<'de> for Samples {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_seq(Self::default())
-    }
-}
-
-impl<'de> Visitor<'de> for Samples {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("a list of PC samples")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<Self, A::Error> {
-        while let Some(entry) = list.next_element()? {
-            self.add(entry);
-        }
-        Ok(self)
-    }
-}
-
 /// The parts of a process that its samples refer to.
 pub struct Context<'a> {
     pub strings: &'a Strings,
@@ -125,7 +103,11 @@ pub struct Context<'a> {
 }
 
 impl Samples {
-    fn add(&mut self, Entry { record, inst_index }: Entry) {
+    pub fn is_empty(&self) -> bool {
+        self.set.rows.is_empty()
+    }
+
+    pub fn push(&mut self, Entry { record, inst_index }: Entry) {
         let address = Address::new(record.pc.code_object_id, record.pc.code_object_offset);
         let text = inst_index.filter(|&index| index >= 0).map(|index| u32::try_from(index).unwrap_or(u32::MAX));
         let mut sample = Sample::new(self.set.site(address, text), Some(record.timestamp), Some(record.dispatch_id));

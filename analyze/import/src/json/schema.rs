@@ -1,56 +1,21 @@
 //! The parts of rocprofv3's JSON that we use. What some release lacks has a default.
 
-use std::marker::PhantomData;
-
-use serde::de::{Error as _, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::Records;
 use super::pc_samples::Samples;
-use crate::limits;
 use crate::recording::Resources;
 
-/// Reads a list of large records, and gives up at `LIMIT` of them.
-pub fn at_most<'de, const LIMIT: usize, T: Deserialize<'de>, D: Deserializer<'de>>(
-    list: D,
-) -> Result<Vec<T>, D::Error> {
-    struct Limited<T>(usize, PhantomData<T>);
-
-    impl<'de, T: Deserialize<'de>> Visitor<'de> for Limited<T> {
-        type Value = Vec<T>;
-
-        fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-            write!(f, "a list of at most {} entries, which is the limit", self.0)
-        }
-
-        fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Vec<T>, A::Error> {
-            let entries = std::iter::from_fn(|| list.next_element().transpose()).take(self.0 + 1);
-            let entries: Vec<T> = entries.collect::<Result<_, _>>()?;
-            if entries.len() > self.0 { Err(A::Error::invalid_length(entries.len(), &self)) } else { Ok(entries) }
-        }
-    }
-
-    list.deserialize_seq(Limited(LIMIT, PhantomData))
-}
-
-#[derive(Deserialize)]
-pub struct Document {
-    #[serde(rename = "rocprofiler-sdk-tool", deserialize_with = "at_most::<{ limits::PROCESSES }, _, _>")]
-    pub processes: Vec<Process>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Default)]
 pub struct Process {
     pub metadata: Metadata,
-    #[serde(deserialize_with = "at_most::<{ limits::AGENTS }, _, _>")]
     pub agents: Vec<Box<RawValue>>,
     pub counters: Vec<Counter>,
     pub strings: Strings,
     pub code_objects: Vec<CodeObject>,
     pub kernel_symbols: Vec<Symbol>,
-    pub callback_records: CallbackRecords,
+    pub counter_collection: Vec<Counted>,
     pub buffer_records: BufferRecords,
 }
 
@@ -80,8 +45,7 @@ pub struct Counter {
     pub name: String,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Default)]
 pub struct Strings {
     /// A record's `kind` and `operation` are indices in these lists.
     pub buffer_records: Vec<Kind>,
@@ -149,12 +113,6 @@ pub struct CodeObject {
     pub load_size: u64,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct CallbackRecords {
-    pub counter_collection: Vec<Counted>,
-}
-
 #[derive(Deserialize)]
 pub struct Counted {
     pub dispatch_data: Execution,
@@ -176,8 +134,7 @@ pub struct OlderRecord {
     pub counter_value: f64,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Default)]
 pub struct BufferRecords {
     pub kernel_dispatch: Vec<Execution>,
     pub hip_api: Vec<Call>,

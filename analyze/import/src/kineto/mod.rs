@@ -1,6 +1,5 @@
 //! The JSON of Kineto, which is behind `torch.profiler` and the profilers of vLLM and SGLang.
 
-mod cursor;
 mod events;
 mod schema;
 
@@ -9,10 +8,10 @@ use std::path::Path;
 use rcap_format::Agent;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
+use crate::cursor::{Cursor, first_value, objects};
 use crate::host::{GridUnit, Trace};
 use crate::recording::Recording;
 use crate::{Error, agents, limits};
-use cursor::{Cursor, first_value};
 use schema::{Device, Distributed};
 
 const TOOL: &str = "Kineto";
@@ -40,26 +39,17 @@ struct Header {
 pub fn read(path: &Path) -> Result<Vec<Recording>, Error> {
     let (mut cursor, mut trace, mut header) = (Cursor::open(path)?, Trace::new(path, TOOL)?, Header::default());
     let mut has_events = false;
-    cursor.expect(b'{')?;
-    while !cursor.take(b'}')? {
-        let key: String = owned(&mut cursor, "a key")?;
-        cursor.expect(b':')?;
-        match key.as_str() {
-            "traceEvents" => {
-                read_events(&mut cursor, &mut trace)?;
-                has_events = true;
-            }
-            "deviceProperties" => header.devices = owned(&mut cursor, "a list of devices")?,
-            "distributedInfo" => header.distributed = owned(&mut cursor, "a rank and the size of its job")?,
-            "baseTimeNanoseconds" => header.epoch_ns = owned(&mut cursor, "a time in nanoseconds")?,
-            "host_name" => header.host = owned(&mut cursor, "a host's name")?,
-            _ => _ = owned::<IgnoredAny>(&mut cursor, "a JSON value")?,
+    cursor.object(|cursor, key| {
+        match key {
+            "traceEvents" => has_events = read_events(cursor, &mut trace).map(|()| true)?,
+            "deviceProperties" => header.devices = owned(cursor, "a list of devices")?,
+            "distributedInfo" => header.distributed = owned(cursor, "a rank and the size of its job")?,
+            "baseTimeNanoseconds" => header.epoch_ns = owned(cursor, "a time in nanoseconds")?,
+            "host_name" => header.host = owned(cursor, "a host's name")?,
+            _ => _ = owned::<IgnoredAny>(cursor, "a JSON value")?,
         }
-        if !cursor.take(b',')? {
-            cursor.expect(b'}')?;
-            break;
-        }
-    }
+        Ok(())
+    })?;
     if cursor.peek()?.is_some() {
         return Err(cursor.unexpected("the end of the file, which holds one trace"));
     }
@@ -94,8 +84,18 @@ fn owned<T: DeserializeOwned>(cursor: &mut Cursor, expected: &str) -> Result<T, 
 
 fn read_events(cursor: &mut Cursor, trace: &mut Trace) -> Result<(), Error> {
     let (mut malformed, mut first_line) = (0, None);
-    cursor.expect(b'[')?;
-    while !cursor.take(b']')? {
+    cursor.each(|cursor| {
+        let add_sound = |text: &[u8]| {
+            objects(text).try_fold(None, |_, (event, end)| {
+                match events::add(&event, trace).and_then(|()| trace.check_limits()) {
+                    Ok(()) => Ok(Some(end)),
+                    Err(cause) => Err((cause, end)),
+                }
+            })
+        };
+        if cursor.many(add_sound)? {
+            return Ok(());
+        }
         let mut add = |text: &[u8]| first_value(text).map(|(event, length)| (events::add(&event, trace), length));
         let added = match cursor.value(&mut add)? {
             Ok(added) => Some(added),
@@ -112,11 +112,8 @@ fn read_events(cursor: &mut Cursor, trace: &mut Trace) -> Result<(), Error> {
                 return Err(cursor.error(format_args!("expected at most {limit} malformed events, which is the limit")));
             }
         }
-        if !cursor.take(b',')? {
-            cursor.expect(b']')?;
-            break;
-        }
-    }
+        Ok(())
+    })?;
     if let Some(line) = first_line {
         trace.warn(format_args!(
             "events that are not valid JSON are left out: {malformed}, the first ending on line {line}"

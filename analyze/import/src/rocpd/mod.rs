@@ -165,7 +165,7 @@ impl Tables<'_> {
             dispatch.correlation = links.event(event).and_then(|event| event.correlation);
             let agent = links.agents.get(&agent).copied().unwrap_or(AgentNumber::Any(agent as u32));
             indices.extend(event.map(|event| (event, recording.rows.len())));
-            recording.rows.push(Row { agent, launch, dispatch, readings: Readings::default() });
+            recording.add_row(Row { agent, launch, dispatch, readings: Readings::default() });
             Ok(())
         })?;
 

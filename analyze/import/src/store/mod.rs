@@ -133,7 +133,7 @@ fn describe(first: &Run, runs: &[Run]) -> format::Run {
 /// Takes the counters out of the rows that have several passes, and returns a row for each pass, numbered from 1.
 fn take_passes(rows: &mut [Row]) -> Vec<(u32, Row)> {
     let mut repeats = Vec::new();
-    for row in rows {
+    for row in rows.iter_mut().filter(|row| row.readings.has_several_passes()) {
         let passes = row.readings.split_passes();
         if passes.len() < 2 {
             continue;
@@ -263,7 +263,12 @@ impl<W: Write> Store<W> {
             let catalogue = self.catalogues.entry(gpu.arch.clone()).or_insert_with(|| Definitions::builtin(&gpu.arch));
             let plan = Plan::new(&sets[set], &recording.counters, &self.summed, gpu, catalogue);
             let layout = (!plan.counters.is_empty()).then(|| self.layout(&plan)).transpose()?;
-            for rows in rows.chunks((BATCH_VALUES / plan.width().max(1)).clamp(1, BATCH_ROWS)) {
+            let batches: Vec<_> = rows.chunks((BATCH_VALUES / plan.width().max(1)).clamp(1, BATCH_ROWS)).collect();
+            let values_of = |at: usize| {
+                batches.get(at).map(|rows| plan.values(&rows.iter().map(|row| &row.readings).collect::<Vec<_>>()))
+            };
+            let mut next_values = values_of(0);
+            for (at, &rows) in batches.iter().enumerate() {
                 rcap_interrupt::checkpoint();
                 let mut source = Source::new(process, agent, layout);
                 source.repeat = repeat;
@@ -275,7 +280,14 @@ impl<W: Write> Store<W> {
                     });
                     batch.push(launch, dispatch);
                 }
-                self.writer.dispatches(&batch, &plan.values(rows.iter().map(|row| &row.readings)))?;
+                let values = next_values.take().unwrap_or_default();
+                // Another core unpacks the next batch while this one is compressed.
+                rayon::in_place_scope(|scope| {
+                    if at + 1 < batches.len() {
+                        scope.spawn(|_| next_values = values_of(at + 1));
+                    }
+                    self.writer.dispatches(&batch, &values)
+                })?;
             }
         }
         Ok(())
