@@ -1,6 +1,6 @@
 //! The evaluator against a plain loop over the same values, and the costs of starting up.
 //!
-//! `cargo run -p rcap-expr --example evaluator_bench [CASES.jsonl] [DEFINITIONS]`
+//! `cargo xtask bench evaluator [-- CASES.jsonl DEFINITIONS]`
 //!
 //! With no arguments it evaluates the catalogue's gfx942 metrics on MI300X shapes. Given a file of conformance cases,
 //! it also evaluates the first case's metrics on that case's values. Given a definition file, it times loading it.
@@ -107,6 +107,8 @@ fn catalogue() -> Result<()> {
 }
 
 fn main() -> Result<()> {
+    // As in ranalyze: once a large block has been freed, glibc stops returning each batch's memory to the system.
+    drop(black_box(Vec::<u8>::with_capacity(16 << 20)));
     catalogue()?;
     for path in std::env::args().skip(1) {
         if path.ends_with(".jsonl") {

@@ -134,7 +134,7 @@ impl Graph {
     }
 
     /// The nodes that `roots` rest on, operands first.
-    pub fn schedule(&self, roots: &[NodeId]) -> Vec<NodeId> {
+    pub fn needed_by(&self, roots: &[NodeId]) -> Vec<NodeId> {
         let mut seen = HashSet::default();
         let (mut pending, mut order) = (roots.to_vec(), Vec::new());
         while let Some(id) = pending.pop() {
@@ -150,6 +150,6 @@ impl Graph {
     /// The columns that `root` reads.
     pub fn sources(&self, root: NodeId) -> Vec<Source> {
         let source = |id: NodeId| if let Op::Load(source) = self[id].op { Some(source) } else { None };
-        self.schedule(&[root]).into_iter().filter_map(source).collect()
+        self.needed_by(&[root]).into_iter().filter_map(source).collect()
     }
 }

@@ -6,6 +6,7 @@ mod kernels;
 mod lower;
 mod options;
 mod run;
+mod schedule;
 mod scope;
 mod value;
 
@@ -17,6 +18,7 @@ pub use options::{DivZero, Options};
 use crate::{Constants, Definitions, Error, ErrorKind, Shape};
 use graph::{Graph, NodeId, Op, Source};
 use lower::Lowering;
+use schedule::Schedules;
 
 /// A set of metrics, compiled once for given inputs, constants and options.
 ///
@@ -36,6 +38,7 @@ pub struct Program {
     metrics: Vec<Result<Metric, Error>>,
     /// From the graph's sources, some of which only failed metrics use, to indices into `inputs` and `terms`.
     column_of: HashMap<Source, usize>,
+    schedules: Schedules,
 }
 
 /// A per-dispatch value that formulas are applied to.
@@ -89,6 +92,7 @@ impl Program {
             terms: Vec::new(),
             metrics: Vec::new(),
             column_of: HashMap::default(),
+            schedules: Schedules::default(),
         };
         for (name, value) in names.iter().zip(values) {
             let metric = value.map(|value| program.register(name.as_ref(), value.node, value.shape, offers));

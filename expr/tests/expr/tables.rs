@@ -129,4 +129,5 @@ fn sums_do_not_wrap() {
     let offers = [Offer::cells("A", Shape::new([(Xcc, 4)]).unwrap())];
     let program = Program::compile(&dispatch.definitions, &["A"], &offers, &dispatch.constants, &Options::table());
     assert_eq!(program.evaluate(&[Column::Counts(&[1 << 63; 4])], 1).unwrap(), [[2f64.powi(65)]]);
+    assert_eq!(program.evaluate(&[Column::Counts(&[1 << 61; 4])], 1).unwrap(), [[2f64.powi(63)]]);
 }
