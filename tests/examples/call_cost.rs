@@ -89,7 +89,7 @@ fn per_call(rocm: Rocm, threads: &str, limit: Duration) {
         Estimate::of(rounds.iter().map(|[without, with]| with[call] - without[call]))
     };
     let rounds = take_turns(limit, run, |rounds| (0..CALLS.len()).all(|call| added(rounds, call).width() <= NARROW_NS));
-    println!("CPU per call on ROCm {rocm:?}, threads: {threads}; {} rounds (target: 100 ns added)", rounds.len());
+    println!("CPU per call on ROCm {rocm:?}, threads: {threads}; {} rounds", rounds.len());
     for (call, name) in CALLS.iter().enumerate() {
         let without = median(rounds.iter().map(|[without, _]| without[call]));
         println!("  {name:16} {without:6.0} ns with --no-calls; recording adds {} ns", added(&rounds, call));
@@ -120,7 +120,7 @@ fn llama(limit: Duration) {
         Estimate::of(rounds.iter().map(|round| round[case][part] / round[0][part]))
     };
     let rounds = take_turns(limit, run, |rounds| ratio(rounds, 2, 0).width() <= NARROW_RATIO);
-    println!("llama-bench {}; {} rounds (target: 1.1x with --set timing)", LLAMA.join(" "), rounds.len());
+    println!("llama-bench {}; {} rounds", LLAMA.join(" "), rounds.len());
     for (part, name) in ["start to exit", "prompt", "tokens"].iter().enumerate() {
         let alone_ms = median(rounds.iter().map(|round| round[0][part] * 1e3));
         let (without, with) = (ratio(&rounds, 1, part), ratio(&rounds, 2, part));
@@ -138,7 +138,7 @@ fn print_size(program: &str, bed: &Bed) {
     let mut writer = Writer::new(Vec::new(), Effort::Fast).expect("memory can be written");
     chunks.iter().for_each(|chunk| writer.copy(&capture, chunk).expect("the batch is whole"));
     let (calls, bytes) = (chunks.iter().map(|chunk| chunk.rows()).sum::<usize>(), writer.get_mut().len());
-    println!("{program}: {calls} calls take {:.1} bytes each in the file (target: 8)", bytes as f64 / calls as f64);
+    println!("{program}: {calls} calls take {:.1} bytes each in the file", bytes as f64 / calls as f64);
 }
 
 fn calls(limit: Duration) {

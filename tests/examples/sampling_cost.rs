@@ -1,6 +1,6 @@
 //! What sampling eight GPUs every millisecond costs in rcap's own threads, beside the same run without sampling.
 //!
-//! `cargo xtask bench sampling_cost --release-rcap`
+//! `cargo xtask bench sampling_cost`
 
 use rcap_format::Capture;
 use rcap_tests::{Bed, Model, Process, TruthLevel, boot_ns};
@@ -50,7 +50,7 @@ fn measure(model: Model, options: &[&str]) {
 }
 
 fn main() {
-    println!("Percent of one core, with {GPUS} simulated GPUs. The target is 5 at 1000 samples/s for each GPU.");
+    println!("Percent of one core, with {GPUS} simulated GPUs.");
     println!("A lower rate means that the simulator or a busy host did not keep up, and the shares are then too low.");
     println!("{:8} {:52} values samples/s  library  recorder  total", "GPU", "options");
     measure(Model::Mi300x, &["--set", "timing"]);

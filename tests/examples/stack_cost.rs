@@ -40,7 +40,6 @@ fn print_added(title: &str, baseline: impl Fn() -> f64, measured: impl Fn() -> f
 
 fn stacks(bed: &Bed) {
     println!("CPU that a stack adds to a recorded call, beside --stacks none; median of {} runs", rounds());
-    println!("The target for a Python stack is 1,500 ns");
     let python = |version| Python::install(version).expect("Python is installed");
     for version in ["3.10", "3.11", "3.12", "3.13", "3.14"] {
         for frames in [10, 60] {

@@ -16,6 +16,7 @@
 
 pub mod applications;
 mod bed;
+pub mod bench;
 pub mod browser;
 mod conda;
 pub mod debian;

@@ -8,8 +8,8 @@ use std::process::Command;
 use std::sync::{Mutex, PoisonError};
 use std::time::SystemTime;
 
-/// The variable that names an `rcap` to use in place of this build's.
-pub const OTHER_RCAP: &str = "RCAP_TEST_RCAP";
+/// Each program, and the variable that names another to use in place of this build's.
+pub const OTHER_PROGRAMS: [(&str, &str); 2] = [("rcap", "RCAP_TEST_RCAP"), ("ranalyze", "RCAP_TEST_RANALYZE")];
 
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the tests are inside the workspace")
@@ -31,7 +31,8 @@ pub fn artifact(name: &str) -> Result<PathBuf> {
     /// Held during a build, so that no other test starts a program that is about to be replaced.
     static CURRENT: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
-    if let Some(other) = std::env::var_os(OTHER_RCAP).filter(|_| name == "rcap") {
+    let variable = OTHER_PROGRAMS.iter().find(|(program, _)| *program == name);
+    if let Some(other) = variable.and_then(|(_, variable)| std::env::var_os(variable)) {
         return Ok(other.into());
     }
     let (folder, mut current) = (profile_folder(), CURRENT.lock().unwrap_or_else(PoisonError::into_inner));

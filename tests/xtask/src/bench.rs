@@ -25,28 +25,41 @@ impl Bench {
         let mut chosen = benchmarks()?;
         chosen.retain(|(package, example)| format!("{package}/{example}").contains(&self.filter));
         ensure!(!chosen.is_empty(), "no benchmark's name contains {:?}; see --list", self.filter);
-        if !self.list {
-            prepare_host(&[Purpose::Test])?;
-            // Built as a whole, since a single package would get other features and be compiled again.
-            workspace::run(cargo().args(["build", "--workspace", "--lib", "--bins", "--examples"]))?;
-            // The library in a dev build of rcap checks itself, which takes time.
-            workspace::run(cargo().args(["build", "--release", "--package", "rcap"]))?;
+        if self.list {
+            chosen.iter().for_each(|(package, example)| println!("{package}/{example}"));
+            return Ok(());
         }
-        let rcap = workspace::profile_folder().with_file_name("release").join("rcap");
+        prepare_host(&[Purpose::Test])?;
         for (package, example) in &chosen {
-            if self.list {
-                println!("{package}/{example}");
-            } else {
-                println!("\n== {package}/{example}");
-                let program = workspace::profile_folder().join("examples").join(example);
-                workspace::run(Command::new(program).args(&self.arguments).env(workspace::OTHER_RCAP, &rcap))?;
-            }
+            let mut command = prepare(package, example)?;
+            println!("\n== {package}/{example}");
+            workspace::run(command.args(&self.arguments))?;
         }
         Ok(())
     }
 }
 
-/// A benchmark is any package's example with `bench` or `cost` in its name.
+/// Builds a benchmark and, in the release profile, what it measures.
+fn prepare(package: &str, example: &str) -> Result<Command> {
+    let release = workspace::profile_folder().with_file_name("release");
+    // It calls the library itself.
+    if package == "rcap-expr" {
+        workspace::run(cargo().args(["build", "--release", "--package", package, "--example", example]))?;
+        return Ok(Command::new(release.join("examples").join(example)));
+    }
+    // A single package would get other features, and be compiled again.
+    workspace::run(cargo().args(["build", "--workspace", "--example", example]))?;
+    let mut command = Command::new(workspace::profile_folder().join("examples").join(example));
+    let [rcap, ranalyze] = workspace::OTHER_PROGRAMS;
+    let (program, variable) = if example.contains("cost") { rcap } else { ranalyze };
+    if std::env::var_os(variable).is_none() {
+        workspace::run(cargo().args(["build", "--release", "--package", program]))?;
+        command.env(variable, release.join(program));
+    }
+    Ok(command)
+}
+
+/// A benchmark is any package's example with `cost` in its name, for recording, or `bench`, for analysis.
 fn benchmarks() -> Result<Vec<(String, String)>> {
     let metadata: Value = serde_json::from_str(&read(cargo().args(["metadata", "--no-deps", "--format-version=1"]))?)?;
     let list = |value: &Value| value.as_array().cloned().unwrap_or_default();

@@ -1,88 +1,32 @@
-//! Grows a rocprof-compute workload, and times `ranalyze` on it beside a pass that only splits its CSV into fields.
-//!
-//!     cargo xtask bench import -- WORKLOAD [DISPATCHES]
-//!
-//! Each new dispatch copies one of the workload's, with its counters and duration multiplied by a number from 1 to 8.
-//! The result serves to measure speed and memory, and says nothing of hardware.
+//! Grows a rocprof-compute workload. Each new dispatch copies one of the workload's, with its counters and duration
+//! multiplied by a number from 1 to 8. The result serves to measure speed and memory, and says nothing of hardware.
 
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use wait4::Wait4;
 
 const KERNELS: u32 = 20;
 const LARGEST_FACTOR: u64 = 8;
 const GAP_NS: u64 = 5000;
-const REPEATS: usize = 3;
 const BLOCKS: [&str; 11] = ["SQ", "SQC", "TA", "TD", "TCP", "TCC", "TCA", "SPI", "CPC", "CPF", "GRBM"];
 
-fn main() -> Result<()> {
-    let args: Vec<String> = std::env::args().skip(1).collect();
-    let Some(source) = args.first().map(Path::new) else {
-        println!("SKIPPED: this needs a rocprof-compute workload: cargo xtask bench import -- WORKLOAD [DISPATCHES]");
-        return Ok(());
-    };
-    if let [flag, folder] = &args[..]
-        && flag == "--split"
-    {
-        return split(Path::new(folder));
-    }
-    let dispatches = args.get(1).map_or(Ok(10_000), |count| count.parse())?;
-    let temporary = tempfile::tempdir()?;
-    let (grown, capture) = (temporary.path().join("workload"), temporary.path().join("run.rcap"));
-    fs::create_dir(&grown)?;
+/// Returns the size of the grown tables.
+pub fn write(source: &Path, folder: &Path, dispatches: u64) -> Result<u64> {
+    fs::create_dir(folder)?;
     let mut bytes = 0;
-    for table in tables(source)? {
-        let name = table.file_name().unwrap_or_default();
+    for entry in source.read_dir()? {
+        let (table, name) = entry.map(|entry| (entry.path(), entry.file_name()))?;
         match name.to_string_lossy().as_ref() {
-            "sysinfo.csv" | "roofline.csv" => drop(fs::copy(&table, grown.join(name))?),
+            "sysinfo.csv" | "roofline.csv" => drop(fs::copy(&table, folder.join(&name))?),
             text if text == "pmc_perf.csv" || text == "timestamps.csv" || text.starts_with("SQ") => {
-                bytes += grow(&table, &grown.join(name), dispatches)?;
+                bytes += grow(&table, &folder.join(&name), dispatches)?;
             }
             _ => {}
         }
     }
-
-    let this = std::env::current_exe()?;
-    let program = this.with_file_name(format!("../ranalyze{}", std::env::consts::EXE_SUFFIX));
-    ensure!(program.exists(), "build {} first", program.display());
-    let word = Path::new;
-    println!("grown to {dispatches} dispatches, {:.0} MB of CSV; the quickest of {REPEATS} runs", bytes as f64 / 1e6);
-    println!("{:<44}{:>8}{:>10}", "", "CPU s", "peak MB");
-    time("start-up alone (baseline)", &program, &[word("--version")])?;
-    time("summary of the workload as given", &program, &[source])?;
-    time("splitting the grown CSV (baseline)", &this, &[word("--split"), &grown])?;
-    time("summary of the grown CSV", &program, &[&grown])?;
-    time("import", &program, &[word("import"), word("--force"), &grown, word("-o"), &capture])?;
-    time(&format!("summary of the capture ({:.1} MB)", capture.metadata()?.len() as f64 / 1e6), &program, &[&capture])
-}
-
-fn tables(folder: &Path) -> Result<Vec<PathBuf>> {
-    let paths = folder.read_dir()?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
-    Ok(paths.into_iter().filter(|path| path.extension().is_some_and(|extension| extension == "csv")).collect())
-}
-
-fn split(folder: &Path) -> Result<()> {
-    for table in tables(folder)? {
-        let (mut reader, mut row) = (csv::Reader::from_path(table)?, csv::ByteRecord::new());
-        while reader.read_byte_record(&mut row)? {}
-    }
-    Ok(())
-}
-
-fn time(label: &str, program: &Path, args: &[&Path]) -> Result<()> {
-    let mut runs = Vec::new();
-    for _ in 0..REPEATS {
-        let ended = Command::new(program).args(args).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?.wait4()?;
-        ensure!(ended.status.success(), "{label} failed");
-        runs.push((ended.rusage.utime + ended.rusage.stime, ended.rusage.maxrss));
-    }
-    let (cpu, peak) = runs.into_iter().min().unwrap_or_default();
-    println!("{label:<44}{:>8.3}{:>10.0}", cpu.as_secs_f64(), peak as f64 / 1e6);
-    Ok(())
+    Ok(bytes)
 }
 
 /// A part of a row. Only the last three differ between copies of one dispatch at one factor.
