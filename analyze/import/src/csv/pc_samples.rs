@@ -35,7 +35,7 @@ pub fn read_pc_samples(path: &Path) -> Result<Vec<Recording>, Error> {
         key.clear();
         key.extend(sheet.bytes(Some(instruction)).iter().chain(&[0]).chain(sheet.bytes(comment)));
         let site = sites.get(&key).copied().unwrap_or_else(|| {
-            let text = Text { instruction: sheet.text(Some(instruction)).into(), location: sheet.text(comment).into() };
+            let text = Text::new(&sheet.text(Some(instruction)), &sheet.text(comment));
             // In code that the tool does not know, the instruction is empty, and the comment says so.
             let text = (!text.instruction.is_empty()).then(|| {
                 set.texts.push(text);

@@ -97,7 +97,7 @@ pub fn read(path: &Path) -> Result<Vec<Recording>, Error> {
     let mut set = PcSamples::new(if has_reasons { PcMethod::Stochastic } else { PcMethod::HostTrap });
     let (mut kernel, mut names) = (None, Vocabulary::default());
     for Row { instruction, location, code_object, offset, issued, stalled, reasons, .. } in code {
-        let symbol = instruction.strip_prefix(';').map(str::trim);
+        let symbol = instruction.trim().strip_prefix(';').map(str::trim);
         if let Some(symbol) = symbol.filter(|_| issued == 0 && stalled == 0) {
             kernel = Some(set.kernel(symbol, Resources::default()));
             continue;
@@ -110,7 +110,7 @@ pub fn read(path: &Path) -> Result<Vec<Recording>, Error> {
                 )
             })?;
         let site = set.site(Some(Address { code_object, offset }), Some(set.texts.len() as u32));
-        set.texts.push(Text { instruction: instruction.into(), location: location.unwrap_or_default().into() });
+        set.texts.push(Text::new(&instruction, &location.unwrap_or_default()));
         let listed = Sample { site, kernel, ..Sample::default() };
         set.rows.push(listed);
         let stalls = (0..).zip(reasons).map(|(number, count)| (false, number, count));

@@ -141,9 +141,8 @@ impl Samples {
         if let Some(index) = last.filter(|&index| index as usize >= instructions.len() && !instructions.is_empty()) {
             return Err(format!("expected a PC sample's instruction {index} in the list `pc_sample_instructions`"));
         }
-        let text = |(index, instruction): (usize, &String)| Text {
-            instruction: instruction.as_str().into(),
-            location: comments.get(index).map_or("", String::as_str).into(),
+        let text = |(index, instruction): (usize, &String)| {
+            Text::new(instruction, comments.get(index).map_or("", String::as_str))
         };
         set.texts = instructions.iter().enumerate().map(text).collect();
 

@@ -42,7 +42,7 @@ pub fn read(path: &Path) -> Result<Vec<Recording>, Error> {
     cursor.object(|cursor, key| {
         match key {
             "traceEvents" => has_events = read_events(cursor, &mut trace).map(|()| true)?,
-            "deviceProperties" => header.devices = owned(cursor, "a list of devices")?,
+            "deviceProperties" => header.devices = cursor.owned()?,
             "distributedInfo" => header.distributed = owned(cursor, "a rank and the size of its job")?,
             "baseTimeNanoseconds" => header.epoch_ns = owned(cursor, "a time in nanoseconds")?,
             "host_name" => header.host = owned(cursor, "a host's name")?,

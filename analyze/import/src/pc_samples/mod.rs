@@ -33,6 +33,13 @@ pub struct Text {
     pub location: Arc<str>,
 }
 
+impl Text {
+    /// Text that went through a web page or an editor has other blanks than the tool's.
+    pub fn new(instruction: &str, location: &str) -> Self {
+        Self { instruction: instruction.trim().replace('\u{a0}', " ").into(), location: location.trim().into() }
+    }
+}
+
 /// Where samples fell. CSV files give only the text, and a database may give only the address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Site {

@@ -16,7 +16,7 @@ impl Tables<'_> {
         let (mut texts, mut text_at) = (Vec::new(), HashMap::default());
         self.each("disassembly_data", "code_object_id, code_object_offset, instruction, comment", |row| {
             text_at.extend(address(row, 0)?.map(|address| (address, texts.len() as u32)));
-            texts.push(Text { instruction: text(row, 2)?.into(), location: text(row, 3)?.into() });
+            texts.push(Text::new(&text(row, 2)?, &text(row, 3)?));
             Ok(())
         })?;
         let agent = |id: Option<i64>| links.agents.get(&id?).copied();

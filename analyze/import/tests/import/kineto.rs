@@ -104,6 +104,7 @@ fn each_fault_has_its_own_message() {
         (list(&staggered, 1), "at most 16 stacks for each event"),
         (original[..original.len() / 2].to_owned(), "the file is cut short"),
         (original.replace("3.001,", "\"soon\","), "line 20: expected microseconds in an event's `ts`, found `soon`"),
+        (original.replace("\"numSms\": 304", "\"numSms\": \"many\""), "invalid type: string \"many\""),
         (original.replace("\"rank\": 1", "\"rank\": []"), "line 4: expected a rank and the size of its job"),
         (original.repeat(2), "expected the end of the file"),
         (list("", 0), "found a trace without any"),

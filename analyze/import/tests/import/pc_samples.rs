@@ -60,6 +60,17 @@ fn masks_that_a_spreadsheet_rounded_are_unknown() {
 }
 
 #[test]
+fn other_blanks_round_and_in_instructions_change_nothing() {
+    for (name, original) in [(CSV, csv()), ("code.json", text("code.json"))] {
+        let changed = original.replace("s_waitcnt vm", " s_waitcnt\u{a0}vm").replace("\"; _Z", "\" ; _Z");
+        assert_ne!(changed, original);
+        let [found, expected] = [changed, original].map(|text| Folder::new().with(name, text).run());
+        assert_eq!((instructions(&found), samples(&found)), (instructions(&expected), samples(&expected)), "{name}");
+        assert_eq!(found.0.metadata().kernels, expected.0.metadata().kernels, "{name}");
+    }
+}
+
+#[test]
 fn a_reason_of_a_later_release_is_null_with_a_warning() {
     let run = Folder::new().with(CSV, csv().replace("BARRIER_WAIT", "NEW_WAIT")).run();
     assert_says(&run.warnings(), "such as `NEW_WAIT`");
