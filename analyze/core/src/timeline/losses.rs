@@ -113,13 +113,21 @@ impl Losses {
     }
 
     /// Adds `ns` that were lost within `time`.
+    #[inline]
     fn add(&mut self, loss: Loss, ns: u64, time: Interval, call: Option<(ProcessKey, &Call)>) {
-        let amount = self.idle.entry((loss, call.map(|(process, call)| site(process, call)))).or_default();
-        amount.ns = amount.ns.saturating_add(ns);
-        let Some((_, call)) = call else { return amount.count += 1 };
-        amount.count += u64::from(amount.last_call_ns.replace(call.time.start_ns) != Some(call.time.start_ns));
-        if amount.longest.as_ref().is_none_or(|(longest, _)| length(*longest) < length(time)) {
-            amount.longest = Some((time, *call));
+        let key = (loss, call.map(|(process, call)| site(process, call)));
+        let add = |amount: &mut Amount| {
+            amount.ns = amount.ns.saturating_add(ns);
+            let Some((_, call)) = call else { return amount.count += 1 };
+            amount.count += u64::from(amount.last_call_ns.replace(call.time.start_ns) != Some(call.time.start_ns));
+            if amount.longest.as_ref().is_none_or(|(longest, _)| length(*longest) < length(time)) {
+                amount.longest = Some((time, *call));
+            }
+        };
+        // The key is nearly always there, and `entry` costs several times as much.
+        match self.idle.get_mut(&key) {
+            Some(amount) => add(amount),
+            None => add(self.idle.entry(key).or_default()),
         }
     }
 }

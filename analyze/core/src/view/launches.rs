@@ -97,23 +97,36 @@ impl Scan {
         self.begin_pass();
         let chunks: Vec<&SelectedChunk> =
             self.dispatch_chunks().iter().filter(|chunk| chunk.is_only_timed(self)).collect();
-        let mut all = TimedLaunches::default();
+        let (mut all, mut last_of_kernel) = (TimedLaunches::default(), vec![u32::MAX; self.kernels().len()]);
         for some in parallel_batches(&chunks, |chunk| chunk.stored(self).rows() * ROW_VALUES) {
             let read = |&chunk| self.dispatch_rows(chunk).map(|rows| (chunk, tally(&rows), rows));
             let batches: Vec<(&SelectedChunk, _, _)> = some.par_iter().with_max_len(1).filter_map(read).collect();
             // In order, so that results do not depend on the number of threads.
             for (chunk, (tallies, durations), rows) in batches {
+                let key = |at: usize| LaunchKey::new(self, chunk.gpu, rows.kernels[at], rows.columns.launches[at]);
+                // Most kernels are launched as they were last time. Looking all those up first lets their misses of the
+                // cache overlap.
+                let as_last_time = |at: usize| {
+                    let index = last_of_kernel[rows.kernels[at].index()] as usize;
+                    all.get_index(index).is_some_and(|(known, _)| *known == key(at)).then_some(index)
+                };
+                let known: Vec<Option<usize>> = (0..tallies.len()).map(as_last_time).collect();
                 let mut start = 0;
                 for (at, tally) in tallies.into_iter().enumerate().filter(|(_, tally)| tally.dispatches > 0) {
-                    let key = LaunchKey::new(self, chunk.gpu, rows.kernels[at], rows.columns.launches[at]);
                     let first = || rows.row(tally.first.1 as usize);
-                    let new = || TimedLaunch {
-                        first: first(),
-                        dispatches: 0,
-                        has_trouble: false,
-                        durations: Durations::default(),
-                    };
-                    let launch = all.entry(key).or_insert_with(new);
+                    let index = known[at].unwrap_or_else(|| {
+                        let entry = all.entry(key(at));
+                        let (index, durations) = (entry.index(), Durations::default());
+                        entry.or_insert_with(|| TimedLaunch {
+                            first: first(),
+                            dispatches: 0,
+                            has_trouble: false,
+                            durations,
+                        });
+                        last_of_kernel[rows.kernels[at].index()] = index as u32;
+                        index
+                    });
+                    let launch = &mut all[index];
                     if (chunk.process, tally.first.0) < (launch.first.process, launch.first.id) {
                         launch.first = first();
                     }

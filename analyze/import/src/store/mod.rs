@@ -23,10 +23,13 @@ use listings::Listings;
 /// A batch has at most this many rows and this many counter values, which bounds what a reader holds at once.
 const BATCH_ROWS: usize = 1 << 15;
 const BATCH_VALUES: usize = 1 << 22;
+/// Longer batches pack better, but a capture that is read at once is quicker with those that need little fresh memory.
+const FAST_BATCH_VALUES: usize = 1 << 20;
 
 /// Batches are written as they are made, and the metadata that they refer to at the end, in one piece.
 struct Store<W> {
     writer: Writer<W>,
+    batch_values: usize,
     metadata: Metadata,
     kernels: IndexSet<(String, Resources)>,
     texts: Names,
@@ -73,6 +76,7 @@ pub fn write(runs: Vec<Run>, out: impl Write, effort: Effort) -> Result<(), Erro
     let (metadata, kernels, texts, ranges, frames, stacks, layouts, catalogues) = Default::default();
     let mut store = Store {
         writer: Writer::new(out, effort).map_err(unwritten)?,
+        batch_values: if matches!(effort, Effort::Fast) { FAST_BATCH_VALUES } else { BATCH_VALUES },
         metadata,
         kernels,
         texts,
@@ -263,7 +267,7 @@ impl<W: Write> Store<W> {
             let catalogue = self.catalogues.entry(gpu.arch.clone()).or_insert_with(|| Definitions::builtin(&gpu.arch));
             let plan = Plan::new(&sets[set], &recording.counters, &self.summed, gpu, catalogue);
             let layout = (!plan.counters.is_empty()).then(|| self.layout(&plan)).transpose()?;
-            let batches: Vec<_> = rows.chunks((BATCH_VALUES / plan.width().max(1)).clamp(1, BATCH_ROWS)).collect();
+            let batches: Vec<_> = rows.chunks((self.batch_values / plan.width().max(1)).clamp(1, BATCH_ROWS)).collect();
             let values_of = |at: usize| {
                 batches.get(at).map(|rows| plan.values(&rows.iter().map(|row| &row.readings).collect::<Vec<_>>()))
             };
