@@ -8,6 +8,7 @@
 //! These are host costs, on the real ROCm over the simulated GPU.
 
 use rcap_format::{Capture, Effort, Event, Writer};
+use rcap_tests::bench::median;
 use rcap_tests::{Application, Bed, Model, Process, Rocm, TruthLevel};
 use std::fmt;
 use std::process::Command;
@@ -27,12 +28,6 @@ const TIMING: [&str; 2] = ["--set", "timing"];
 const CALLS_ALONE: [&str; 4] = ["--set", "timing", "--stacks", "none"];
 const NO_CALLS: [&str; 3] = ["--set", "timing", "--no-calls"];
 const LLAMA: [&str; 10] = ["-p", "64", "-n", "256", "-r", "3", "-t", "1", "-o", "jsonl"];
-
-fn median(values: impl IntoIterator<Item = f64>) -> f64 {
-    let mut values: Vec<_> = values.into_iter().collect();
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
-}
 
 /// A median with its 95% confidence interval, which assumes nothing of the distribution.
 struct Estimate {

@@ -35,6 +35,7 @@ int main(int argc, char **argv) {
     pthread_barrier_init(&together, nullptr, queues.size());
     pause_after("ready");
     std::vector<std::thread> threads;
+    threads.reserve(queues.size());
     for (hsa_queue_t *queue : queues) {
         threads.emplace_back([&, queue] {
             const auto plain = dispatch(empty, 1, nullptr), last = dispatch(empty, 1, nullptr, new_signal());

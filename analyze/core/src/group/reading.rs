@@ -189,10 +189,10 @@ fn sum_batch<K: Copy + Hash + Eq>(
         0 => Vec::new(),
         _ => layout.add_up(&metrics.gather(batch), &group_of, groups.len(), passes_apart),
     };
-    let partial = |(at, (key, (mut group, durations))): (usize, (Option<K>, (Group, Vec<f64>)))| {
+    let partials = groups.into_iter().enumerate().filter_map(|(at, (key, (mut group, durations)))| {
         let key = key?;
         group.durations.add(&durations);
         Some((key, PartialGroup { group, sums: sums[at * width..][..width].to_vec() }))
-    };
-    groups.into_iter().enumerate().filter_map(partial).collect()
+    });
+    partials.collect()
 }
