@@ -6,6 +6,7 @@
 //! These are host costs, on the real ROCm over the simulated GPU.
 
 use rcap_tests::applications::{Python, source};
+use rcap_tests::bench::median;
 use rcap_tests::{Bed, Process, TruthLevel};
 use std::time::Duration;
 
@@ -13,12 +14,6 @@ const NO_STACKS: &str = "--stacks none";
 
 fn rounds() -> usize {
     std::env::args().nth(1).map_or(5, |rounds| rounds.parse().expect("a number of rounds"))
-}
-
-fn median(values: impl IntoIterator<Item = f64>) -> f64 {
-    let mut values: Vec<f64> = values.into_iter().collect();
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }
 
 /// One run of a case of `stack_cost.py`.
