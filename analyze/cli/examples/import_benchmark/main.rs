@@ -11,7 +11,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
-use rcap_tests::bench::medians;
+use rcap_tests::bench::{Cost, medians};
 use rcap_tests::workspace::artifact;
 
 const ROUNDS: usize = 3;
@@ -31,21 +31,28 @@ fn compare(name: &str, dispatches: u64, baseline: &str, write: &dyn Fn(&Path, u6
     let inputs = ["one", "ten"].map(|size| folder.path().join(format!("{size}_{name}")));
     let megabytes = [write(&inputs[0], dispatches)? / 1_000_000, write(&inputs[1], 10 * dispatches)? / 1_000_000];
     println!("{name}: {dispatches} dispatches in {} MB | ten times as many in {} MB", megabytes[0], megabytes[1]);
-    let of_input = |input: &Path| {
+    let command = |program: &Path, words: &[&str], input: &Path| {
+        let mut command = Command::new(program);
         let capture = input.with_extension("rcap");
-        let mut python = Command::new("python3");
-        python.args(["-c", baseline]).arg(input);
-        let [mut summary, mut import, mut of_capture] = [(); 3].map(|()| Command::new(&ranalyze));
-        summary.arg(input);
-        import.args(["import", "--force", "-o"]).args([&capture, input]);
-        of_capture.arg(&capture);
-        medians(ROUNDS, [python, summary, import, of_capture])
+        command.args(words.iter().map(|&word| match word {
+            "IN" => input.as_os_str(),
+            "CAPTURE" => capture.as_os_str(),
+            _ => word.as_ref(),
+        }));
+        command
     };
-    let (one, ten) = (of_input(&inputs[0])?, of_input(&inputs[1])?);
-    for (at, label) in ["baseline: Python parses it", "summary", "import", "summary of the capture"].iter().enumerate()
-    {
-        let (share, growth) = (one[at].cpu_s / one[0].cpu_s, ten[at].cpu_s / one[at].cpu_s);
-        println!("  {label:27}{} {share:5.3} of Python's |{} {growth:4.1}x CPU", one[at], ten[at]);
+    let cases: [(&str, &Path, &[&str]); 4] = [
+        ("baseline: Python parses it", Path::new("python3"), &["-c", baseline, "IN"]),
+        ("summary", &ranalyze, &["IN"]),
+        ("import", &ranalyze, &["import", "IN", "--force", "-o", "CAPTURE"]),
+        ("summary of the capture", &ranalyze, &["CAPTURE"]),
+    ];
+    // All take turns, since the machine's speed drifts.
+    let turn = |at: usize| command(cases[at / 2].1, cases[at / 2].2, &inputs[at % 2]);
+    let costs: [Cost; 8] = medians(ROUNDS, std::array::from_fn(turn))?;
+    for ((label, ..), [one, ten]) in cases.iter().zip(costs.as_chunks().0) {
+        let (share, growth) = (one.cpu_s / costs[0].cpu_s, ten.cpu_s / one.cpu_s);
+        println!("  {label:27}{one} {share:5.3} of Python's |{ten} {growth:4.1}x CPU");
     }
     Ok(())
 }
