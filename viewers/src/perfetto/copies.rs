@@ -7,7 +7,7 @@ use rcap_analyze_core::store::GpuKey;
 use rcap_analyze_core::view::Scan;
 use rcap_format::{CopyDirection, Status};
 
-use super::host::{Host, Origin};
+use super::host::Host;
 use super::lanes::Lanes;
 use super::outline::{Outline, TrackSection};
 use super::writer::TraceWriter;
@@ -52,7 +52,7 @@ pub(super) fn write(scan: &Scan, trace: &mut TraceWriter, outline: &mut Outline,
                 fields.text(trace.key("range")?, trace.text(&scan.range_path(range))?);
             }
             let MemoryCopy { process, thread, correlation, .. } = *copy;
-            let origin = Origin { process, thread, correlation, submit_ns: None };
+            let origin = host.origin(process, thread, None, correlation);
             if let Some(source) = host.source(scan, trace, &origin, copy.node_stack)? {
                 fields.append(source);
             }

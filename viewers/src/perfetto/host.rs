@@ -1,16 +1,16 @@
 //! Host threads: ranges, marks, operators and calls, and the tails of the arrows from launches to their work.
 
-use std::cmp::Reverse;
 use std::io;
 
 use foldhash::HashMap;
-use rcap_analyze_core::records::{self, CallJoin, EventName, HostEvent};
+use rcap_analyze_core::records::EventName;
 use rcap_analyze_core::store::ProcessKey;
 use rcap_analyze_core::view::Scan;
-use rcap_format::{CallDetails, CopyDirection, Interval, StackId, ThreadId};
+use rcap_format::{CopyDirection, Interval, StackId, ThreadId};
 
 use super::cache::cached;
 use super::event::{Fields, FlowId};
+use super::host_events::{Details, Event, Events};
 use super::lanes::Stack;
 use super::outline::Outline;
 use super::stacks::{FlameCharts, StackArguments};
@@ -18,17 +18,16 @@ use super::writer::TraceWriter;
 
 /// Where a kernel or copy was launched from.
 pub(super) struct Origin {
-    pub process: ProcessKey,
-    pub thread: Option<ThreadId>,
-    pub submit_ns: Option<u64>,
-    pub correlation: Option<u64>,
+    process: ProcessKey,
+    thread: Option<ThreadId>,
+    submit_ns: Option<u64>,
+    /// The position of its call among the events.
+    call: Option<usize>,
 }
 
 pub(super) struct Host {
-    events: Vec<HostEvent>,
-    /// The position in `events` of each call that can be named as an origin.
-    calls: HashMap<(ProcessKey, u64), usize>,
-    /// The arrows that start at those calls.
+    events: Events,
+    /// The arrows that start at calls, with the calls' positions.
     arrows: Vec<(usize, FlowId)>,
     flows: u64,
     launch: Fields,
@@ -38,23 +37,19 @@ pub(super) struct Host {
 
 impl Host {
     pub fn new(scan: &Scan, trace: &mut TraceWriter) -> io::Result<Self> {
-        let mut events: Vec<HostEvent> =
-            records::events::rows(scan).filter(|event| super::is_drawable(event.time)).collect();
-        events.sort_by_key(|event| {
-            let is = |name| (matches!(name, EventName::Range(_)), matches!(name, EventName::Operator(_)));
-            let outer_first = Reverse((event.time.end_ns, is(event.name)));
-            (event.process, event.thread, event.time.start_ns, outer_first)
-        });
-        let join = CallJoin::new(|| events.iter().copied());
-        let mut calls = HashMap::default();
-        for (position, event) in events.iter().enumerate() {
-            if let Some(correlation) = join.launched_by(event) {
-                calls.entry((event.process, correlation)).or_insert(position);
-            }
-        }
         let launch = trace.title("launch", "launch")?;
         let (stacks, scratch) = Default::default();
-        Ok(Self { events, calls, arrows: Vec::new(), flows: 0, launch, stacks, scratch })
+        Ok(Self { events: Events::read(scan), arrows: Vec::new(), flows: 0, launch, stacks, scratch })
+    }
+
+    pub fn origin(
+        &self,
+        process: ProcessKey,
+        thread: Option<ThreadId>,
+        submit_ns: Option<u64>,
+        correlation: Option<u64>,
+    ) -> Origin {
+        Origin { process, thread, submit_ns, call: self.events.launcher(process, correlation) }
     }
 
     /// Starts an arrow at the call that launched some work, or else at a new instant on the launching thread.
@@ -69,8 +64,8 @@ impl Host {
     ) -> io::Result<Option<FlowId>> {
         self.flows += 1;
         let flow = FlowId(self.flows);
-        if let Some(&call) = origin.correlation.and_then(|id| self.calls.get(&(origin.process, id))) {
-            let forwards = self.events[call].time.start_ns < start_ns;
+        if let Some(call) = origin.call {
+            let forwards = self.events.all[call].time.start_ns < start_ns;
             self.arrows.extend(forwards.then_some((call, flow)));
             return Ok(forwards.then_some(flow));
         }
@@ -90,24 +85,25 @@ impl Host {
         origin: &Origin,
         node_stack: Option<StackId>,
     ) -> io::Result<Option<&Fields>> {
-        let of_call = || self.events[*self.calls.get(&(origin.process, origin.correlation?))?].stack;
+        let of_call = || self.events.all[origin.call?].stack;
         node_stack.or_else(of_call).map(|stack| self.stacks.of(scan, trace, origin.process, stack)).transpose()
     }
 
     /// Writes the events, once all arrows are known.
     pub fn write(mut self, scan: &Scan, trace: &mut TraceWriter, outline: &mut Outline) -> io::Result<()> {
-        self.arrows.sort_unstable();
+        // They come in long runs, which this sort finds.
+        self.arrows.sort();
         let mut arrows = self.arrows.into_iter().peekable();
         let mut titles = HashMap::default();
         let mut positions = 0..;
-        let threads = || self.events.chunk_by(|a, b| (a.process, a.thread) == (b.process, b.thread));
+        let threads = || self.events.all.chunk_by(|a, b| (a.process, a.thread) == (b.process, b.thread));
         let mut flame_charts = FlameCharts::new(scan, threads());
         for events in threads() {
             let mut stack = Stack::new(outline.thread(trace, events[0].process, events[0].thread)?);
             for (event, position) in events.iter().zip(&mut positions) {
                 let title = cached(&mut titles, (event.name, event.unfinished), || title(scan, trace, event))?;
                 let fields = self.scratch.reset(title);
-                describe_call(trace, &event.call, fields)?;
+                describe_call(trace, self.events.details(event), fields)?;
                 if let Some(stack) = event.stack {
                     fields.append(self.stacks.of(scan, trace, event.process, stack)?);
                 }
@@ -129,12 +125,12 @@ impl Host {
     }
 }
 
-fn describe_call(trace: &mut TraceWriter, call: &CallDetails, fields: &mut Fields) -> io::Result<()> {
+fn describe_call(trace: &mut TraceWriter, call: &Details, fields: &mut Fields) -> io::Result<()> {
     let numbers = [
         ("result", call.result.filter(|&code| code != 0).map(u64::from)),
-        ("stream", call.stream.map(|stream| stream.0.into())),
+        ("stream", call.stream.map(u64::from)),
         ("bytes", call.bytes),
-        ("graph", call.graph.map(|graph| graph.0.into())),
+        ("graph", call.graph.map(u64::from)),
         ("node", call.node.map(u64::from)),
         ("profiler_ns", Some(call.profiler_ns).filter(|&ns| ns > 0)),
     ];
@@ -153,7 +149,7 @@ fn describe_call(trace: &mut TraceWriter, call: &CallDetails, fields: &mut Field
     Ok(())
 }
 
-fn title(scan: &Scan, trace: &mut TraceWriter, event: &HostEvent) -> io::Result<Fields> {
+fn title(scan: &Scan, trace: &mut TraceWriter, event: &Event) -> io::Result<Fields> {
     let (category, name) = match event.name {
         EventName::Range(range) => ("range", scan[scan[range].name].as_str()),
         EventName::Mark(text) => ("mark", scan[text].as_str()),

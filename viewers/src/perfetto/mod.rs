@@ -17,6 +17,7 @@ mod copies;
 mod counters;
 mod event;
 mod host;
+mod host_events;
 mod idle;
 mod kernels;
 mod lane_assignment;
@@ -40,7 +41,7 @@ use rcap_analyze_core::view::Scan;
 use rcap_format::Interval;
 
 use counters::Counters;
-use host::{Host, Origin};
+use host::Host;
 use kernels::Kernels;
 use lane_assignment::{KernelSlice, LaneAssignment, SliceKind};
 use outline::{Outline, TrackSection};
@@ -184,9 +185,7 @@ fn write_dispatches(
         metrics.for_each_dispatch(|row, values| {
             let Some(Some(slice)) = slices.next() else { return Ok(()) };
             if reading == 0 {
-                let (process, thread, submit_ns, correlation) =
-                    (row.process, row.thread, row.submit_ns, row.correlation);
-                let origin = Origin { process, thread, submit_ns, correlation };
+                let origin = host.origin(row.process, row.thread, row.submit_ns, row.correlation);
                 let arrow = match slice.kind {
                     SliceKind::Submitted => None,
                     _ => host.arrow(trace, outline, &origin, slice.time.start_ns)?,

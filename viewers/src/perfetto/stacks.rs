@@ -3,14 +3,15 @@
 use std::io;
 
 use foldhash::HashMap;
+use rcap_analyze_core::records::EventName;
 use rcap_analyze_core::records::stacks::{self, StackFrame};
-use rcap_analyze_core::records::{EventName, HostEvent};
 use rcap_analyze_core::store::ProcessKey;
 use rcap_analyze_core::view::Scan;
 use rcap_format::{FrameKind, StackId};
 
 use super::cache::cached;
 use super::event::Fields;
+use super::host_events::Event;
 use super::tracks::{self, TrackId, TrackPosition};
 use super::writer::TraceWriter;
 
@@ -70,7 +71,7 @@ enum Edge {
 
 impl<'a> FlameCharts<'a> {
     /// `threads` are the events of each thread, in order.
-    pub fn new<'e>(scan: &'a Scan, threads: impl Iterator<Item = &'e [HostEvent]>) -> Self {
+    pub fn new<'e>(scan: &'a Scan, threads: impl Iterator<Item = &'e [Event]>) -> Self {
         let mut charts = Self { scan, stacks: HashMap::default(), frames: Default::default(), only_operators: false };
         let mut slices = 0;
         for events in threads {
@@ -83,7 +84,7 @@ impl<'a> FlameCharts<'a> {
         charts
     }
 
-    pub fn write(&mut self, trace: &mut TraceWriter, thread: TrackId, events: &[HostEvent]) -> io::Result<()> {
+    pub fn write(&mut self, trace: &mut TraceWriter, thread: TrackId, events: &[Event]) -> io::Result<()> {
         let has_timed_operators = events.iter().any(|event| matches!(event.name, EventName::Operator(_)));
         let mut edges = Vec::new();
         if !(self.only_operators && has_timed_operators) {
@@ -110,7 +111,7 @@ impl<'a> FlameCharts<'a> {
         Ok(())
     }
 
-    fn for_each_edge(&mut self, events: &[HostEvent], mut visit: impl FnMut(Edge)) {
+    fn for_each_edge(&mut self, events: &[Event], mut visit: impl FnMut(Edge)) {
         let (mut open, mut reach_ns): (Vec<usize>, u64) = (Vec::new(), 0);
         for call in events.iter().filter(|event| matches!(event.name, EventName::Call(_))) {
             // A call within another is made in the same frames, and more.
