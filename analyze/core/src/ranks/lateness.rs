@@ -3,7 +3,9 @@
 //! Both are followed from the late rank's previous collective until each starts this one. The two stretches differ by
 //! the lead, so the differences in their busy and idle time add up to it.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use rcap_format::{Interval, Status};
@@ -13,8 +15,8 @@ use super::clocks::Corrections;
 use super::matching::Matched;
 use super::parts::Member;
 use crate::records::EventName;
-use crate::records::{Launcher, Launchers, calls, copies, stacks};
-use crate::store::{RangeKey, TextKey};
+use crate::records::{Launcher, Launchers, copies, events, stacks};
+use crate::store::{GpuKey, ProcessKey, RangeKey, TextKey};
 use crate::view::{Filter, Scan, View};
 
 const MOST_KERNELS: usize = 5;
@@ -98,27 +100,31 @@ struct Work {
     range: Option<RangeKey>,
 }
 
-/// Each member's kernels and copies on the corrected clock, by their starts.
-fn work_of(scan: &Scan, members: &[Member], corrections: &Corrections, launchers: &Launchers) -> Vec<Vec<Work>> {
-    let positions: HashMap<_, _> =
-        members.iter().enumerate().map(|(at, member)| ((member.process, member.gpu), at)).collect();
-    let mut all = vec![Vec::new(); members.len()];
-    let mut add = |process, gpu, submit_ns: Option<u64>, mut work: Work| {
-        let Some(&at) = positions.get(&(process, gpu)) else { return };
+/// The kernels and copies of each member of the scan's one process, on the corrected clock, by their starts.
+fn work_of(
+    scan: &Scan,
+    process: ProcessKey,
+    members: &[Member],
+    corrections: &Corrections,
+) -> HashMap<GpuKey, Vec<Work>> {
+    let members: Vec<&Member> = members.iter().filter(|member| member.process == process).collect();
+    let (launchers, mut all) = (Launchers::new(scan), vec![Vec::new(); members.len()]);
+    let mut add = |gpu, submit_ns: Option<u64>, mut work: Work| {
+        let Some(at) = members.iter().position(|member| member.gpu == gpu) else { return };
         let launched_ns = launchers.of(process, work.correlation).map(|call| call.time.end_ns).or(submit_ns);
         work.queued_ns = launched_ns.map(|launched_ns| work.time.start_ns.saturating_sub(launched_ns));
-        work.time = corrections.apply(&members[at], work.time);
+        work.time = corrections.apply(members[at], work.time);
         all[at].push(work);
     };
     let work =
         |time, kernel, correlation, range| Work { time, reach: (0, None), queued_ns: None, kernel, correlation, range };
     for row in scan.dispatch_batches().flat_map(|batch| batch.rows) {
         let Some(time) = row.time else { continue };
-        add(row.process, row.gpu, row.submit_ns, work(time, Some(scan[row.kernel].name), row.correlation, row.range));
+        add(row.gpu, row.submit_ns, work(time, Some(scan[row.kernel].name), row.correlation, row.range));
     }
     for copy in copies::rows(scan).filter(|copy| copy.status == Status::Ok) {
         let Some(gpu) = copy.from.or(copy.to) else { continue };
-        add(copy.process, gpu, None, work(copy.time, None, copy.correlation, copy.range));
+        add(gpu, None, work(copy.time, None, copy.correlation, copy.range));
     }
     for list in &mut all {
         list.sort_by_key(|work| work.time.start_ns);
@@ -128,7 +134,7 @@ fn work_of(scan: &Scan, members: &[Member], corrections: &Corrections, launchers
             work.reach = reach;
         }
     }
-    all
+    members.iter().map(|member| member.gpu).zip(all).collect()
 }
 
 /// How stretches of a GPU's time were spent.
@@ -173,6 +179,8 @@ impl Spent {
 }
 
 /// Explains the members at the positions `late`. It looks at all their work, whatever the filters chose.
+///
+/// Beside the work of the late, that of one process at a time is held.
 pub fn explain(
     scan: &Scan,
     members: &[Member],
@@ -183,71 +191,101 @@ pub fn explain(
     let filter = Filter { ranks: scan.filter().ranks.clone(), ..Filter::default() };
     let view = if late.is_empty() { None } else { View::new(scan.store().clone(), filter).ok() };
     let Some(view) = view else { return Vec::new() };
-    let explain_all = |scan: &Scan| {
-        let launchers = Launchers::new(scan);
-        let work = work_of(scan, members, corrections, &launchers);
-        late.iter().map(|&at| explain_one(scan, &members[at], at, all, &work, &launchers)).collect()
+    let read = |process| view.of_process(process).query(|scan| work_of(scan, process, members, corrections)).value;
+    let mut of_late = BTreeMap::new();
+    late.iter().map(|&at| members[at].process).for_each(|it| _ = of_late.entry(it).or_insert_with(|| read(it)));
+
+    let mut by_next_to_last: BTreeMap<ProcessKey, Vec<(usize, &Matched)>> = BTreeMap::new();
+    for matched in all {
+        let Some(place) = late.iter().position(|&at| at == matched.last().member) else { continue };
+        by_next_to_last.entry(members[matched.next_to_last().member].process).or_default().push((place, matched));
+    }
+    let mut comparisons: Vec<Comparison> = late.iter().map(|&at| Comparison::new(at, all)).collect();
+    for (process, collectives) in by_next_to_last {
+        let others = of_late.get(&process).map_or_else(|| Cow::Owned(read(process)), Cow::Borrowed);
+        for (place, matched) in collectives {
+            let (own, other) = (&members[late[place]], &members[matched.next_to_last().member]);
+            comparisons[place].add(matched, &of_late[&own.process][&own.gpu], &others[&other.gpu]);
+        }
+    }
+    drop(of_late);
+    let conclude = |(&at, comparison): (&usize, Comparison)| {
+        view.of_process(members[at].process).query(|scan| comparison.conclude(scan, &members[at])).value
     };
-    view.query(explain_all).value
+    late.iter().zip(comparisons).map(conclude).collect()
 }
 
-fn explain_one(
-    scan: &Scan,
-    member: &Member,
-    position: usize,
-    all: &[Matched],
-    work: &[Vec<Work>],
-    launchers: &Launchers,
-) -> Lateness {
-    let own_parts = all.iter().flat_map(|matched| &matched.parts).filter(|part| part.member == position);
-    let mut ends: Vec<u64> = own_parts.map(|part| part.time.end_ns).collect();
-    ends.sort_unstable();
-    let (mut own, mut others, mut lead_ns) = (Spent::default(), Spent::default(), 0u64);
-    let mut worst: Option<(u64, u64, Work)> = None;
-    for matched in all.iter().filter(|matched| matched.last().member == position) {
+/// A late member against those that were next to last, over the collectives that it started last.
+#[derive(Default)]
+struct Comparison {
+    /// When it left each collective, in order.
+    ends: Vec<u64>,
+    own: Spent,
+    others: Spent,
+    lead_ns: u64,
+    /// By how much a gap was longer than the other's, its length, and the work that ended it.
+    worst: Option<(u64, u64, Work)>,
+}
+
+impl Comparison {
+    fn new(member: usize, all: &[Matched]) -> Self {
+        let own_parts = all.iter().flat_map(|matched| &matched.parts).filter(|part| part.member == member);
+        let mut ends: Vec<u64> = own_parts.map(|part| part.time.end_ns).collect();
+        ends.sort_unstable();
+        Self { ends, ..Self::default() }
+    }
+
+    fn add(&mut self, matched: &Matched, own_work: &[Work], other_work: &[Work]) {
+        let Self { ends, own, others, lead_ns, worst } = self;
         let (last, next) = (matched.last(), matched.next_to_last());
         // Before the first collective, the inputs need not begin together, so only the lead itself is looked at.
         let previous = ends.partition_point(|&end_ns| end_ns <= last.time.start_ns).checked_sub(1);
         let from_ns = previous.map_or(next.time.start_ns, |at| ends[at].min(next.time.start_ns));
-        own.add(&work[position], Interval::new(from_ns, last.time.start_ns));
-        others.add(&work[next.member], Interval::new(from_ns, next.time.start_ns));
+        own.add(own_work, Interval::new(from_ns, last.time.start_ns));
+        others.add(other_work, Interval::new(from_ns, next.time.start_ns));
         for (kernel, &(gap_ns, next)) in &own.gaps {
             let extra_ns = gap_ns.saturating_sub(others.gaps.get(kernel).map_or(0, |&(other_ns, _)| other_ns));
             let order = |(extra_ns, _, next): (u64, u64, Work)| (extra_ns, Reverse(next.time.start_ns));
             if extra_ns > 0 && worst.map(order) < Some(order((extra_ns, gap_ns, next))) {
-                worst = Some((extra_ns, gap_ns, next));
+                *worst = Some((extra_ns, gap_ns, next));
             }
         }
-        lead_ns = lead_ns.saturating_add(last.time.start_ns - next.time.start_ns);
+        *lead_ns = lead_ns.saturating_add(last.time.start_ns - next.time.start_ns);
     }
-    let extra = |own: u64, other: u64| own.wrapping_sub(other) as i64;
-    let parts = [
-        (extra(own.work_ns, others.work_ns), Cause::Work),
-        (extra(own.host_ns, others.host_ns), Cause::Host),
-        (extra(own.gaps_ns, others.gaps_ns), Cause::Gaps),
-    ];
-    let of_kernel = |(&kernel, &ns): (&Option<TextKey>, &u64)| {
-        (extra(ns, others.kernels.get(&kernel).copied().unwrap_or(0)), kernel)
-    };
-    let mut kernels: Vec<_> = own.kernels.iter().map(of_kernel).filter(|&(extra_ns, _)| extra_ns > 0).collect();
-    kernels.sort_by_key(|&(extra_ns, kernel)| (Reverse(extra_ns), kernel));
-    let named = |(extra_ns, kernel): (i64, Option<TextKey>)| SlowerKernel {
-        kernel: kernel.map(|name| scan[name].clone()),
-        extra_ns,
-    };
-    Lateness {
-        rank: member.rank,
-        lead_ns,
-        cause: parts.into_iter().max_by_key(|&(extra_ns, _)| extra_ns).map_or(Cause::Gaps, |(_, cause)| cause),
-        extra_work_ns: parts[0].0,
-        extra_host_ns: parts[1].0,
-        extra_gaps_ns: parts[2].0,
-        kernels: kernels.into_iter().take(MOST_KERNELS).map(named).collect(),
-        worst_gap: worst.map(|(_, gap_ns, next)| describe(scan, member, gap_ns, &next, launchers)),
+
+    /// `scan` is of the member's process.
+    fn conclude(self, scan: &Scan, member: &Member) -> Lateness {
+        let Self { own, others, lead_ns, worst, .. } = self;
+        let extra = |own: u64, other: u64| own.wrapping_sub(other) as i64;
+        let parts = [
+            (extra(own.work_ns, others.work_ns), Cause::Work),
+            (extra(own.host_ns, others.host_ns), Cause::Host),
+            (extra(own.gaps_ns, others.gaps_ns), Cause::Gaps),
+        ];
+        let of_kernel = |(&kernel, &ns): (&Option<TextKey>, &u64)| {
+            (extra(ns, others.kernels.get(&kernel).copied().unwrap_or(0)), kernel)
+        };
+        let mut kernels: Vec<_> = own.kernels.iter().map(of_kernel).filter(|&(extra_ns, _)| extra_ns > 0).collect();
+        kernels.sort_by_key(|&(extra_ns, kernel)| (Reverse(extra_ns), kernel));
+        let named = |(extra_ns, kernel): (i64, Option<TextKey>)| SlowerKernel {
+            kernel: kernel.map(|name| scan[name].clone()),
+            extra_ns,
+        };
+        Lateness {
+            rank: member.rank,
+            lead_ns,
+            cause: parts.into_iter().max_by_key(|&(extra_ns, _)| extra_ns).map_or(Cause::Gaps, |(_, cause)| cause),
+            extra_work_ns: parts[0].0,
+            extra_host_ns: parts[1].0,
+            extra_gaps_ns: parts[2].0,
+            kernels: kernels.into_iter().take(MOST_KERNELS).map(named).collect(),
+            worst_gap: worst.map(|(_, gap_ns, next)| describe(scan, member, gap_ns, &next)),
+        }
     }
 }
 
-fn describe(scan: &Scan, member: &Member, duration_ns: u64, next: &Work, launchers: &Launchers) -> Gap {
+fn describe(scan: &Scan, member: &Member, duration_ns: u64, next: &Work) -> Gap {
+    let launchers = Launchers::new(scan);
     let launcher = launchers.of(member.process, next.correlation);
     let frames = launcher
         .and_then(|call| call.stack)
@@ -256,7 +294,7 @@ fn describe(scan: &Scan, member: &Member, duration_ns: u64, next: &Work, launche
     let during = launcher.zip(next.queued_ns).and_then(|(launcher, queued_ns)| {
         // Calls are on their own host's clock, where the gap ends that long after the launch.
         let end_ns = launcher.time.end_ns.saturating_add(queued_ns);
-        longest_call(scan, member, launcher, Interval::new(end_ns.saturating_sub(duration_ns), end_ns))
+        longest_call(scan, launcher, Interval::new(end_ns.saturating_sub(duration_ns), end_ns))
     });
     Gap {
         start_ns: next.time.start_ns.saturating_sub(duration_ns),
@@ -271,8 +309,8 @@ fn describe(scan: &Scan, member: &Member, duration_ns: u64, next: &Work, launche
 }
 
 /// The call, up to the launch itself, that covers most of a gap, if it covers half.
-fn longest_call(scan: &Scan, member: &Member, launcher: &Launcher, gap: Interval) -> Option<TextKey> {
-    let of_thread = calls::rows(scan).filter(|call| (call.process, call.thread) == (member.process, launcher.thread));
+fn longest_call(scan: &Scan, launcher: &Launcher, gap: Interval) -> Option<TextKey> {
+    let of_thread = events::rows(scan).filter(|call| call.thread == launcher.thread);
     let covering = of_thread.filter(|call| call.time.start_ns <= launcher.time.start_ns).filter_map(|call| {
         let EventName::Call(name) = call.name else { return None };
         Some((call.time.end_ns.min(gap.end_ns).checked_sub(call.time.start_ns.max(gap.start_ns))?, name))

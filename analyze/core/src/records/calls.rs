@@ -1,6 +1,7 @@
 //! `calls`: HIP, RCCL and HSA calls, and the join from each to the dispatches and copies that it launched.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 
 use foldhash::HashMap;
 use rcap_format::{CallClass, CopyDirection, Event, EventKind, Interval, StackId, Status, ThreadId};
@@ -75,6 +76,17 @@ pub struct Launcher {
 pub struct Launchers {
     /// In the order of their ids.
     calls: Vec<((ProcessKey, u64), Launcher)>,
+    of_process: HashMap<ProcessKey, Range<usize>>,
+}
+
+/// Searches items whose ids rise strictly.
+///
+/// Few ids are unused, so an id's distances from both ends leave it few places.
+fn find<T>(items: &[T], id_of: impl Fn(&T) -> u64, id: u64) -> Option<&T> {
+    let last = items.len().checked_sub(1)?;
+    let places = |from: u64, to: u64| Some(to.checked_sub(from)?.min(last as u64) as usize);
+    let near = &items[last - places(id, id_of(&items[last]))?..=places(id_of(&items[0]), id)?];
+    Some(&near[near.binary_search_by_key(&id, id_of).ok()?])
 }
 
 /// Where HSA is traced too, work has the id of an HSA call that HIP made. The program's own is the HIP call around it.
@@ -112,13 +124,19 @@ impl Launchers {
         // As in `CallJoin`, the outermost of the calls that share an id is the program's own.
         calls.sort_by_key(|(id, call)| (*id, call.time.start_ns, Reverse(call.time.end_ns), call.thread, call.name));
         calls.dedup_by_key(|(id, _)| *id);
-        Self { calls }
+        let mut of_process = HashMap::default();
+        let mut end = 0;
+        for own in calls.chunk_by(|((a, _), _), ((b, _), _)| a == b) {
+            of_process.insert(own[0].0.0, end..end + own.len());
+            end += own.len();
+        }
+        Self { calls, of_process }
     }
 
     /// The call with the correlation id of some work of `process`.
     pub fn of(&self, process: ProcessKey, correlation: Option<u64>) -> Option<&Launcher> {
-        let wanted = (process, correlation?);
-        Some(&self.calls[self.calls.binary_search_by_key(&wanted, |(id, _)| *id).ok()?].1)
+        let calls = &self.calls[self.of_process.get(&process)?.clone()];
+        find(calls, |&((_, id), _)| id, correlation?).map(|(_, call)| call)
     }
 }
 
@@ -158,4 +176,18 @@ pub(super) fn columns(scan: &Scan, rows: &[HostEvent]) -> Vec<Column> {
         process_id_column(scan, rows, |row| row.process),
     ]);
     columns
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_id_is_found_whatever_the_gaps_around_it() {
+        let all = [0, 1, 2, 3, 4, 9, 10, 4096, u64::MAX - 1, u64::MAX];
+        for subset in 0..1 << all.len() {
+            let ids: Vec<u64> = (0..all.len()).filter(|at| subset >> at & 1 == 1).map(|at| all[at]).collect();
+            for id in all {
+                assert_eq!(super::find(&ids, |&id| id, id), ids.contains(&id).then_some(&id), "{id} in {ids:?}");
+            }
+        }
+    }
 }

@@ -19,7 +19,7 @@ pub(crate) use selection::SelectedChunk;
 
 use crate::error::Error;
 use crate::message::{Answer, Code, Log, Message};
-use crate::store::{Gpu, GpuKey, Input, Store};
+use crate::store::{Gpu, GpuKey, Input, ProcessKey, Store};
 use selection::Selection;
 
 /// The part of a [`Store`] that a [`Filter`] keeps. It dereferences to the store, and clones cheaply.
@@ -27,6 +27,8 @@ use selection::Selection;
 pub struct View {
     store: Arc<Store>,
     selection: Arc<Selection>,
+    /// The one process that it is narrowed to.
+    process: Option<ProcessKey>,
     /// The chunks that hold the rows of dispatch tables, process by process.
     chunks: Arc<[SelectedChunk]>,
     messages: Arc<[Message]>,
@@ -46,9 +48,15 @@ impl View {
         let selection = Arc::new(Selection::new(&store, filter)?);
         let log = Log::default();
         log.extend(store.load_messages().iter().cloned());
-        let view = Self { store, selection, chunks: Arc::default(), messages: Arc::default() };
+        let view = Self { store, selection, process: None, chunks: Arc::default(), messages: Arc::default() };
         let chunks = selection::select_chunks(&view, &log).into();
         Ok(Self { chunks, messages: log.all().into(), ..view })
+    }
+
+    /// What this keeps of one process, for a query that cannot hold all at once.
+    pub(crate) fn of_process(&self, process: ProcessKey) -> Self {
+        let chunks = self.chunks.iter().filter(|chunk| chunk.process == process).cloned().collect();
+        Self { process: Some(process), chunks, ..self.clone() }
     }
 
     /// The store, to make other views of.

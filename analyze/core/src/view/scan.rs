@@ -91,7 +91,8 @@ impl Scan {
         &self,
         is_wanted: impl Fn(&Input, &Chunk<R>) -> bool + Copy,
     ) -> impl Iterator<Item = (&Input, ProcessKey, R)> {
-        let chunks = self.inputs().iter().flat_map(move |input| {
+        let of_process = self.process.map(|process| std::slice::from_ref(&self.inputs()[self[process].input]));
+        let chunks = of_process.unwrap_or(self.inputs()).iter().flat_map(move |input| {
             input.capture.chunks::<R>().iter().filter_map(move |chunk: &Chunk<R>| {
                 let process = *input.processes.get(&chunk.source().process)?;
                 (self.keeps_process(process) && is_wanted(input, chunk)).then_some((input, process, chunk))

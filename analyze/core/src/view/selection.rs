@@ -39,7 +39,7 @@ impl Selection {
 }
 
 /// A chunk of dispatches of which a view may keep some rows. It is the unit of parallel work.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct SelectedChunk {
     joined: Arc<JoinedChunk>,
     /// Which rows the filter on launch numbers keeps, if there is one.
@@ -129,7 +129,8 @@ impl View {
 
     pub(crate) fn keeps_process(&self, process: ProcessKey) -> bool {
         let ranks = self.filter().ranks.as_ref();
-        ranks.is_none_or(|ranks| self[process].metadata.rank.is_some_and(|rank| ranks.contains(rank.into())))
+        self.process.is_none_or(|only| only == process)
+            && ranks.is_none_or(|ranks| self[process].metadata.rank.is_some_and(|rank| ranks.contains(rank.into())))
     }
 
     /// Samples and readings belong to no process: they go with the ranks that their file holds.
