@@ -26,6 +26,8 @@ impl fmt::Display for Cost {
 
 /// Runs a command to its end, and discards its output.
 pub fn measure(command: &mut Command) -> Result<Cost> {
+    // A child's peak of memory starts at ours, which this resets.
+    std::fs::write("/proc/self/clear_refs", "5")?;
     let (messages, started) = (tempfile::NamedTempFile::new()?, Instant::now());
     let ended = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(messages.reopen()?).spawn()?.wait4()?;
     let wall_s = started.elapsed().as_secs_f64();
