@@ -19,8 +19,8 @@
     } while (false)
 #define EXPECT(condition) OK(!(condition))
 
-// Prints a line at once, so that a test can wait for it.
-#define SAY(...) (std::printf(__VA_ARGS__), std::puts(""), std::fflush(stdout))
+// Prints a line at once, so that a test can wait for it, and in one piece, so that no other thread's gets into it.
+#define SAY(format, ...) (std::printf(format "\n" __VA_OPT__(, ) __VA_ARGS__), std::fflush(stdout))
 
 struct Arguments {
     int count;
