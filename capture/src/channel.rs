@@ -28,6 +28,8 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 /// Calls of roctx, HIP and RCCL are dropped once this much has piled up in a gap, and the recording ends at four times as much.
 const OVERFLOW_BYTES: usize = 32 << 20;
 
+/// Several threads write to it, so it shares no cache line with anything else.
+#[repr(align(128))]
 pub struct Channel {
     control: &'static Control,
     outlet: Mutex<Outlet>,
@@ -197,7 +199,7 @@ impl Channel {
     }
 
     /// Runs our own code. A panic in it ends the recording, and gives `None`.
-    #[inline]
+    #[inline(always)]
     pub fn shield<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
         fault::catch(work).map_err(|fault| self.report(fault)).ok()
     }

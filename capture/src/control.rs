@@ -2,32 +2,32 @@
 
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rcap_protocol::boot_ns;
 use rcap_protocol::control::{self, LeftOut, State};
-use rcap_protocol::ring::Memory;
+use rcap_protocol::ring::Header;
 
 use crate::os::lock::Mutex;
 
-/// This process's view of the state that it shares with the recorder.
+/// This process's view of the state that it shares with the recorder. What every launch reads lies in its first cache line.
+#[repr(C, align(128))]
 pub struct Control {
-    memory: Arc<Memory>,
+    header: &'static Header,
     window_ns: Range<u64>,
-    /// One of the recorder's open files, so it goes at once when the recorder dies, reaped or not.
-    plan_file: PathBuf,
     /// The program can scribble on the shared state, and a recording that has stopped must not start again.
     is_stopped: AtomicBool,
     has_faulted: AtomicBool,
+    /// One of the recorder's open files, so it goes at once when the recorder dies, reaped or not.
+    plan_file: PathBuf,
     /// The program's resumes that it has not paused again.
     open_regions: Mutex<u32>,
 }
 
 impl Control {
-    pub fn new(memory: Arc<Memory>, window_ns: Range<u64>, plan_file: PathBuf) -> Self {
+    pub fn new(header: &'static Header, window_ns: Range<u64>, plan_file: PathBuf) -> Self {
         Self {
-            memory,
+            header,
             window_ns,
             plan_file,
             is_stopped: AtomicBool::new(false),
@@ -37,7 +37,7 @@ impl Control {
     }
 
     fn shared(&self) -> &control::Control {
-        &self.memory.header().control
+        &self.header.control
     }
 
     /// Whether recording has ended for good. All gates then open, and packets pass unchanged.
@@ -51,8 +51,19 @@ impl Control {
     }
 
     /// Whether what happens at `time_ns` is to be recorded.
-    #[inline]
+    #[inline(always)]
     pub fn admit(&self, time_ns: u64) -> Result<(), LeftOut> {
+        if self.is_recording(time_ns) { Ok(()) } else { self.explain(time_ns) }
+    }
+
+    #[inline(always)]
+    pub fn is_recording(&self, time_ns: u64) -> bool {
+        self.shared().is_open() && !self.is_stopped() && self.window_ns.contains(&time_ns)
+    }
+
+    /// The state may have changed meanwhile, so that there is nothing to explain.
+    #[cold]
+    fn explain(&self, time_ns: u64) -> Result<(), LeftOut> {
         match self.shared().state() {
             _ if self.is_stopped() => Err(LeftOut::Stopped),
             State::Stopped => Err(LeftOut::Stopped),
@@ -76,7 +87,7 @@ impl Control {
     }
 
     pub fn count_unknown_packet(&self) {
-        self.memory.header().unknown_packets.fetch_add(1, Relaxed);
+        self.header.unknown_packets.fetch_add(1, Relaxed);
     }
 
     /// Resumes and pauses nest: the recording goes on until each resume has had its pause.

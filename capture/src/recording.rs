@@ -50,17 +50,18 @@ impl Recording {
         let selection = leak(Selection::new(plan, Rank::of_this_process())?);
         let producer = hand_over_ring(plan, rank).inspect_err(|error| decline(plan, error)).ok()?;
 
-        let control = leak(Control::new(producer.memory(), plan.window_ns.0..plan.window_ns.1, plan_file));
-        let memory = producer.memory();
+        let memory = leak(producer.memory());
+        let control = leak(Control::new(memory.header(), plan.window_ns.0..plan.window_ns.1, plan_file));
         let channel = leak(Channel::new(producer, control));
+        let stacks = leak(Stacks::new(channel, plan.stacks));
         Some(Self {
             plan,
             control,
             channel,
             selection,
             ranges: leak(Ranges::new(channel, &plan.ranges)),
-            calls: leak(Calls::new(channel, control, memory)),
-            stacks: leak(Stacks::new(channel, plan.stacks)),
+            calls: leak(Calls::new(channel, control, stacks, memory.clone())),
+            stacks,
             code: leak(CodeObjects::new(channel, selection)),
             locks: leak(GpuLocks::default()),
         })

@@ -2,12 +2,13 @@
 
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 
 use crate::ast::{Accumulate, Reading, Reduction};
 use crate::error::{excerpt, suggestion};
-use crate::load::{builtin_architectures_of, builtin_definitions, rocm_files};
+use crate::load::{Catalogue, builtin_architectures_of, rocm_files};
 use crate::{
     Architecture, Constants, Definition, DefinitionFile, Error, ErrorKind, LaunchValue, Origin, Per, Section, Xcds,
     arch, find_rocm_definitions, parse,
@@ -24,8 +25,9 @@ pub const DURATION: &str = "duration_ns";
 #[derive(Clone, Debug)]
 pub struct Definitions {
     arch: String,
-    has_catalogue: bool,
-    by_name: IndexMap<String, Definition, foldhash::fast::RandomState>,
+    catalogue: Option<Arc<Catalogue>>,
+    /// Those that were added, and outrank the catalogue's.
+    added: IndexMap<String, Definition, foldhash::fast::RandomState>,
     /// Those of the files that were added, which serve as sets.
     users_sections: Vec<Section>,
 }
@@ -33,19 +35,13 @@ pub struct Definitions {
 impl Definitions {
     /// No definitions at all.
     pub fn empty(arch: &str) -> Self {
-        Self {
-            arch: arch::normalise(arch),
-            has_catalogue: false,
-            by_name: IndexMap::default(),
-            users_sections: Vec::new(),
-        }
+        Self { arch: arch::normalise(arch), catalogue: None, added: IndexMap::default(), users_sections: Vec::new() }
     }
 
     /// Our catalogue for an architecture, such as `gfx942`. Pass `""` when it is not known.
     pub fn builtin(arch: &str) -> Self {
-        let mut definitions = Self { has_catalogue: true, ..Self::empty(arch) };
-        builtin_definitions(&arch::normalise(arch), |definition| definitions.add(definition));
-        definitions
+        let empty = Self::empty(arch);
+        Self { catalogue: Some(Arc::new(Catalogue::new(&empty.arch))), ..empty }
     }
 
     /// The architecture.
@@ -63,7 +59,7 @@ impl Definitions {
             Origin::File(_) => 4,
             Origin::CommandLine => 5,
         };
-        let kept = match self.by_name.get(definition.name()) {
+        let kept = match self.explicit(definition.name()) {
             None => definition,
             Some(old) if rank(old) > rank(&definition) => return,
             // A capture's copy of our catalogue is older than the catalogue itself.
@@ -73,7 +69,7 @@ impl Definitions {
             }
             Some(old) => definition.inheriting_attributes(old),
         };
-        self.by_name.insert(kept.name().to_owned(), kept);
+        self.added.insert(kept.name().to_owned(), kept);
     }
 
     /// Adds a metric, above every file. Its syntax is checked now, and its names when it is used.
@@ -101,7 +97,15 @@ impl Definitions {
     }
 
     pub(crate) fn is_explicit(&self, name: &str) -> bool {
-        self.by_name.contains_key(name)
+        self.explicit(name).is_some()
+    }
+
+    fn explicit(&self, name: &str) -> Option<&Definition> {
+        self.added.get(name).or_else(|| self.in_catalogue(name))
+    }
+
+    fn in_catalogue(&self, name: &str) -> Option<&Definition> {
+        self.catalogue.as_ref()?.get(name)
     }
 
     /// Adds the definitions of this host's ROCm installation, if there is one, and returns their folder.
@@ -121,25 +125,24 @@ impl Definitions {
 
     /// Every explicit definition, in the order of first addition.
     pub fn iter(&self) -> impl Iterator<Item = &Definition> {
-        self.by_name.values()
+        let builtin = self.catalogue.iter().flat_map(|catalogue| catalogue.iter());
+        let builtin = builtin.map(|definition| self.added.get(definition.name()).unwrap_or(definition));
+        builtin.chain(self.added.values().filter(|definition| self.in_catalogue(definition.name()).is_none()))
     }
 
     /// A name's definition. With the catalogue, every hardware counter `X` also brings `X_sum`, `X_min`, `X_max`,
     /// `X_avr` and `X[i]`, and in the SQ block `X_ACCUM`. Every count brings `X_per_wave`, `X_per_cycle` and
     /// `X_per_second`.
     pub fn get(&self, name: &str) -> Option<Cow<'_, Definition>> {
-        self.by_name.get(name).map(Cow::Borrowed).or_else(|| self.implied(name).map(Cow::Owned))
+        self.explicit(name).map(Cow::Borrowed).or_else(|| self.implied(name).map(Cow::Owned))
     }
 
     fn implied(&self, name: &str) -> Option<Definition> {
-        if !self.has_catalogue {
-            return None;
-        }
+        self.catalogue.as_ref()?;
         if let Some(divided) = self.implied_per(name) {
             return Some(divided);
         }
-        let counter =
-            |stem: &str| self.by_name.get(stem).filter(|found| found.block().is_some() && parse::is_name(stem));
+        let counter = |stem: &str| self.explicit(stem).filter(|found| found.block().is_some() && parse::is_name(stem));
         let (counter, formula, description) = if let Some(indexed) = name.strip_suffix(']') {
             let (stem, index) = indexed.split_once('[')?;
             let (counter, index) = (counter(stem)?, index.parse::<u32>().ok()?);
@@ -195,7 +198,7 @@ impl Definitions {
             _ => (Per::split(name).map_or(name, |(count, _)| count), ""),
         };
         let elsewhere = builtin_architectures_of(stem);
-        if self.has_catalogue && !elsewhere.is_empty() && !self.by_name.contains_key(stem) {
+        if self.catalogue.is_some() && !elsewhere.is_empty() && !self.is_explicit(stem) {
             let here = if self.arch.is_empty() { "a GPU of unknown architecture" } else { &self.arch };
             let others = elsewhere.join(", ");
             // Hardware counters are named in capitals, and a GPU has many more than the catalogue lists.
@@ -209,14 +212,14 @@ impl Definitions {
             };
             return Error::new(ErrorKind::Unsupported, message);
         }
-        if let Some((ratio, _)) = Per::split(name).filter(|(count, _)| self.by_name.contains_key(*count)) {
+        if let Some((ratio, _)) = Per::split(name).filter(|(count, _)| self.is_explicit(count)) {
             let message = format!("unknown name `{}`: `{}` is not a count", excerpt(name), excerpt(ratio));
             return Error::new(ErrorKind::UnknownName, message);
         }
         let counters = self.iter().filter(|definition| !suffix.is_empty() && definition.block().is_some());
         let reduced: Vec<String> = counters.map(|counter| format!("{}{suffix}", counter.name())).collect();
         let mut known: Vec<&str> = more.into_iter().collect();
-        known.extend(self.by_name.keys().chain(&reduced).map(String::as_str));
+        known.extend(self.iter().map(Definition::name).chain(reduced.iter().map(String::as_str)));
         known.extend(Constants::KNOWN.split_whitespace().chain([DURATION]));
         known.extend(LaunchValue::all().map(|value| value.name()));
         Error::new(ErrorKind::UnknownName, format!("unknown name `{}`{}", excerpt(name), suggestion(name, known)))

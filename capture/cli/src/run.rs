@@ -265,7 +265,7 @@ pub fn run(args: Args) -> Result<u8> {
         messages::print(config.describe())?;
         return Ok(0);
     }
-    Ok(recording::record(&RecordingConfig::new(args.into_request()?)?)?.exit())
+    Ok(recording::record(args.into_request()?)?.exit())
 }
 
 impl Args {

@@ -85,6 +85,13 @@ impl Control {
         }
     }
 
+    /// Whether the state is [`State::Recording`], and there is no gap.
+    #[inline(always)]
+    pub fn is_open(&self) -> bool {
+        const _: () = assert!(State::Recording as u32 == 0);
+        u64::from(self.state.load(Relaxed)) | self.gap_start_ns.load(Relaxed) == 0
+    }
+
     pub fn pause(&self) {
         let _ = self.state.compare_exchange(State::Recording as u32, State::Paused as u32, Relaxed, Relaxed);
     }

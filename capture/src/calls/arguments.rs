@@ -1,5 +1,7 @@
 //! Reading the arguments of a call.
 
+use std::hint::{cold_path, select_unpredictable};
+
 use rcap_protocol::calls::{
     Details, Effect, Function, MAX_STACK_WORDS, Parameter, REGISTER_WORDS, UNKNOWN_BYTES, side,
 };
@@ -11,47 +13,73 @@ use hsa_sys::hip::{self, Copy2d, Copy3d, Copy3dParms, Copy3dPeerParms, LaunchCon
 const ELEMENT_BYTES: [u64; 12] = [1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1];
 
 /// The arguments that the program gave to `function`. The upper half of a 32-bit one's word may hold anything.
-pub struct Arguments {
+#[derive(Clone, Copy)]
+pub struct Arguments<'a> {
     pub function: &'static Function,
-    words: [u64; REGISTER_WORDS + MAX_STACK_WORDS],
+    registers: &'a [u64; REGISTER_WORDS],
+    stack: *const u64,
 }
 
-impl Arguments {
+impl<'a> Arguments<'a> {
     /// # Safety
     /// These must be the arguments of a call of `function` that has not returned to the program.
     #[inline]
-    pub unsafe fn new(function: &'static Function, registers: &[u64; REGISTER_WORDS], stack: *const u64) -> Self {
-        let mut words = [0; REGISTER_WORDS + MAX_STACK_WORDS];
-        for (word, register) in words.iter_mut().zip(registers) {
-            // SAFETY: it is a reference. A wider read would straddle two stores that have just been made, and stall.
-            *word = unsafe { std::ptr::read_volatile(register) };
-        }
-        for index in 0..usize::from(function.stack_words).min(MAX_STACK_WORDS) {
-            // SAFETY: the caller of the function has put that many words there. A volatile read spares a call of memcpy.
-            words[REGISTER_WORDS + index] = unsafe { stack.add(index).read_volatile() };
-        }
-        Self { function, words }
+    pub unsafe fn new(function: &'static Function, registers: &'a [u64; REGISTER_WORDS], stack: *const u64) -> Self {
+        Self { function, registers, stack }
     }
 
-    #[inline]
-    pub fn words(&self) -> &[u64; REGISTER_WORDS + MAX_STACK_WORDS] {
-        &self.words
+    /// `index` is one that the function's description gives.
+    #[inline(always)]
+    fn word(&self, index: usize) -> u64 {
+        debug_assert!(index < REGISTER_WORDS + usize::from(self.function.stack_words));
+        let first = select_unpredictable(
+            index < REGISTER_WORDS,
+            self.registers.as_ptr(),
+            self.stack.wrapping_sub(REGISTER_WORDS),
+        );
+        // SAFETY: the caller of the function has put that word there.
+        unsafe { first.wrapping_add(index).read() }
     }
 
-    #[inline]
+    pub fn first(&self) -> u64 {
+        self.registers[0]
+    }
+
+    /// All words and perhaps some more, if there are at most two on the stack, as for most functions.
+    #[inline(always)]
+    pub fn if_few(&self) -> Option<[u64; REGISTER_WORDS + 2]> {
+        let [a, b, c, d, e, f] = *self.registers;
+        // SAFETY: a call leaves the stack aligned to two words, with the caller's own frame above. A wider read would
+        // straddle two stores that have just been made, and stall.
+        let [g, h] = [0, 1].map(|index| unsafe { self.stack.add(index).read_volatile() });
+        (self.function.stack_words <= 2).then_some([a, b, c, d, e, f, g, h])
+    }
+
+    /// All words, and then zeros.
+    #[inline(always)]
+    pub fn all(&self) -> [u64; REGISTER_WORDS + MAX_STACK_WORDS] {
+        let count = REGISTER_WORDS + usize::from(self.function.stack_words);
+        std::array::from_fn(|index| if index < count { self.word(index) } else { 0 })
+    }
+
+    #[inline(always)]
     pub fn object(&self) -> u64 {
-        self.function.object.map_or(0, |word| self.words[usize::from(word)])
+        let word = self.function.object;
+        select_unpredictable(word.is_some(), self.word(word.unwrap_or(0).into()), 0)
     }
 
     /// The handle of the stream that the call works on, if it has one that we can know.
-    #[inline]
+    #[inline(always)]
     pub fn stream(&self) -> Option<u64> {
         let function = self.function;
-        match (function.stream, function.launch_config) {
-            (Some(word), _) => Some(self.words[usize::from(word)]),
+        if let Some(word) = function.stream {
+            return Some(self.word(word.into()));
+        }
+        cold_path();
+        match function.launch_config {
             // SAFETY: HIP reads it too, unless it is null.
-            (None, Some(word)) => unsafe { self.pointee::<LaunchConfig>(word.into()) }.map(|config| config.stream),
-            (None, None) => matches!(function.effect, Effect::Transfer | Effect::Fill(_)).then_some(0),
+            Some(word) => unsafe { self.pointee::<LaunchConfig>(word.into()) }.map(|config| config.stream),
+            None => matches!(function.effect, Effect::Transfer | Effect::Fill(_)).then_some(0),
         }
     }
 
@@ -59,13 +87,13 @@ impl Arguments {
     /// The word must be null, or point to a `T`.
     #[inline]
     unsafe fn pointee<T>(&self, word: usize) -> Option<T> {
-        let pointer = self.words[word] as *const T;
+        let pointer = self.word(word) as *const T;
         // SAFETY: as the caller promises.
         (!pointer.is_null()).then(|| unsafe { pointer.read_unaligned() })
     }
 
     fn dim3(&self, word: usize) -> [u32; 3] {
-        [self.words[word] as u32, (self.words[word] >> 32) as u32, self.words[word + 1] as u32]
+        [self.word(word) as u32, (self.word(word) >> 32) as u32, self.word(word + 1) as u32]
     }
 
     /// What the arguments say once the call has returned. Pointers are followed only if it has succeeded.
@@ -89,13 +117,13 @@ impl Arguments {
         let list = self.function.placed().find(|&(parameter, _)| parameter == Parameter::MadeList);
         // SAFETY: the library has just written that many handles there.
         list.map_or(&[], |(_, word)| unsafe {
-            std::slice::from_raw_parts(self.words[word] as *const u8, count as usize * size_of::<u64>())
+            std::slice::from_raw_parts(self.word(word) as *const u8, count as usize * size_of::<u64>())
         })
     }
 
     #[inline]
     fn read_value(&self, parameter: Parameter, word: usize, reading: &mut Reading) {
-        let (value, details) = (self.words[word], &mut reading.details);
+        let (value, details) = (self.word(word), &mut reading.details);
         match parameter {
             Parameter::Value => details.value = value as u32,
             Parameter::Target | Parameter::PitchedTarget => details.target = value,
@@ -111,14 +139,14 @@ impl Arguments {
             Parameter::DataType => {
                 reading.multiply(ELEMENT_BYTES.get(value as u32 as usize).copied().unwrap_or(UNKNOWN_BYTES));
             }
-            Parameter::Extent => self.words[word..word + 3].iter().for_each(|&side| reading.multiply(side)),
+            Parameter::Extent => (word..word + 3).for_each(|side| reading.multiply(self.word(side))),
             Parameter::Groups => reading.groups = Some(self.dim3(word)),
             Parameter::GroupSize => details.workgroup = self.dim3(word),
             Parameter::GroupsAlong => push(reading.groups.get_or_insert_default(), value),
             Parameter::GroupSizeAlong => push(&mut details.workgroup, value),
             Parameter::ItemsAlong => push(&mut details.grid, value),
             Parameter::UniqueId => {
-                let id = &self.words[word..word + parameter.words()];
+                let id = &self.all()[word..word + parameter.words()];
                 details.source = xxhash_rust::xxh3::xxh3_64(bytemuck::cast_slice(id));
             }
             Parameter::Pitch => reading.awaits_pitch = true,
@@ -138,9 +166,8 @@ impl Arguments {
                     reading.multiply(self.pointee(word)?);
                     reading.awaits_pitch = false;
                 }
-                Parameter::Sizes if self.words[word] != 0 => {
-                    let sizes =
-                        std::slice::from_raw_parts(self.words[word] as *const u64, self.words[word + 1] as usize);
+                Parameter::Sizes if self.word(word) != 0 => {
+                    let sizes = std::slice::from_raw_parts(self.word(word) as *const u64, self.word(word + 1) as usize);
                     reading.multiply(sizes.iter().fold(0, |all, &size| size.saturating_add(all)));
                 }
                 Parameter::LaunchConfig => {

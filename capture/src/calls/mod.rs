@@ -8,7 +8,9 @@ mod arguments;
 mod streams;
 pub mod table;
 mod thread;
+mod usual;
 
+use std::hint::cold_path;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -22,14 +24,14 @@ use crate::os::clock::now_ns;
 use crate::os::lock::Mutex;
 use crate::os::{fault, own_time};
 use crate::ranges::{self, OpenCall};
+use crate::stacks::Stacks;
 pub use arguments::Arguments;
 use streams::{StreamKey, Streams};
 use thread::{Thread, Threads};
+pub use usual::UsualCall;
 
 /// What only the layers above can find out.
 pub trait Surroundings {
-    /// The key of the calling thread's stack, or 0.
-    fn stack(&self) -> u64;
     /// The node of the GPU that owns this memory.
     fn owner(&self, address: u64) -> Option<u32>;
     /// Asks RCCL.
@@ -43,16 +45,22 @@ pub struct Membership {
     pub ranks: u32,
 }
 
+/// What the [usual call](UsualCall) reads lies in its first cache line.
+#[repr(C, align(128))]
 pub struct Calls {
     channel: &'static Channel,
     control: &'static Control,
-    threads: Threads,
+    has_stacks: bool,
     streams: Streams,
+    stacks: &'static Stacks,
+    threads: Threads,
     communicators: Mutex<HashMap<u64, Membership>>,
 }
 
 /// A call that has begun.
+#[derive(Clone, Copy)]
 pub struct Begun {
+    thread: &'static Thread,
     call: Call,
     /// Whether it goes through the main ring.
     is_ordered: bool,
@@ -62,126 +70,133 @@ pub struct Begun {
 }
 
 impl Calls {
-    pub fn new(channel: &'static Channel, control: &'static Control, memory: Arc<Memory>) -> Self {
+    pub fn new(
+        channel: &'static Channel,
+        control: &'static Control,
+        stacks: &'static Stacks,
+        memory: Arc<Memory>,
+    ) -> Self {
         let (threads, streams) = (Threads::new(channel, memory), Streams::default());
-        Self { channel, control, threads, streams, communicators: Mutex::default() }
+        Self {
+            channel,
+            control,
+            has_stacks: stacks.are_recorded(),
+            streams,
+            stacks,
+            threads,
+            communicators: Mutex::default(),
+        }
     }
 
     /// Gives nothing if the call is of no interest. Otherwise [`end`](Self::end) must follow on the same thread.
-    #[inline]
-    pub fn begin(&'static self, id: FunctionId, arguments: &Arguments, around: &impl Surroundings) -> Option<Begun> {
-        self.threads.with_current(|thread| {
-            let (effect, is_rccl) = (arguments.function.effect, id.api() == Api::Rccl);
-            // RCCL makes some collectives out of others.
-            if self.control.is_stopped() || (is_rccl && thread.is_in_rccl.get()) {
-                return None;
-            }
-            fault::injection_point("call");
-            let start_ns = now_ns();
-            let (is_recorded, has_capture) = (self.control.admit(start_ns).is_ok(), self.streams.has_capture());
-            let is_ordered = match effect {
-                Effect::Wait | Effect::Poll | Effect::SetDevice | Effect::CreateStream | Effect::Prepare => false,
-                Effect::Launch => has_capture || (is_recorded && thread.is_in_rccl.get()),
-                Effect::RecordEvent | Effect::AwaitEvent | Effect::Enqueue => has_capture,
-                Effect::Transfer | Effect::Fill(_) => has_capture || is_recorded,
-                _ => true,
-            };
-            if !is_recorded && !is_ordered && !matches!(effect, Effect::SetDevice | Effect::CreateStream) {
-                return None;
-            }
-            if effect != Effect::Poll {
-                self.threads.end_polls(thread);
-            }
+    pub fn begin(&'static self, id: FunctionId, arguments: Arguments) -> Option<Begun> {
+        let (thread, effect, is_rccl) = (self.threads.current(self), arguments.function.effect, id.api() == Api::Rccl);
+        // RCCL makes some collectives out of others.
+        if self.control.is_stopped() || (is_rccl && thread.is_in_rccl.get()) {
+            return None;
+        }
+        fault::injection_point("call");
+        let start_ns = now_ns();
+        let (is_recorded, has_capture) = (self.control.is_recording(start_ns), self.streams.has_capture());
+        let is_ordered = match effect {
+            Effect::Wait | Effect::Poll | Effect::SetDevice | Effect::CreateStream | Effect::Prepare => false,
+            Effect::Launch => has_capture || (is_recorded && thread.is_in_rccl.get()),
+            Effect::RecordEvent | Effect::AwaitEvent | Effect::Enqueue => has_capture,
+            Effect::Transfer | Effect::Fill(_) => has_capture || is_recorded,
+            _ => true,
+        };
+        if !is_recorded && !is_ordered && !matches!(effect, Effect::SetDevice | Effect::CreateStream) {
+            return None;
+        }
+        if effect != Effect::Poll {
+            self.threads.end_polls(thread);
+        }
 
-            let mut spent_before_ns = own_time::spent_ns();
-            if thread.depth.get() == 0 {
-                let is_brief = matches!(
-                    effect,
-                    Effect::Poll | Effect::RecordEvent | Effect::AwaitEvent | Effect::SetDevice | Effect::StartGroup
-                );
-                thread.stack.set(if is_brief || !(is_recorded || has_capture) { 0 } else { around.stack() });
-                if thread.stack.get() != 0 {
-                    spent_before_ns = own_time::spent_ns().wrapping_sub(now_ns() - start_ns);
-                }
+        let mut spent_before_ns = own_time::spent_ns();
+        if thread.depth.get() == 0 {
+            thread.stack.set(0);
+            if !effect.is_brief() && (is_recorded || has_capture) {
+                spent_before_ns = self.take_stack(thread, start_ns);
             }
-            let call = Call {
-                id: if is_recorded { self.threads.next_id(thread) } else { 0 },
-                start_ns,
-                object: arguments.object(),
-                stack: thread.stack.get(),
-                stream: self.stream(thread, arguments),
-                thread: thread.id.get(),
-                result: NO_RESULT,
-                function: id,
-                is_in_rccl: thread.is_in_rccl.get().into(),
-                ..Call::default()
-            };
-            if is_ordered {
-                self.announce(effect, &call);
-            }
-            shelf(thread.depth.get()).inspect(|&shelf| thread.shelve(shelf, &call));
-            thread.depth.update(|depth| depth + 1);
-            thread.is_in_rccl.update(|was| was | is_rccl);
-            let open = if is_recorded { OpenCall { id: call.id, stream: call.stream } } else { OpenCall::NONE };
-            Some(Begun { call, is_ordered, outer: ranges::replace_call(open), spent_before_ns })
-        })
+        }
+        let call = Call {
+            id: if is_recorded { self.threads.next_id(thread) } else { 0 },
+            start_ns,
+            object: arguments.object(),
+            stack: thread.stack.get(),
+            stream: thread.stream_key(arguments).map_or(0, |key| self.streams.number(key, &thread.streams)),
+            thread: thread.id.get(),
+            result: NO_RESULT,
+            function: id,
+            is_in_rccl: thread.is_in_rccl.get().into(),
+            ..Call::default()
+        };
+        if is_ordered {
+            self.announce(effect, &call, arguments, thread);
+        }
+        shelf(thread.depth.get()).inspect(|&shelf| thread.shelve(shelf, &call));
+        thread.depth.update(|depth| depth + 1);
+        thread.is_in_rccl.update(|was| was | is_rccl);
+        let open = if is_recorded { OpenCall { id: call.id, stream: call.stream } } else { OpenCall::NONE };
+        Some(Begun { thread, call, is_ordered, outer: ranges::replace_call(open), spent_before_ns })
     }
 
-    /// The number of the call's stream, or 0.
-    #[inline]
-    fn stream(&self, thread: &Thread, arguments: &Arguments) -> u32 {
-        let (Some(handle), function) = (arguments.stream(), arguments.function) else { return 0 };
-        let key = StreamKey::new(handle, function.is_per_thread, thread.device.get(), thread.id.get());
-        let number = self.streams.number(key, &thread.streams);
-        // Once the call has run, another thread may have the address.
-        if function.effect == Effect::DestroyStream && key == StreamKey::created(handle) {
-            self.streams.forget(key);
-        }
-        number
+    /// Notes the thread's stack. Returns what [`own_time::spent_ns`] would have been at `start_ns`, were the walk counted.
+    #[inline(never)]
+    fn take_stack(&self, thread: &Thread, start_ns: u64) -> u64 {
+        let spent_ns = own_time::spent_ns();
+        thread.stack.set(self.stacks.current().0);
+        if thread.stack.get() == 0 { spent_ns } else { own_time::spent_ns().wrapping_sub(now_ns() - start_ns) }
     }
 
     /// Does what cannot wait until the call has returned.
-    fn announce(&self, effect: Effect, call: &Call) {
+    fn announce(&self, effect: Effect, call: &Call, arguments: Arguments, thread: &Thread) {
         match effect {
             Effect::LaunchGraph if call.id != 0 => {
                 self.channel.send(&GraphLaunch { call: call.id, executable: call.object }, &[]);
+            }
+            // Once the call has run, another thread may have the address.
+            Effect::DestroyStream => {
+                let created = arguments.stream().map(StreamKey::created);
+                thread
+                    .stream_key(arguments)
+                    .filter(|&key| Some(key) == created)
+                    .inspect(|&key| self.streams.forget(key));
             }
             Effect::DestroyCommunicator => _ = self.communicators.lock().remove(&call.object),
             _ => {}
         }
     }
 
-    /// Only copies of the finished call have their address taken, so it reaches the lane straight from registers.
-    #[inline(always)]
-    pub fn end(&'static self, begun: &Begun, result: u32, arguments: &Arguments, around: &impl Surroundings) {
-        let (Begun { call, is_ordered, outer, spent_before_ns }, end_ns) = (begun, now_ns());
-        let profiler_us = u32::try_from(own_time::spent_ns().wrapping_sub(*spent_before_ns) / 1000).unwrap_or(u32::MAX);
-        ranges::replace_call(*outer);
-        self.threads.with_current(|thread| {
-            let mut call = Call { end_ns, result, profiler_us, ..*call };
-            thread.depth.update(|depth| depth - 1);
-            thread.is_in_rccl.set(call.is_in_rccl != 0);
-            shelf(thread.depth.get()).inspect(|&shelf| thread.clear(shelf));
-            if *is_ordered {
-                return self.send_in_order(thread, &{ call }, arguments, around);
-            }
-            match arguments.function.effect {
-                Effect::Poll if result == NOT_READY => return self.threads.add_poll(thread, &{ call }),
-                Effect::Poll => self.threads.end_polls(thread),
-                Effect::SetDevice if result == 0 => thread.device.set(arguments.words()[0] as u32),
-                Effect::CreateStream if result == 0 => {
-                    call.stream = self.streams.created(StreamKey::created(arguments.details(true).made));
-                }
-                _ => {}
-            }
-            if call.id != 0 {
-                self.threads.send(thread, call);
-            }
-        });
+    pub fn end(&self, begun: &Begun, result: u32, arguments: Arguments, around: &impl Surroundings) {
+        let Begun { thread, call, is_ordered, outer, spent_before_ns } = *begun;
+        let mut call = ended(call, now_ns(), result, spent_before_ns);
+        ranges::replace_call(outer);
+        thread.depth.update(|depth| depth - 1);
+        thread.is_in_rccl.set(call.is_in_rccl != 0);
+        shelf(thread.depth.get()).inspect(|&shelf| thread.clear(shelf));
+        if is_ordered {
+            return self.send_in_order(thread, &call, arguments, around);
+        }
+        if arguments.function.effect == Effect::CreateStream && result == 0 {
+            call.stream = self.streams.created(StreamKey::created(arguments.details(true).made));
+        }
+        self.send_by_lane(thread, call, arguments);
     }
 
-    #[inline(never)]
-    fn send_in_order(&self, thread: &Thread, call: &Call, arguments: &Arguments, around: &impl Surroundings) {
+    #[inline]
+    fn send_by_lane(&self, thread: &Thread, call: Call, arguments: Arguments) {
+        match arguments.function.effect {
+            Effect::Poll if call.result == NOT_READY => return self.threads.add_poll(thread, &call),
+            Effect::Poll => self.threads.end_polls(thread),
+            _ => thread.follow_device(arguments, call.result),
+        }
+        if call.id != 0 {
+            self.threads.send(thread, call);
+        }
+    }
+
+    fn send_in_order(&self, thread: &Thread, call: &Call, arguments: Arguments, around: &impl Surroundings) {
         let has_succeeded = has_succeeded(call.function, call.result);
         let mut details = Details { device: thread.device.get(), ..arguments.details(has_succeeded) };
         match arguments.function.effect {
@@ -214,6 +229,17 @@ impl Calls {
             Some(membership)
         })
     }
+}
+
+/// The call as it is once it has returned.
+#[inline(always)]
+fn ended(call: Call, end_ns: u64, result: u32, spent_before_ns: u64) -> Call {
+    let (spent_ns, mut profiler_us) = (own_time::spent_ns().wrapping_sub(spent_before_ns), 0);
+    if spent_ns >= 1000 {
+        cold_path();
+        profiler_us = u32::try_from(spent_ns / 1000).unwrap_or(u32::MAX);
+    }
+    Call { end_ns, result, profiler_us, ..call }
 }
 
 /// Where a call at this depth is shown while it is open.

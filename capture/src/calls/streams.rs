@@ -2,6 +2,7 @@
 //! streams mean another stream on each device or thread.
 
 use std::cell::Cell;
+use std::hint::select_unpredictable;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 
@@ -9,7 +10,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::os::lock::Mutex;
 
-const LEGACY: u64 = 1;
+/// The highest handle of a default stream. Those below it mean the device's, unless the function says otherwise.
 const PER_THREAD: u64 = 2;
 
 /// Stands for one stream for as long as that exists. Handles are aligned, which leaves odd values for default streams.
@@ -19,13 +20,9 @@ pub struct StreamKey(u64);
 impl StreamKey {
     #[inline]
     pub fn new(handle: u64, zero_is_per_thread: bool, device: u32, thread: u32) -> Self {
-        let default = |thread: u32| u64::from(thread) << 32 | u64::from(device) << 1 | 1;
-        Self(match handle {
-            PER_THREAD => default(thread),
-            0 | LEGACY if zero_is_per_thread => default(thread),
-            0 | LEGACY => default(0),
-            _ => handle,
-        })
+        let is_per_thread = (handle == PER_THREAD) | zero_is_per_thread;
+        let default = u64::from(select_unpredictable(is_per_thread, thread, 0)) << 32 | u64::from(device) << 1 | 1;
+        Self(select_unpredictable(handle > PER_THREAD, handle, default))
     }
 
     pub fn created(handle: u64) -> Self {
@@ -34,6 +31,7 @@ impl StreamKey {
 }
 
 /// A thread's recent look-ups, which spare most calls the lock.
+#[repr(C)]
 pub struct StreamCache {
     changes: Cell<u32>,
     entries: [Cell<(StreamKey, u32)>; 16],
@@ -44,17 +42,23 @@ impl StreamCache {
         Self { changes: Cell::new(0), entries: [const { Cell::new((StreamKey(0), 0)) }; 16] }
     }
 
+    #[inline(always)]
+    fn entry(&self, key: StreamKey) -> &Cell<(StreamKey, u32)> {
+        &self.entries[(key.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 60) as usize]
+    }
+
     pub fn clear(&self) {
         self.entries.iter().for_each(|entry| _ = entry.take());
     }
 }
 
 #[derive(Default)]
+#[repr(C)]
 pub struct Streams {
-    state: Mutex<State>,
     /// Raised whenever a key may have changed its meaning.
     changes: AtomicU32,
     captures: AtomicUsize,
+    state: Mutex<State>,
 }
 
 #[derive(Default)]
@@ -67,17 +71,23 @@ struct State {
 
 impl Streams {
     /// The stream's number, from 1.
-    #[inline]
     pub fn number(&self, key: StreamKey, cache: &StreamCache) -> u32 {
-        let changes = self.changes.load(Acquire);
-        if cache.changes.replace(changes) != changes {
-            cache.clear();
-        }
-        let entry = &cache.entries[(key.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 60) as usize];
-        if entry.get().0 != key {
-            entry.set((key, self.look_up(key)));
-        }
-        entry.get().1
+        self.cached(key, cache).unwrap_or_else(|| {
+            let changes = self.changes.load(Acquire);
+            if cache.changes.replace(changes) != changes {
+                cache.clear();
+            }
+            let number = self.look_up(key);
+            cache.entry(key).set((key, number));
+            number
+        })
+    }
+
+    /// The same, if the thread knows it.
+    #[inline(always)]
+    pub fn cached(&self, key: StreamKey, cache: &StreamCache) -> Option<u32> {
+        let (known, number) = cache.entry(key).get();
+        (known == key && cache.changes.get() == self.changes.load(Acquire)).then_some(number)
     }
 
     #[cold]

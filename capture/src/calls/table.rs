@@ -10,12 +10,15 @@ use std::os::unix::fs::FileExt;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
+use foldhash::HashMap;
 use rcap_protocol::calls::Api;
 
 use crate::os::loaded;
 
 const PAGE: u64 = 4096;
-const RTLD_DL_SYMENT: i32 = 1;
+
+/// The length of each function that a library exports, by its address.
+type Functions = HashMap<u64, usize>;
 
 /// How a library and its table are recognised.
 pub struct Signature {
@@ -67,6 +70,7 @@ unsafe extern "C" fn probe<const API: usize>(code: u32) -> *const c_char {
 pub struct Table {
     /// It is never closed, so the library cannot be unloaded under our hooks.
     handle: *mut c_void,
+    functions: Functions,
     pub slots: &'static [AtomicUsize],
     /// Whether the compiler has left each slot's offset in its stub.
     has_legible_stubs: bool,
@@ -77,8 +81,8 @@ impl Table {
     /// thread at a time may search.
     ///
     /// # Safety
-    /// `data` must be the writable memory of the library at `path`.
-    pub unsafe fn find(api: Api, path: &CStr, data: &[Range<u64>]) -> Result<Option<Self>, String> {
+    /// `data` must be the writable memory of the library at `path`, which is loaded at `base`.
+    pub unsafe fn find(api: Api, path: &CStr, base: u64, data: &[Range<u64>]) -> Result<Option<Self>, String> {
         let signature = Signature::of(api);
         // SAFETY: this loads nothing.
         let handle = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_NOLOAD | libc::RTLD_LAZY) };
@@ -87,17 +91,22 @@ impl Table {
             unsafe { libc::dlerror() };
             return Err("it lies in another of the loader's namespaces".into());
         }
-        let Some(export) = symbol(handle, signature.probe).filter(|export| export.library.as_c_str() == path) else {
+        let (mut code, mut functions) = (Vec::new(), Functions::default());
+        loaded::visit(|library| {
+            code.extend(library.code());
+            if library.base() == base {
+                functions.extend(library.functions().map(|code| (code.start, (code.end - code.start) as usize)));
+            }
+        });
+        let Some(export) = exported(handle, &functions, signature.probe) else {
             // SAFETY: the handle is the one that was just opened.
             unsafe { libc::dlclose(handle) };
             return Ok(None);
         };
         // SAFETY: the function takes a code, and any will do.
-        let call_export = || _ = unsafe { std::mem::transmute::<*const u8, NameError>(export.code.as_ptr())(0) };
+        let call_export = || _ = unsafe { std::mem::transmute::<*const u8, NameError>(export.as_ptr())(0) };
         call_export();
 
-        let mut code = Vec::new();
-        loaded::visit(|library| code.extend(library.code()));
         // Reading all of HIP's data would take 50 ms and add 20 MB to the program. The table was filled in at run time.
         let stretches = data.iter().flat_map(written_pages).chain(data.iter().cloned());
         let slots = stretches
@@ -109,37 +118,30 @@ impl Table {
         let slots = slots.ok_or_else(|| {
             format!("it has no dispatch table that rcap can prove; ROCm {} and later have one", signature.first_release)
         })?;
-        Ok(Some(Self { handle, slots, has_legible_stubs: reads_slot(export.code, signature.probe_slot) }))
+        Ok(Some(Self { handle, functions, slots, has_legible_stubs: reads_slot(export, signature.probe_slot) }))
     }
 
     /// Whether the exported function of this name goes through `slot`, if that can be told.
     pub fn agrees(&self, name: &str, slot: usize) -> Option<bool> {
-        let export = symbol(self.handle, name).filter(|_| self.has_legible_stubs)?;
-        Some(reads_slot(export.code, slot))
+        let export = exported(self.handle, &self.functions, name).filter(|_| self.has_legible_stubs)?;
+        Some(reads_slot(export, slot))
     }
 
     pub fn export(&self, name: &str) -> Option<usize> {
-        symbol(self.handle, name).map(|export| export.code.as_ptr() as usize)
+        exported(self.handle, &self.functions, name).map(|export| export.as_ptr() as usize)
     }
 }
 
-struct Export {
-    code: &'static [u8],
-    library: CString,
-}
-
-fn symbol(handle: *mut c_void, name: &str) -> Option<Export> {
+/// The code of an exported function, unless it is that of another library, which this one depends on.
+fn exported(handle: *mut c_void, functions: &Functions, name: &str) -> Option<&'static [u8]> {
     let name = CString::new(name).ok()?;
-    // SAFETY: the handle is open, and the loader describes only symbols that are mapped.
+    // SAFETY: the handle is open, and the library's functions are mapped.
     unsafe {
         let address = libc::dlsym(handle, name.as_ptr());
-        let (mut info, mut entry) = (std::mem::zeroed::<libc::Dl_info>(), std::ptr::null_mut());
-        if address.is_null() || libc::dladdr1(address, &mut info, &mut entry, RTLD_DL_SYMENT) == 0 || entry.is_null() {
+        if address.is_null() {
             libc::dlerror();
-            return None;
         }
-        let code = std::slice::from_raw_parts(address.cast(), (*entry.cast::<libc::Elf64_Sym>()).st_size as usize);
-        Some(Export { code, library: CStr::from_ptr(info.dli_fname).to_owned() })
+        Some(std::slice::from_raw_parts(address.cast(), *functions.get(&(address as u64))?))
     }
 }
 

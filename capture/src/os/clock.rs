@@ -57,10 +57,14 @@ fn ticks() -> u64 {
 
 #[inline(always)]
 pub fn now_ns() -> u64 {
-    CLOCK.with(|clock| {
-        let estimate = if clock.reach.get() == 0 { None } else { clock.estimate(ticks()) };
-        clock.advance(estimate.unwrap_or_else(|| clock.ask()))
-    })
+    estimate_ns().unwrap_or_else(|| Clock::own().advance(Clock::own().ask()))
+}
+
+/// The same, unless it is time to ask the system.
+#[inline(always)]
+pub fn estimate_ns() -> Option<u64> {
+    let clock = Clock::own();
+    if clock.reach.get() == 0 { None } else { Some(clock.advance(clock.estimate(ticks())?)) }
 }
 
 impl Clock {
@@ -77,6 +81,13 @@ impl Clock {
     }
 
     #[inline(always)]
+    fn own() -> &'static Self {
+        // The compiler would keep apart a closure with all that is done to it.
+        // SAFETY: it has no destructor, and a reference to it cannot be sent to another thread.
+        unsafe { &*CLOCK.with(std::ptr::from_ref) }
+    }
+
+    #[inline(always)]
     fn estimate(&self, ticks: u64) -> Option<u64> {
         let anchor = self.anchor.get();
         let passed = ticks.wrapping_sub(anchor.ticks);
@@ -89,6 +100,7 @@ impl Clock {
         self.last_ns.get()
     }
 
+    #[cold]
     #[inline(never)]
     fn ask(&self) -> u64 {
         if !*HAS_COUNTER {

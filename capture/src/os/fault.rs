@@ -1,5 +1,6 @@
 //! Panics in our own code, none of which may reach the runtime or the program.
 
+use std::any::Any;
 use std::cell::Cell;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -14,6 +15,14 @@ thread_local! {
 pub struct Fault {
     cause: String,
     location: &'static str,
+}
+
+impl Fault {
+    #[cold]
+    fn caught(panic: Box<dyn Any + Send>) -> Self {
+        let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Self { cause: cause.unwrap_or("no detail").to_owned(), location: LOCATION.get() }
+    }
 }
 
 impl fmt::Display for Fault {
@@ -36,15 +45,12 @@ pub fn is_interrupted() -> bool {
 }
 
 /// Runs our own code.
-#[inline]
+#[inline(always)]
 pub fn catch<T>(work: impl FnOnce() -> T) -> Result<T, Fault> {
     let was_inside = INSIDE.replace(true);
     let result = catch_unwind(AssertUnwindSafe(work));
     INSIDE.set(was_inside);
-    result.map_err(|panic| {
-        let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        Fault { cause: cause.unwrap_or("no detail").to_owned(), location: LOCATION.get() }
-    })
+    result.map_err(Fault::caught)
 }
 
 /// A point at which tests can make the library panic. With `RCAP_PANIC_AT=NAME:N`, a build with debug assertions does so

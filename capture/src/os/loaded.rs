@@ -3,11 +3,15 @@
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::ops::Range;
 
-use libc::{Elf64_Phdr, PF_W, PF_X, PT_DYNAMIC, PT_GNU_RELRO, PT_LOAD, dl_phdr_info};
+use libc::{Elf64_Phdr, Elf64_Sym, PF_W, PF_X, PT_DYNAMIC, PT_GNU_RELRO, PT_LOAD, dl_phdr_info};
 
 const DT_NULL: u64 = 0;
+const DT_HASH: u64 = 4;
 const DT_STRTAB: u64 = 5;
+const DT_SYMTAB: u64 = 6;
 const DT_SONAME: u64 = 14;
+const DT_GNU_HASH: u64 = 0x6fff_fef5;
+const STT_FUNC: u8 = 2;
 
 /// A library, as the loader describes it during [`visit`].
 pub struct Loaded<'a>(&'a dl_phdr_info);
@@ -32,17 +36,48 @@ impl Loaded<'_> {
     }
 
     fn soname(&self) -> Option<&CStr> {
+        // SAFETY: it lies in the library's table of strings.
+        Some(unsafe { CStr::from_ptr(self.table(DT_STRTAB)?.wrapping_add(self.dynamic(DT_SONAME)?) as _) })
+    }
+
+    /// The code of each function that it exports. `dladdr` would search all symbols for each.
+    pub fn functions(&self) -> impl Iterator<Item = Range<u64>> {
+        // SAFETY: the table has that many entries.
+        let symbols = (self.table(DT_SYMTAB).zip(self.symbol_count()))
+            .map_or(&[][..], |(table, count)| unsafe { std::slice::from_raw_parts(table as *const Elf64_Sym, count) });
+        let functions = symbols.iter().filter(|symbol| symbol.st_info & 0xf == STT_FUNC && symbol.st_shndx != 0);
+        functions.map(|symbol| {
+            let start = self.base().wrapping_add(symbol.st_value);
+            start..start + symbol.st_size
+        })
+    }
+
+    /// Only a hash table tells. In GNU's, the chain that begins last ends with the last symbol.
+    fn symbol_count(&self) -> Option<usize> {
+        // SAFETY: the loader reads the same words.
+        let word = |table: u64, index: usize| unsafe { (table as *const u32).add(index).read() } as usize;
+        let Some(table) = self.table(DT_GNU_HASH) else { return Some(word(self.table(DT_HASH)?, 1)) };
+        let (bucket_count, first_hashed, buckets) = (word(table, 0), word(table, 1), 4 + 2 * word(table, 2));
+        let last_chain =
+            (0..bucket_count).map(|bucket| word(table, buckets + bucket)).max()?.checked_sub(first_hashed)?;
+        let last = (last_chain..).find(|link| word(table, buckets + bucket_count + link) & 1 == 1)?;
+        Some(first_hashed + last + 1)
+    }
+
+    /// The value of an entry in its dynamic segment.
+    fn dynamic(&self, tag: u64) -> Option<u64> {
         let dynamic = self.extent(self.segments().iter().find(|segment| segment.p_type == PT_DYNAMIC)?);
         // SAFETY: the segment is mapped, and holds pairs of a tag and a value.
         let entries: &[[u64; 2]] =
             unsafe { std::slice::from_raw_parts(dynamic.start as _, (dynamic.end - dynamic.start) as usize / 16) };
-        let value = |tag| entries.iter().take_while(|entry| entry[0] != DT_NULL).find(|entry| entry[0] == tag);
-        let address = value(DT_STRTAB)?[1].wrapping_add(value(DT_SONAME)?[1]);
-        // The loader makes that address absolute, unless the segment is read-only.
+        Some(entries.iter().take_while(|entry| entry[0] != DT_NULL).find(|entry| entry[0] == tag)?[1])
+    }
+
+    /// The address that such an entry gives. The loader makes it absolute, unless the segment is read-only.
+    fn table(&self, tag: u64) -> Option<u64> {
         let is_mapped = |address: &u64| self.loads().any(|segment| self.extent(segment).contains(address));
-        let address = [address, address.wrapping_add(self.base())].into_iter().find(is_mapped)?;
-        // SAFETY: it lies in the library's table of strings.
-        Some(unsafe { CStr::from_ptr(address as _) })
+        let address = self.dynamic(tag)?;
+        [address, address.wrapping_add(self.base())].into_iter().find(is_mapped)
     }
 
     pub fn code(&self) -> impl Iterator<Item = Range<u64>> {
@@ -108,4 +143,26 @@ pub fn unloads() -> u64 {
         false
     });
     count
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_functions_of_a_library_are_those_that_the_loader_knows() {
+        const RTLD_DL_SYMENT: i32 = 1;
+        let mut functions = Vec::new();
+        visit(|library| functions.extend(library.functions().filter(|_| library.is_named("libc.so"))));
+        for function in [libc::getpid as *const (), libc::qsort as _, libc::posix_spawn as _, libc::fflush as _] {
+            let found = functions.iter().find(|code| code.start == function as u64).unwrap();
+            // SAFETY: the loader describes a symbol that is mapped.
+            let size = unsafe {
+                let (mut info, mut entry) = (std::mem::zeroed(), std::ptr::null_mut());
+                libc::dladdr1(function.cast(), &mut info, &mut entry, RTLD_DL_SYMENT);
+                (*entry.cast::<Elf64_Sym>()).st_size
+            };
+            assert_eq!(found.end - found.start, size);
+        }
+    }
 }

@@ -103,6 +103,11 @@ impl Stacks {
         }
     }
 
+    #[inline]
+    pub fn are_recorded(&self) -> bool {
+        self.plan.mode != StackMode::None
+    }
+
     /// The calling thread's stack, which the recorder knows by the time this returns. It may wait for a library to finish
     /// loading, so the caller must hold no lock.
     #[inline]
@@ -126,7 +131,7 @@ impl Stacks {
     /// `look` is called for a stack that is not known, and returns whether another walk may find more.
     #[inline(never)]
     fn take(&self, look: impl FnOnce() -> bool) -> StackKey {
-        if self.plan.mode == StackMode::None {
+        if !self.are_recorded() {
             return StackKey::NONE;
         }
         let take = |walk: &mut Walk| {

@@ -14,9 +14,7 @@ use foldhash::HashSet;
 
 use crate::error::excerpt;
 use crate::{Definition, Error, ErrorKind, Origin, Section, arch, limits};
-pub(crate) use catalogue::{
-    ANALYSED_ONLY, builtin_architectures_of, builtin_definitions, builtin_names, builtin_sections,
-};
+pub(crate) use catalogue::{ANALYSED_ONLY, Catalogue, builtin_architectures_of, builtin_names, builtin_sections};
 pub(crate) use yaml::from_yaml;
 
 /// A parsed definition file, with all its architectures. The layout is recognised by content.

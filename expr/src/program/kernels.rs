@@ -135,6 +135,12 @@ impl Fold<'_> {
             (Operand::Counts(counts), None) if self.reduction == Reduction::Sum => {
                 sum_runs(simd, counts, self.run, out)
             }
+            (Operand::Counts(counts), None) if self.reduction == Reduction::Max => {
+                fold_runs(counts, self.run, out, 0, u64::max)
+            }
+            (Operand::Counts(counts), None) if self.reduction == Reduction::Min => {
+                fold_runs(counts, self.run, out, u64::MAX, u64::min)
+            }
             (Operand::Counts(counts), _) => self.each(counts, out, |run| self.fold_counts(run)),
         }
     }
@@ -172,6 +178,18 @@ impl Fold<'_> {
             Reduction::Min => values.fold(f64::INFINITY, f64::min),
             Reduction::Max => values.fold(f64::NEG_INFINITY, f64::max),
         }
+    }
+}
+
+/// Only the newer vector instructions can compare 64 bits.
+#[inline(always)]
+fn fold_runs(counts: &[u64], run: usize, out: &mut [f64], start: u64, choose: impl Fn(u64, u64) -> u64) {
+    for (out, run) in out.iter_mut().zip(counts.chunks_exact(run)) {
+        let mut chosen = start;
+        for &count in run {
+            chosen = choose(chosen, count);
+        }
+        *out = chosen as f64;
     }
 }
 

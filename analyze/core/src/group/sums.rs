@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use super::{Aggregate, AggregatedMetric};
 use crate::metrics::{Gathered, GpuClass, Plan, Term};
 
@@ -80,7 +82,11 @@ impl<'a> AccumulatorLayout<'a> {
     /// inputs or, with `passes_apart`, for each pass whose inputs it has.
     pub fn add_up(&self, gathered: &Gathered, group_of: &[u32], groups: usize, passes_apart: bool) -> Vec<f64> {
         let mut sums = vec![0.0; groups * self.width];
+        let mut shared = SharedSums::new(gathered, group_of, groups);
         for (plan, start) in self.plans().filter(|(plan, _)| gathered.has_any(plan)) {
+            if shared.give(plan, sums.chunks_exact_mut(self.width).map(|sums| &mut sums[start..])).is_some() {
+                continue;
+            }
             let (terms, durations) = (gathered.terms(plan), gathered.durations(plan));
             let mut valid: Vec<Vec<bool>> =
                 plan.parts.iter().map(|part| gathered.present[part.candidates].clone()).collect();
@@ -182,6 +188,63 @@ impl<'a> AccumulatorLayout<'a> {
         }
         results
     }
+}
+
+/// The sums of one batch over all rows of each group. They serve every metric for which all rows count, as they mostly
+/// do, and many metrics have the same terms.
+struct SharedSums<'a> {
+    gathered: &'a Gathered<'a>,
+    group_of: &'a [u32],
+    rows: Vec<f64>,
+    /// For each list of candidate layouts, whether every row has it.
+    is_complete: Vec<bool>,
+    /// By binding and term; `None` if a value is missing.
+    terms: HashMap<(usize, usize), Option<Vec<f64>>>,
+}
+
+impl<'a> SharedSums<'a> {
+    fn new(gathered: &'a Gathered<'a>, group_of: &'a [u32], groups: usize) -> Self {
+        let mut rows = vec![0.0; groups];
+        group_of.iter().for_each(|&group| rows[group as usize] += 1.0);
+        let is_complete = gathered.present.iter().map(|present| !present.contains(&false)).collect();
+        Self { gathered, group_of, rows, is_complete, terms: HashMap::default() }
+    }
+
+    /// Fills in a metric's sums for each group, unless some row does not count for it.
+    fn give<'b>(&mut self, plan: &Plan, groups: impl Iterator<Item = &'b mut [f64]>) -> Option<()> {
+        if !plan.parts.iter().all(|part| self.is_complete[part.candidates]) {
+            return None;
+        }
+        let (group_of, group_count) = (self.group_of, self.rows.len());
+        let durations = self.gathered.durations(plan);
+        let durations: Vec<_> =
+            durations.iter().map(|ns| sum_by_group(ns, 1, group_of, group_count)).collect::<Option<_>>()?;
+        for (term, values) in plan.terms.iter().zip(self.gathered.terms(plan)) {
+            let sums = self.terms.entry((plan.binding, term.index));
+            sums.or_insert_with(|| sum_by_group(values, term.cells, group_of, group_count)).as_ref()?;
+        }
+        let terms = plan.terms.iter().map(|term| self.terms[&(plan.binding, term.index)].as_ref());
+        let terms: Vec<_> = terms.collect::<Option<_>>()?;
+        for (group, sums) in groups.enumerate() {
+            (0..plan.parts.len()).for_each(|part| sums[2 * part] = self.rows[group]);
+            durations.iter().enumerate().for_each(|(part, ns)| sums[2 * part + 1] = ns[group]);
+            for ((term, values), offset) in plan.terms.iter().zip(&terms).zip(term_offsets(plan)) {
+                add(&mut sums[offset..][..term.cells], &values[group * term.cells..]);
+            }
+        }
+        Some(())
+    }
+}
+
+/// Each group's sum of each cell, unless a value is missing.
+fn sum_by_group(values: &[f64], cells: usize, group_of: &[u32], groups: usize) -> Option<Vec<f64>> {
+    let mut sums = vec![0.0; groups * cells];
+    match cells {
+        1 => group_of.iter().zip(values).for_each(|(&group, value)| sums[group as usize] += value),
+        _ => (group_of.iter().zip(values.chunks_exact(cells)))
+            .for_each(|(&group, row)| add(&mut sums[group as usize * cells..][..cells], row)),
+    }
+    (!sums.iter().any(|sum| sum.is_nan())).then_some(sums)
 }
 
 pub(crate) fn add(sums: &mut [f64], more: &[f64]) {

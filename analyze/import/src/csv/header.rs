@@ -1,5 +1,9 @@
 //! The names of columns, and which table a header begins.
 
+use std::sync::LazyLock;
+
+use foldhash::HashSet;
+
 use crate::limits;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -68,7 +72,7 @@ const UNUSED: Field = "kind kernelid queueindex sig obj fbar completens xccindex
 
 /// Whether a column of a table of dispatches describes the dispatch, and so is no counter.
 pub fn describes_dispatch(plain_name: &str) -> bool {
-    let fields = [
+    const FIELDS: [Field; 22] = [
         KERNEL,
         DISPATCH,
         AGENT,
@@ -92,16 +96,17 @@ pub fn describes_dispatch(plain_name: &str) -> bool {
         DURATION,
         UNUSED,
     ];
-    fields.iter().chain(&GRID_AXES).chain(&WORKGROUP_AXES).any(|field| spells(field, plain_name))
-}
-
-pub fn spells(field: Field, plain_name: &str) -> bool {
-    field.split(' ').any(|spelling| spelling == plain_name)
+    static SPELLINGS: LazyLock<HashSet<&str>> = LazyLock::new(|| {
+        FIELDS.iter().chain(&GRID_AXES).chain(&WORKGROUP_AXES).flat_map(|field| field.split(' ')).collect()
+    });
+    SPELLINGS.contains(plain_name)
 }
 
 /// A name's letters and digits in lower case, so that `gpu-id` is `GPU_ID`.
 pub fn plain(name: &[u8]) -> String {
-    name.iter().filter(|byte| byte.is_ascii_alphanumeric()).map(|byte| byte.to_ascii_lowercase() as char).collect()
+    let mut plain = String::with_capacity(name.len());
+    plain.extend(name.iter().filter(|byte| byte.is_ascii_alphanumeric()).map(|byte| byte.to_ascii_lowercase() as char));
+    plain
 }
 
 pub struct Header {
@@ -128,7 +133,9 @@ pub fn find_header(start: &[u8]) -> Option<Header> {
 }
 
 fn table_of(names: &[String]) -> Option<Table> {
-    let has = |field: Field| names.iter().any(|name| spells(field, name));
+    // A table may have a column for each of thousands of counters.
+    let names: HashSet<&str> = names.iter().map(String::as_str).collect();
+    let has = |field: Field| field.split(' ').any(|spelling| names.contains(spelling));
     // The index that rocprof-compute's `analyze` leaves behind names dispatches too, but says nothing of them.
     let says_something = [START, GRID, GRID_AXES[0], COUNTER_NAME, QUEUE].into_iter().any(has);
     // In this order, since rocprof v2's traces of calls and of operations have a column of kernel names too.

@@ -11,7 +11,7 @@ use rustix::process::{Signal, set_parent_process_death_signal};
 
 use crate::messages::say;
 use crate::options::{CounterArgs, RuntimeArgs, parse_duration, parse_numbers, parse_period};
-use crate::recording::{self, Collection, KeptCode, Program, RecordingConfig, RecordingRequest, Sampling};
+use crate::recording::{self, Collection, KeptCode, Program, RecordingRequest, Sampling};
 use crate::{host, signals};
 
 const EXAMPLES: &str = "\
@@ -63,7 +63,7 @@ pub fn run(args: &Args) -> Result<u8> {
     let mut command = vec![host::own_executable()?.into(), "idle".into(), args.runtime.choose()?.file.into()];
     // The child ends the run, so that the time is counted from the start of the counters.
     command.extend(args.duration.map(|time| time.as_millis().min(u32::MAX as u128 * 1000).to_string().into()));
-    let config = RecordingConfig::new(RecordingRequest {
+    let request = RecordingRequest {
         pc_sampling: None,
         program: Program::Own { command },
         counters: args.counters.request(),
@@ -83,8 +83,8 @@ pub fn run(args: &Args) -> Result<u8> {
         sensors: !args.no_sensors,
         output: args.output.clone(),
         force: args.force,
-    })?;
-    let recorded = recording::record(&config)?;
+    };
+    let recorded = recording::record(request)?;
     let status = recorded.exit();
     Ok(if recorded.has_samples { status } else { crate::FAILED })
 }

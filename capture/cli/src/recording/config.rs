@@ -39,7 +39,7 @@ pub struct RecordingConfig {
 }
 
 impl RecordingConfig {
-    pub fn new(request: RecordingRequest) -> Result<Self> {
+    pub(super) fn new(request: RecordingRequest) -> Result<Self> {
         ensure!(!request.program.command().is_empty(), "there is no program to run");
         Self::check(request, kfd::nodes(), None)
     }

@@ -57,18 +57,18 @@ pub struct Launcher {
 
 impl Launcher {
     /// Call this before any thread is started.
-    pub fn new(preload: bool) -> Result<Self> {
+    pub fn new(holder: LibraryHolder, preload: bool) -> Self {
         let inherited = signals::block();
         signals::block_also(libc::SIGTSTP);
-        Ok(Self {
-            holder: LibraryHolder::start()?,
+        Self {
+            holder,
             inherited,
             preload,
             is_sampling: false,
             plans: Vec::new(),
             interrupted_by: None,
             was_interrupted: false,
-        })
+        }
     }
 
     /// Why the program cannot be recorded, if it cannot. It is run all the same.

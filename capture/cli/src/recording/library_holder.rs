@@ -36,7 +36,7 @@ pub struct LibraryHolder {
 }
 
 enum State {
-    /// The holder unpacks the library while we get ready to record. It is started by this child of ours.
+    /// The holder unpacks the library while we plan and get ready to record. It is started by this child of ours.
     Starting(libc::pid_t),
     Ready {
         pid: u32,
@@ -60,7 +60,7 @@ pub fn sealed_file(name: &str, contents: &[u8]) -> std::io::Result<File> {
 }
 
 impl LibraryHolder {
-    /// Call this before any thread is started, with the signals of [`signals`] blocked.
+    /// Call this before any thread is started.
     pub fn start() -> Result<Self> {
         let fits =
             rustix::process::getrlimit(Resource::Fsize).current.is_none_or(|limit| limit >= LIBRARY.len() as u64);
@@ -124,6 +124,15 @@ pub fn path_of(pid: u32, file: &impl AsRawFd) -> String {
 
 /// It first answers with its process id, or with the negative number of an error.
 fn hold(library: &File, content: &[u8], mut socket: UnixStream) -> ! {
+    signals::block();
+    signals::block_also(libc::SIGTSTP);
+    // SAFETY: the name is a C string. `pkill rcap` is meant for the recorder, and must not look like a group's signal.
+    unsafe { libc::prctl(libc::PR_SET_NAME, c"library-keeper".as_ptr()) };
+
+    let unpacked = fill_and_seal(library, content).map(|()| std::process::id() as i32);
+    let _ =
+        socket.write_all(&unpacked.unwrap_or_else(|error| -error.raw_os_error().unwrap_or(libc::EIO)).to_ne_bytes());
+
     let open: Vec<i32> = (std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten())
         .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
         .collect();
@@ -133,12 +142,6 @@ fn hold(library: &File, content: &[u8], mut socket: UnixStream) -> ! {
         unsafe { libc::close(descriptor) };
     }
     let _ = std::env::set_current_dir("/");
-    // SAFETY: the name is a C string. `pkill rcap` is meant for the recorder, and must not look like a group's signal.
-    unsafe { libc::prctl(libc::PR_SET_NAME, c"library-keeper".as_ptr()) };
-
-    let unpacked = fill_and_seal(library, content).map(|()| std::process::id() as i32);
-    let _ =
-        socket.write_all(&unpacked.unwrap_or_else(|error| -error.raw_os_error().unwrap_or(libc::EIO)).to_ne_bytes());
     let mut question = [0];
     while socket.read_exact(&mut question).is_ok() {
         let _ = socket.write_all(&[signals::take(&[question[0].into()], Duration::ZERO).is_some().into()]);

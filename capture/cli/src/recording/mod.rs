@@ -1,5 +1,5 @@
-//! Recording a program. `run`, `sample` and `replay` each check a [`RecordingRequest`] into a [`RecordingConfig`],
-//! and [`record`] runs the program as often as its passes need.
+//! Recording a program. `run`, `sample` and `replay` each make a [`RecordingRequest`]. [`record`] checks it into a
+//! [`RecordingConfig`], and runs the program as often as its passes need.
 
 mod announce;
 mod config;
@@ -30,6 +30,7 @@ pub use request::{Collection, DispatchCounting, KeptCode, PcSampling, Program, R
 use crate::messages::{count, say};
 use crate::signals;
 use launch::Launcher;
+use library_holder::LibraryHolder;
 use limiter::SuspendedLimiters;
 use output::Output;
 use session::Session;
@@ -53,13 +54,15 @@ impl Recorded {
     }
 }
 
-pub fn record(config: &RecordingConfig) -> Result<Recorded> {
+pub fn record(request: RecordingRequest) -> Result<Recorded> {
+    let holder = LibraryHolder::start()?;
+    let config = &RecordingConfig::new(request)?;
     let (request, runs) = (&config.request, config.runs());
     let command = request.program.command();
     let input_position = if runs > 1 { check_rerun(config)? } else { None };
 
     request.collection.snapshot_folder().map(snapshots::prepare_folder).transpose()?;
-    let mut launcher = Launcher::new(matches!(request.program, Program::Users { preload: true, .. }))?;
+    let mut launcher = Launcher::new(holder, matches!(request.program, Program::Users { preload: true, .. }));
     let (mut output, file) = Output::create(request.output.as_deref(), &command[0], config.rank, request.force)?;
     let mut session = Session::start(file, &output.path, config)?;
     announce::announce(config);

@@ -18,7 +18,7 @@ pub use player::{HereArgs, here};
 
 use crate::host;
 use crate::options::{CounterArgs, RuntimeArgs, parse_duration};
-use crate::recording::{self, Collection, DispatchCounting, KeptCode, Program, RecordingConfig, RecordingRequest};
+use crate::recording::{self, Collection, DispatchCounting, KeptCode, Program, RecordingRequest};
 use crate::rocm::Runtime;
 
 const EXAMPLES: &str = "\
@@ -140,7 +140,7 @@ fn record(args: &Args, path: &Path, command: Vec<OsString>) -> Result<u8> {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy().replace('%', "%%");
         format!("{stem}-{}.rcap", host::date_and_time()).into()
     });
-    let config = RecordingConfig::new(RecordingRequest {
+    let request = RecordingRequest {
         pc_sampling: None,
         program: Program::Own { command },
         counters,
@@ -167,6 +167,6 @@ fn record(args: &Args, path: &Path, command: Vec<OsString>) -> Result<u8> {
         sensors: true,
         output: Some(output),
         force: args.force,
-    })?;
-    Ok(recording::record(&config)?.exit())
+    };
+    Ok(recording::record(request)?.exit())
 }

@@ -96,6 +96,20 @@ pub enum Effect {
     DestroyCommunicator,
 }
 
+impl Effect {
+    /// Whether its calls become rows and tell the recorder nothing else, unless they are captured or made by RCCL.
+    pub const fn is_plain(self) -> bool {
+        use Effect::*;
+        matches!(self, Launch | Wait | Poll | RecordEvent | AwaitEvent | Enqueue | SetDevice)
+    }
+
+    /// Whether its calls are too brief to be worth a stack.
+    pub const fn is_brief(self) -> bool {
+        use Effect::*;
+        matches!(self, Poll | RecordEvent | AwaitEvent | SetDevice | StartGroup)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MemoryKind {
     Device,
@@ -215,7 +229,7 @@ impl Placement {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Function {
     pub name: &'static str,
     /// Its index among the table's pointers.

@@ -98,45 +98,74 @@ impl Storage for Lane {
 }
 
 /// The writing end of a lane.
-pub struct LaneWriter(Producer<Lane>);
+pub struct LaneWriter {
+    producer: Producer<Lane>,
+    /// The position at which more pages are to be mapped.
+    mapped_until: u64,
+}
+
+/// On the first round, pages are mapped in steps of this size, which costs far less than a fault for each.
+const MAPPING_STEP: usize = 64 << 10;
 
 impl LaneWriter {
     /// Opens a lane that nobody has had yet, if one is left.
     pub fn open(memory: &Arc<Memory>) -> Option<Self> {
         let next = |used: u32| ((used as usize) < LANES).then_some(used + 1);
         let index = memory.header().lanes_in_use.fetch_update(Relaxed, Relaxed, next).ok()?;
-        Lane::new(memory, index as usize).map(|lane| Self(Producer::new(lane)))
+        Some(Self { producer: Producer::new(Lane::new(memory, index as usize)?), mapped_until: MAPPING_STEP as u64 })
+    }
+
+    /// Whether there is room for a call that is known without a look at the reader, and mapped.
+    #[inline(always)]
+    pub fn has_room(&self) -> bool {
+        let Producer { written, free_until, .. } = self.producer;
+        written < self.mapped_until && written + super::stride(size_of::<Call>()) as u64 <= free_until
     }
 
     /// Publishes a call, unless there is no room.
     #[inline(always)]
     pub fn try_push(&mut self, call: &Call) -> bool {
-        /// On the first round, pages are mapped in steps of this size, which costs far less than a fault for each.
-        const STEP: usize = 64 << 10;
-        let written = self.0.written as usize;
-        if (STEP..CAPACITY).contains(&written) && written % STEP < super::PREFIX_LEN + size_of::<Call>() {
-            super::memory::populate(self.0.storage.data(written / STEP * STEP), STEP);
+        if self.producer.written >= self.mapped_until {
+            self.map_next_step();
         }
-        self.0.try_push(call, &[])
+        self.producer.try_push(call, &[])
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn map_next_step(&mut self) {
+        let start = self.mapped_until as usize;
+        super::memory::populate(self.producer.storage.data(start), MAPPING_STEP);
+        self.mapped_until = if start + MAPPING_STEP < CAPACITY { (start + MAPPING_STEP) as u64 } else { u64::MAX };
     }
 
     /// The address at which the next call will start, for a cache hint.
     #[inline]
     pub fn next_address(&self) -> *const u8 {
-        self.0.storage.data(self.0.offset())
+        self.producer.storage.data(self.producer.offset())
     }
 
     #[inline(always)]
     pub fn shelve(&self, shelf: Shelf, call: &Call) {
         let (place, words) =
-            (&self.0.storage.header().shelves[shelf as usize], bytemuck::cast::<Call, [u64; CALL_WORDS]>(*call));
+            (&self.producer.storage.header().shelves[shelf as usize], bytemuck::cast::<Call, [u64; CALL_WORDS]>(*call));
         place[1..].iter().zip(&words[1..]).for_each(|(place, &word)| place.store(word, Relaxed));
         place[0].store(words[0], Release);
     }
 
+    /// Clears a shelf, and gives what it held.
+    #[inline(always)]
+    pub fn unshelve(&self, shelf: Shelf) -> Call {
+        let place = &self.producer.storage.header().shelves[shelf as usize];
+        // SAFETY: only this end writes to a shelf, and any bits are a valid call.
+        let call = unsafe { place.as_ptr().cast::<Call>().read() };
+        self.clear(shelf);
+        call
+    }
+
     #[inline]
     pub fn clear(&self, shelf: Shelf) {
-        self.0.storage.header().shelves[shelf as usize][0].store(0, Relaxed);
+        self.producer.storage.header().shelves[shelf as usize][0].store(0, Relaxed);
         fence(Release);
     }
 }

@@ -53,6 +53,8 @@ pub struct Producer<S = Arc<Memory>> {
     written: u64,
     /// The consumer's position when last looked at. Looking costs a cache miss.
     read: u64,
+    /// Up to here, records can be written without a look or a wrap.
+    free_until: u64,
 }
 
 impl Producer {
@@ -79,7 +81,7 @@ impl Producer {
 
 impl<S: Storage> Producer<S> {
     fn new(storage: S) -> Self {
-        Self { storage, written: 0, read: 0 }
+        Self { storage, written: 0, read: 0, free_until: 0 }
     }
 
     /// Where in the ring the next record will start, unless it wraps.
@@ -106,30 +108,48 @@ impl<S: Storage> Producer<S> {
     /// The same for a record whose type is no longer known.
     #[inline(always)]
     pub fn try_push_bytes(&mut self, kind: u32, record: &[u8], rest: &[u8]) -> bool {
-        let (capacity, len) = (self.storage.capacity(), record.len() + rest.len());
-        let (offset, stride) = (self.offset(), PREFIX_LEN + len.next_multiple_of(8));
-        let padding = if stride > capacity - offset { capacity - offset } else { 0 };
-        let end = self.written + (padding + stride) as u64;
-        if end.wrapping_sub(self.read) > capacity as u64 || len > MAX_RECORD_LEN {
-            self.read = self.storage.position(End::Read, Acquire);
-            if end.wrapping_sub(self.read) > capacity as u64 || len > MAX_RECORD_LEN || stride > capacity {
-                return false;
-            }
+        let len = record.len() + rest.len();
+        if (len > MAX_RECORD_LEN || self.written + stride(len) as u64 > self.free_until) && !self.make_room(len) {
+            return false;
         }
-        let start = if padding > 0 { 0 } else { offset };
-        // SAFETY: both stretches lie within the ring, and have been given back by the consumer.
+        let (start, end) = (self.offset(), self.written + stride(len) as u64);
+        self.written = end;
+        // SAFETY: the stretch lies within the ring, and has been given back by the consumer.
         unsafe {
-            if padding > 0 {
-                self.storage.write(offset, bytemuck::bytes_of::<Prefix>(&[PADDING, (padding - PREFIX_LEN) as u32]));
-            }
             self.storage.write(start, bytemuck::bytes_of::<Prefix>(&[kind, len as u32]));
             self.storage.write(start + PREFIX_LEN, record);
             self.storage.write(start + PREFIX_LEN + record.len(), rest);
         }
-        self.written = end;
         self.storage.set_position(End::Written, end, Release);
         true
     }
+
+    /// Returns whether a record of this length can be written next, with filler before it if the ring ends too soon.
+    #[cold]
+    #[inline(never)]
+    fn make_room(&mut self, len: usize) -> bool {
+        let (capacity, offset, stride) = (self.storage.capacity(), self.offset(), stride(len));
+        let padding = if stride > capacity - offset { capacity - offset } else { 0 };
+        let end = self.written + (padding + stride) as u64;
+        self.read = self.storage.position(End::Read, Acquire);
+        if end.wrapping_sub(self.read) > capacity as u64 || len > MAX_RECORD_LEN || stride > capacity {
+            return false;
+        }
+        if padding > 0 {
+            let prefix = [PADDING, (padding - PREFIX_LEN) as u32];
+            // SAFETY: the stretch lies within the ring, and has been given back by the consumer.
+            unsafe { self.storage.write(offset, bytemuck::bytes_of::<Prefix>(&prefix)) };
+            self.written += padding as u64;
+        }
+        self.free_until = end.next_multiple_of(capacity as u64).min(self.read.wrapping_add(capacity as u64));
+        true
+    }
+}
+
+/// The bytes that a record of this length takes in a ring.
+#[inline(always)]
+const fn stride(len: usize) -> usize {
+    PREFIX_LEN + len.next_multiple_of(8)
 }
 
 /// The ring's positions or lengths make no sense, so nothing more can be read from it.

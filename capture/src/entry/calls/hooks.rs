@@ -1,6 +1,8 @@
 //! The functions that we put into HIP's and RCCL's tables. One signature serves all: six words in registers, and more on
 //! the stack. Each hook is bound to one slot of one copy of a library.
 
+use std::arch::naked_asm;
+use std::hint::cold_path;
 use std::mem::MaybeUninit;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
@@ -8,7 +10,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use rcap_protocol::calls::{Effect, Function, FunctionId, MAX_STACK_WORDS, NO_RESULT, REGISTER_WORDS};
 
-use crate::calls::{Arguments, Begun, Membership, Surroundings};
+use crate::calls::{Arguments, Begun, Membership, Surroundings, UsualCall};
 use crate::entry::globals::{active_runtime, with_recording};
 use crate::os::{fault, process};
 use crate::recording::Recording;
@@ -18,14 +20,16 @@ use crate::recording::Recording;
 struct Stack(MaybeUninit<[u64; MAX_STACK_WORDS]>);
 
 type Entry = unsafe extern "C-unwind" fn(u64, u64, u64, u64, u64, u64, Stack) -> u64;
-type EntryWithoutStack = unsafe extern "C-unwind" fn(u64, u64, u64, u64, u64, u64) -> u64;
+type ShortEntry = unsafe extern "C-unwind" fn(u64, u64, u64, u64, u64, u64, u64, u64) -> u64;
 
 /// `ncclCommUserRank` and `ncclCommCount`.
 pub type Query = unsafe extern "C" fn(u64, *mut u32) -> u32;
 
 struct Binding {
     id: FunctionId,
-    function: &'static Function,
+    /// A copy, so that a call finds it beside the rest.
+    function: Function,
+    is_plain: bool,
     /// What the slot held: the library's own function, or another tool's.
     next: usize,
     queries: Option<[Query; 2]>,
@@ -57,92 +61,110 @@ pub fn spare() -> usize {
 pub unsafe fn install(slot: &AtomicUsize, id: FunctionId, function: &'static Function, queries: Option<[Query; 2]>) {
     let _ = slot.fetch_update(AcqRel, Acquire, |next| {
         let index = (next != 0).then(|| BOUND.fetch_add(1, Relaxed))?;
-        BINDINGS.get(index)?.set(Binding { id, function, next, queries }).ok()?;
+        BINDINGS
+            .get(index)?
+            .set(Binding { id, function: *function, is_plain: function.effect.is_plain(), next, queries })
+            .ok()?;
         Some(HOOKS[index / ROW][index % ROW] as usize)
     });
 }
 
-unsafe extern "C-unwind" fn hook<const INDEX: usize>(
-    a: u64,
-    b: u64,
-    c: u64,
-    d: u64,
-    e: u64,
-    f: u64,
-    stack: Stack,
-) -> u64 {
-    // SAFETY: the program's own call.
-    unsafe { traced(&BINDINGS[INDEX], &[a, b, c, d, e, f], (&raw const stack).cast()) }
+/// Jumps to [`traced`], with its own index in a floating-point register, which no function of ours uses. A call would cost
+/// 18 ns more: under a launch the stack is already as deep as the processor can predict returns for.
+#[unsafe(naked)]
+unsafe extern "C-unwind" fn hook<const INDEX: usize>(_: u64, _: u64, _: u64, _: u64, _: u64, _: u64, _: Stack) -> u64 {
+    naked_asm!(
+        ".cfi_startproc",
+        "mov eax, {index}",
+        "movd xmm0, eax",
+        "jmp {traced}",
+        ".cfi_endproc",
+        index = const INDEX,
+        traced = sym traced,
+    )
 }
 
 /// # Safety
-/// These must be the arguments of the function that `binding` names.
-#[inline(never)]
-unsafe fn traced(binding: &OnceLock<Binding>, registers: &[u64; REGISTER_WORDS], stack: *const u64) -> u64 {
-    let binding = binding.wait();
+/// These must be the arguments of the function that is bound to the index whose bits are in `index`.
+unsafe extern "C-unwind" fn traced(a: u64, b: u64, c: u64, d: u64, e: u64, f: u64, index: f32, stack: Stack) -> u64 {
+    let (registers, stack) = (&[a, b, c, d, e, f], (&raw const stack).cast());
+    let binding = BINDINGS[index.to_bits() as usize % BINDINGS.len()].wait();
     // SAFETY: as the caller promises.
-    let arguments = &unsafe { Arguments::new(binding.function, registers, stack) };
+    let arguments = unsafe { Arguments::new(&binding.function, registers, stack) };
+    if binding.is_plain
+        && let Some(call) = UsualCall::begin(binding.id, arguments)
+    {
+        // SAFETY: as the caller promises.
+        let result = unsafe { forward(binding.next, arguments) };
+        call.end(result as u32);
+        return result;
+    }
+    // SAFETY: as the caller promises.
+    unsafe { traced_in_full(binding, registers, stack) }
+}
+
+/// # Safety
+/// As for [`traced`].
+#[cold]
+#[inline(never)]
+unsafe fn traced_in_full(binding: &'static Binding, registers: &[u64; REGISTER_WORDS], stack: *const u64) -> u64 {
+    // SAFETY: as the caller promises.
+    let arguments = unsafe { Arguments::new(&binding.function, registers, stack) };
     if matches!(binding.function.effect, Effect::CreateStream | Effect::Prepare) {
         super::look_for_libraries();
     }
-    let mut open = Open { call: None, binding, arguments, generation: process::generation(), result: NO_RESULT };
-    if !fault::is_interrupted() {
-        with_recording(|recording| {
-            let begun = recording.calls.begin(binding.id, arguments, &Around { recording, binding });
-            open.call = begun.map(|begun| (recording, begun));
-        });
-    }
-    let [a, b, c, d, e, f, stack @ ..] = *arguments.words();
-    // SAFETY: the program's own call. A function ignores the words that it does not take.
-    let result = unsafe {
-        match binding.function.stack_words {
-            0 => std::mem::transmute::<usize, EntryWithoutStack>(binding.next)(a, b, c, d, e, f),
-            _ => std::mem::transmute::<usize, Entry>(binding.next)(a, b, c, d, e, f, Stack(MaybeUninit::new(stack))),
-        }
-    };
+    let begin = |recording: &'static Recording| Some((recording, recording.calls.begin(binding.id, arguments)?));
+    let call = if fault::is_interrupted() { None } else { with_recording(begin).flatten() };
+    let mut open = Open { call, binding, arguments, generation: process::generation(), result: NO_RESULT };
+    // SAFETY: as the caller promises.
+    let result = unsafe { forward(binding.next, arguments) };
     open.result = result as u32;
     result
+}
+
+/// Calls `next` with a copy of the arguments. A function ignores the words that it does not take.
+///
+/// # Safety
+/// They must be the arguments of `next`.
+#[inline(always)]
+unsafe fn forward(next: usize, arguments: Arguments) -> u64 {
+    if let Some([a, b, c, d, e, f, g, h]) = arguments.if_few() {
+        // SAFETY: as the caller promises.
+        return unsafe { std::mem::transmute::<usize, ShortEntry>(next)(a, b, c, d, e, f, g, h) };
+    }
+    cold_path();
+    let [a, b, c, d, e, f, stack @ ..] = arguments.all();
+    // SAFETY: as the caller promises.
+    unsafe { std::mem::transmute::<usize, Entry>(next)(a, b, c, d, e, f, Stack(MaybeUninit::new(stack))) }
 }
 
 /// Ends the call when it is dropped, so also when an exception or a cancellation leaves it.
 struct Open<'a> {
     call: Option<(&'static Recording, Begun)>,
     binding: &'a Binding,
-    arguments: &'a Arguments,
+    arguments: Arguments<'a>,
     generation: u32,
     result: u32,
 }
 
 impl Drop for Open<'_> {
-    #[inline(always)]
     fn drop(&mut self) {
         if let Some((recording, begun)) = &self.call
             && self.generation == process::generation()
         {
-            let around = Around { recording, binding: self.binding };
-            recording.channel.shield(|| recording.calls.end(begun, self.result, self.arguments, &around));
+            recording.channel.shield(|| recording.calls.end(begun, self.result, self.arguments, self.binding));
         }
     }
 }
 
-struct Around<'a> {
-    recording: &'a Recording,
-    binding: &'a Binding,
-}
-
-impl Surroundings for Around<'_> {
-    #[inline]
-    fn stack(&self) -> u64 {
-        self.recording.stacks.current().0
-    }
-
+impl Surroundings for Binding {
     fn owner(&self, address: u64) -> Option<u32> {
         let runtime = active_runtime()?;
         Some(runtime.gpu(runtime.copies.gpu_owning(address)?)?.device.node.number)
     }
 
     fn membership(&self, communicator: u64) -> Option<Membership> {
-        let [rank, ranks] = self.binding.queries?.map(|query| {
+        let [rank, ranks] = self.queries?.map(|query| {
             let mut answer = 0;
             // SAFETY: a collective has just succeeded on this communicator.
             (unsafe { query(communicator, &mut answer) } == 0).then_some(answer)

@@ -99,7 +99,7 @@ impl Library {
         let (name, path) = (Signature::of(self.api).name, self.path.to_string_lossy());
         let refusal = |cause: &str| format!("the calls of {name} ({path}) are not recorded, because {cause}");
         // SAFETY: that is the library's memory.
-        let found = unsafe { Table::find(self.api, &self.path, &self.data) };
+        let found = unsafe { Table::find(self.api, &self.path, self.base, &self.data) };
         let Some(table) = found.map_err(|cause| refusal(&cause))? else { return Ok(()) };
 
         let functions = self.api.functions().filter(|(_, function)| function.slot < table.slots.len());

@@ -1,5 +1,7 @@
 //! The executable and libraries that native frames lie in.
 
+use std::fs::File;
+use std::io::{BufRead, BufReader};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -91,8 +93,10 @@ impl Module {
 
 /// The file that is mapped at an address.
 fn mapped_file(address: u64) -> Option<String> {
-    let maps = std::fs::read("/proc/self/maps").ok()?;
-    String::from_utf8_lossy(&maps).lines().find_map(|line| {
+    // The program itself comes first, and the system takes long to describe all the rest.
+    let maps = BufReader::with_capacity(1024, File::open("/proc/self/maps").ok()?);
+    maps.split(b'\n').map_while(Result::ok).find_map(|line| {
+        let line = String::from_utf8_lossy(&line);
         let (start, end) = line.split_once(' ')?.0.split_once('-')?;
         let addresses = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
         let path = &line[line.find('/').filter(|_| addresses.contains(&address))?..];

@@ -61,9 +61,11 @@ impl<'a> ChunkChecks<'a> {
         if self.pass.never_zero.is_empty() && !self.pass.may_be_gated && !self.pass.is_misderived[position] {
             return;
         }
-        let uncounted =
-            rows.filter(|&row| is_zero(values, cells, row) && self.was_not_counting(position, row)).collect();
-        set_null(values, cells, uncounted);
+        let mut zeros = rows.filter(|&row| is_zero(values, cells, row)).peekable();
+        if zeros.peek().is_some() && self.has_doubtful_zeros(position) {
+            let uncounted = zeros.filter(|&row| self.was_not_counting(position, row)).collect();
+            set_null(values, cells, uncounted);
+        }
     }
 
     /// The same for samples. The recorder adds up their reads across a wrap, unless two reads are too far apart.
@@ -151,10 +153,20 @@ impl<'a> ChunkChecks<'a> {
         }
     }
 
+    fn never_zero(&self) -> &[Vec<f64>] {
+        self.never_zero.get_or_init(|| self.pass.never_zero.iter().map(|&at| self.totals(at)).collect())
+    }
+
+    /// Whether [`was_not_counting`](Self::was_not_counting) may hold for any row.
+    fn has_doubtful_zeros(&self, position: usize) -> bool {
+        self.pass.may_be_gated
+            || self.pass.is_misderived[position]
+            || self.never_zero().iter().any(|totals| totals.contains(&0.0))
+    }
+
     /// Whether a zero of the counter at `position` is no measurement. It warns if so.
     fn was_not_counting(&self, position: usize, row: usize) -> bool {
-        let pass = self.pass;
-        let totals = self.never_zero.get_or_init(|| pass.never_zero.iter().map(|&at| self.totals(at)).collect());
+        let (pass, totals) = (self.pass, self.never_zero());
         let zeros = || pass.never_zero.iter().zip(totals).filter(|(_, totals)| totals[row] == 0.0).map(|(&at, _)| at);
         // One block may fail alone. Without cycles, or at the wrong power level, none can be trusted.
         let block = |at: usize| pass.names[at].split('_').next().unwrap_or_default().trim_end_matches('C');
