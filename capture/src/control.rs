@@ -90,6 +90,10 @@ impl Control {
         self.header.unknown_packets.fetch_add(1, Relaxed);
     }
 
+    pub fn note_exit(&self) {
+        self.header.is_exiting.store(1, Relaxed);
+    }
+
     /// Resumes and pauses nest: the recording goes on until each resume has had its pause.
     pub fn set_paused(&self, paused: bool) {
         let mut regions = self.open_regions.lock();

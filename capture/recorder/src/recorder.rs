@@ -18,7 +18,7 @@ use rcap_protocol::{Plan, boot_ns};
 use rustix::fs::MemfdFlags;
 use rustix::process::Pid;
 
-use crate::flight::{Excerpt, Flight, Limits, OpenWork};
+use crate::flight::{Excerpt, Limits, OpenWork};
 use crate::messages::count;
 use crate::{Context, Event, Report, SamplingStats, Sink, Stream, host, role};
 
@@ -133,9 +133,12 @@ impl Recorder {
         while let Some(arrival) = self.listener.as_mut().and_then(Listener::receive) {
             self.admit(arrival);
         }
+        // A process takes milliseconds to exit. If it is the only one, the user need not wait for its rows after that.
+        let is_ending = self.processes == 1 && self.streams.iter_mut().any(Stream::has_begun_to_exit);
         let mut is_busy = false;
         self.streams.iter_mut().for_each(|stream| is_busy |= stream.drain(&mut self.context));
-        if self.last_flush.elapsed() >= self.flush_period || self.sink().flight().is_some_and(Flight::is_segment_full) {
+        let is_due = self.sink().flight().map_or(is_ending, |flight| flight.is_segment_full());
+        if is_due || self.last_flush.elapsed() >= self.flush_period {
             self.flush();
         }
         is_busy

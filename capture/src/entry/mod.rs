@@ -87,6 +87,11 @@ extern "C" fn at_exit() {
     let can_wait = !fault::is_interrupted();
     with_runtime(|runtime| {
         fault::injection_point("exit");
-        if can_wait { runtime.drain() } else { runtime.context.close() }
+        if can_wait {
+            runtime.drain()
+        } else {
+            runtime.context.close()
+        }
+        runtime.context.control.note_exit();
     });
 }

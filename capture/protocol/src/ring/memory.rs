@@ -32,6 +32,8 @@ pub struct Header {
     pub control: Control,
     /// Vendor packets of unknown formats, which were passed on.
     pub unknown_packets: AtomicU64,
+    /// Not 0 once the process has begun to exit, and has sent the work that ended in time.
+    pub is_exiting: AtomicU32,
     pub(super) lanes_in_use: AtomicU32,
 }
 

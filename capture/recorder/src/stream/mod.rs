@@ -12,6 +12,7 @@ mod stacks;
 mod waves;
 
 use std::os::fd::OwnedFd;
+use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
 use rcap_format::{AgentId, Counter, Event, KernelId, LayoutId, Process, ProcessId, Reference};
@@ -48,6 +49,7 @@ pub struct Stream {
     /// When the system started the process, in its own ticks.
     started: u64,
     is_corrupt: bool,
+    was_exiting: bool,
     decoder: Decoder,
 }
 
@@ -113,6 +115,7 @@ impl Stream {
             pid,
             started,
             is_corrupt: false,
+            was_exiting: false,
             decoder: Decoder::new(id, process),
         })
     }
@@ -139,6 +142,11 @@ impl Stream {
         // The status cannot be read while we are out of descriptors.
         let exists = || rustix::process::test_kill_process(self.pid).is_ok();
         ProcessStatus::of(self.pid.as_raw_pid() as u32).map_or_else(exists, |status| status.is_running)
+    }
+
+    /// Whether the process has begun to exit since the last look.
+    pub(crate) fn has_begun_to_exit(&mut self) -> bool {
+        self.ring.header().is_exiting.load(Relaxed) != 0 && !std::mem::replace(&mut self.was_exiting, true)
     }
 
     /// Takes what has arrived. Returns whether that was a lot.
