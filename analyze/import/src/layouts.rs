@@ -66,6 +66,9 @@ type Coordinates = Vec<(Dimension, u32)>;
 /// The counter and the cell in a name such as `SQ_WAVES[XCC: 0, SE: 1, Instance: 0]`, which streamed counters have.
 fn located(name: &str) -> Option<(&str, Coordinates)> {
     let (name, list) = name.strip_suffix(']')?.split_once('[')?;
+    if list.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
     let coordinate = |text: &str| {
         let (dimension, index) = text.split_once([':', '='])?;
         let dimension = match dimension.trim().to_ascii_lowercase().trim_start_matches("dimension_") {

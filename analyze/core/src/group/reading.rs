@@ -168,20 +168,32 @@ fn sum_batch<K: Copy + Hash + Eq>(
     key: &impl Fn(&Dispatch) -> Option<K>,
 ) -> Vec<(K, PartialGroup)> {
     // Rows with no key are summed up too, and then dropped.
-    let mut groups: Map<Option<K>, (Group, Vec<f64>)> = Map::default();
+    let mut keys: Map<Option<K>, (&Dispatch, usize)> = Map::default();
     let mut group_of = Vec::with_capacity(batch.rows.len());
     for row in &batch.rows {
-        let entry = groups.entry(key(row));
+        let entry = keys.entry(key(row));
         group_of.push(entry.index() as u32);
-        let (group, durations) = entry.or_insert_with(|| (Group::beginning_with(row), Vec::new()));
+        entry.or_insert((row, 0)).1 += 1;
+    }
+    if keys.keys().all(Option::is_none) {
+        return Vec::new();
+    }
+    // Groups are large, so they are made only when their number is known. Each has a stretch of the durations.
+    let (mut groups, mut durations, mut start) = (Vec::with_capacity(keys.len()), vec![0.0; batch.rows.len()], 0);
+    for &(first, rows) in keys.values() {
+        groups.push((Group::beginning_with(first), start..start));
+        start += rows;
+    }
+    for (row, &at) in batch.rows.iter().zip(&group_of) {
+        let (group, timed) = &mut groups[at as usize];
         group.consider_first(row);
         group.dispatches += 1;
         group.counted_dispatches += u64::from(row.counted);
         group.has_trouble |= row.status != Status::Ok || row.ends_before_it_starts();
-        durations.extend(row.duration_ns);
-    }
-    if groups.keys().all(Option::is_none) {
-        return Vec::new();
+        if let Some(duration_ns) = row.duration_ns {
+            durations[timed.end] = duration_ns;
+            timed.end += 1;
+        }
     }
     let layout = &layouts[metrics.class_of(batch.gpu)];
     let width = if batch.passes.is_empty() && !layout.has_metrics_without_counters() { 0 } else { layout.width };
@@ -189,10 +201,11 @@ fn sum_batch<K: Copy + Hash + Eq>(
         0 => Vec::new(),
         _ => layout.add_up(&metrics.gather(batch), &group_of, groups.len(), passes_apart),
     };
-    let partials = groups.into_iter().enumerate().filter_map(|(at, (key, (mut group, durations)))| {
-        let key = key?;
-        group.durations.add(&durations);
-        Some((key, PartialGroup { group, sums: sums[at * width..][..width].to_vec() }))
-    });
-    partials.collect()
+    let mut partials = Vec::with_capacity(groups.len());
+    for (at, (key, (mut group, timed))) in keys.into_keys().zip(groups).enumerate() {
+        let Some(key) = key else { continue };
+        group.durations.add(&durations[timed]);
+        partials.push((key, PartialGroup { group, sums: sums[at * width..][..width].to_vec() }));
+    }
+    partials
 }

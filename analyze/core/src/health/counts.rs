@@ -32,7 +32,8 @@ pub(super) fn check(scan: &Scan, step: usize) -> Vec<Message> {
         .map(str::to_owned)
         .collect();
     for (_, layouts) in gpu_classes(scan) {
-        let offers = RecordedCounters::new(scan, layouts).offers;
+        let recorded = RecordedCounters::new(scan, layouts);
+        let offers = recorded.offers();
         if offers.len() <= MOST_OTHERS {
             names.extend(offers.iter().map(|offer| offer.name().to_owned()));
         }

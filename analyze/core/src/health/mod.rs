@@ -24,16 +24,21 @@ const TRAFFIC: [&str; 2] = ["hbm_estimate_gbps", "hbm_read_gbps"];
 /// Checks the GPUs' properties, and the counters and durations of every chosen dispatch. `groups` are those dispatches,
 /// grouped in any way.
 pub fn check_all(scan: &Scan, groups: &[Group]) -> Vec<Message> {
+    let verdict: Vec<&str> = scan.sections().metrics("verdict").collect();
+    check_all_beside(&Metrics::if_available(scan, &verdict, &Dims::Device), groups)
+}
+
+/// The same for a caller that has compiled the metrics of verdicts.
+pub(crate) fn check_all_beside(metrics: &Metrics, groups: &[Group]) -> Vec<Message> {
+    let scan = metrics.scan();
     let has_counters = groups.iter().any(|group| group.counted_dispatches > 0);
     let counts =
         if has_counters { counts::check(scan, 1) } else { Vec::from_iter(counts::zero_durations(groups, true)) };
     // Reading the counters raised these, and they belong with the other findings.
     let nulls = scan.log().take(&[Code::ZeroCounters, Code::TimestampsDoNotFit, Code::PossibleWrap, Code::PartialRead]);
     scan.log().extend(scan.remarks(Subject::Counters));
-    let verdict: Vec<&str> = scan.sections().metrics("verdict").collect();
-    let metrics = Metrics::if_available(scan, &verdict, &Dims::Device);
     let measured = |name: &&str| metrics.position(name).is_some_and(|metric| metrics.has_its_counters(metric));
-    let mut used: Vec<&str> = verdict.iter().copied().filter(measured).collect();
+    let mut used: Vec<&str> = scan.sections().metrics("verdict").filter(measured).collect();
     if TRAFFIC.iter().any(measured) {
         used.push("hbm_ceiling_gbps");
     }

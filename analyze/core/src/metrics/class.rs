@@ -35,6 +35,8 @@ pub(crate) fn gpu_classes(view: &View) -> Vec<ClassMember> {
 
 /// Sorts the chosen GPUs by model, and by any other property that the formulas read. Also gives each GPU's class.
 pub(super) fn classify(view: &View, wanted: &[(&str, &Dims)]) -> (Vec<ClassMember>, Vec<usize>) {
+    // One GPU is one class, whatever the formulas read.
+    let wanted = if view.chosen_gpus().nth(1).is_some() { wanted } else { &[] };
     let mut read: IndexMap<usize, BTreeSet<String>> = IndexMap::new();
     let mut classes = IndexMap::new();
     let mut class_of_gpu = vec![0; view.gpus().count()];

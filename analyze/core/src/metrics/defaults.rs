@@ -25,8 +25,8 @@ pub fn default_metrics(view: &View) -> Vec<String> {
     if names.is_empty() {
         for (gpu, layouts) in gpu_classes(view) {
             let recorded = RecordedCounters::new(view, layouts);
-            if recorded.offers.len() <= FEW_COUNTERS {
-                names.extend(recorded.offers.iter().map(|offer| offer.name().to_owned()));
+            if recorded.offers().len() <= FEW_COUNTERS {
+                names.extend(recorded.offers().iter().map(|offer| offer.name().to_owned()));
             }
             let headline = view.definitions(gpu).set("headline").unwrap_or_default();
             names.extend(computable_of(view, gpu, &recorded, headline));
@@ -48,11 +48,11 @@ pub fn computable_metrics(view: &View) -> Vec<String> {
 }
 
 fn computable_of(view: &View, gpu: GpuKey, recorded: &RecordedCounters, names: Vec<String>) -> Vec<String> {
-    if recorded.offers.is_empty() {
+    if recorded.offers().is_empty() {
         return Vec::new();
     }
     let options = rcap_expr::Options::table();
-    let program = Program::compile(view.definitions(gpu), &names, &recorded.offers, view.constants(gpu), &options);
+    let program = Program::compile(view.definitions(gpu), &names, recorded.offers(), view.constants(gpu), &options);
     let counts = |metric: &&rcap_expr::Metric| metric.inputs.iter().any(|&at| program.inputs()[at].is_offer());
     program.metrics().iter().flatten().filter(counts).map(|metric| metric.name.clone()).collect()
 }

@@ -172,7 +172,7 @@ impl Planner<'_> {
         let kept = kept.iter().filter_map(|&dimension| in_formulas(dimension));
         let options = rcap_expr::Options::table().keep(kept).div_zero(div_zero);
         let names = Vec::from_iter(names);
-        Arc::new(Program::compile(self.definitions, &names, &self.recorded.offers, self.constants, &options))
+        Arc::new(Program::compile(self.definitions, &names, self.recorded.offers(), self.constants, &options))
     }
 
     fn plan(&mut self, program: &Arc<Program>, index: usize, dims: &Dims) -> Result<Plan, rcap_expr::Error> {

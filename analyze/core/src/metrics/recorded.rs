@@ -1,5 +1,7 @@
 //! What was recorded for one GPU model, and in which passes.
 
+use std::cell::OnceCell;
+
 use indexmap::IndexMap;
 use rcap_expr::{Definitions, Offer, Shape};
 use rcap_format::{Counter, CounterKind};
@@ -33,7 +35,8 @@ struct Item<'a> {
 pub(crate) struct RecordedCounters<'a> {
     /// In the order of their passes.
     pub layouts: Vec<LayoutKey>,
-    pub offers: Vec<Offer>,
+    /// Made from the items when they are first needed.
+    offers: OnceCell<Vec<Offer>>,
     items: IndexMap<String, Item<'a>, foldhash::fast::RandomState>,
 }
 
@@ -54,6 +57,7 @@ impl<'a> RecordedCounters<'a> {
         layouts.sort_by_key(|&key| (store.layout(key).pass, key));
         layouts.dedup();
         let mut items: IndexMap<String, Item, _> = IndexMap::default();
+        items.reserve(layouts.iter().map(|&layout| store.layout(layout).counters.len()).sum());
         for &layout in &layouts {
             for (position, counter) in store.layout(layout).counters.iter().enumerate() {
                 let item: &mut Item = items.entry(counter_key(counter)).or_default();
@@ -61,28 +65,27 @@ impl<'a> RecordedCounters<'a> {
                 item.locations.push(Location { layout, position, counter });
             }
         }
-        Self::of_items(layouts, items)
+        Self { layouts, offers: OnceCell::new(), items }
     }
 
-    fn of_items(layouts: Vec<LayoutKey>, items: IndexMap<String, Item<'a>, foldhash::fast::RandomState>) -> Self {
+    pub fn offers(&self) -> &[Offer] {
         let offer = |(name, item): (&String, &Item)| match &item.shape {
             // Another tool's per-channel columns often come from a different pass than its total.
-            Some(shape) if items.contains_key(&format!("{name}_sum")) => Offer::cells(name, shape.clone()),
+            Some(shape) if self.items.contains_key(&format!("{name}_sum")) => Offer::cells(name, shape.clone()),
             Some(shape) => Offer::cells_and_total(name, shape.clone()),
             None => Offer::total(name),
         };
-        Self { layouts, offers: items.iter().map(offer).collect(), items }
+        self.offers.get_or_init(|| self.items.iter().map(offer).collect())
     }
 
     /// Also offers [`CAPPED_CYCLES`], in each form in which the cycles themselves were recorded.
-    pub fn with_capped_cycles(self) -> Self {
-        let Self { layouts, mut items, .. } = self;
+    pub fn with_capped_cycles(mut self) -> Self {
         for suffix in ["", "_sum"] {
-            if let Some(cycles) = items.get(&format!("{CYCLES}{suffix}")).cloned() {
-                items.insert(format!("{CAPPED_CYCLES}{suffix}"), Item { is_capped: true, ..cycles });
+            if let Some(cycles) = self.items.get(&format!("{CYCLES}{suffix}")).cloned() {
+                self.items.insert(format!("{CAPPED_CYCLES}{suffix}"), Item { is_capped: true, ..cycles });
             }
         }
-        Self::of_items(layouts, items)
+        Self { offers: OnceCell::new(), ..self }
     }
 
     /// Stops offering those of another tool's metrics that the raw counters give too, and returns their names.
@@ -94,7 +97,7 @@ impl<'a> RecordedCounters<'a> {
         let replaced: Vec<String> = metrics.iter().filter(|name| is_recorded(name) && has_raw(name)).cloned().collect();
         if !replaced.is_empty() {
             self.items.retain(|name, _| !replaced.contains(name));
-            *self = Self::of_items(std::mem::take(&mut self.layouts), std::mem::take(&mut self.items));
+            self.offers.take();
         }
         replaced
     }

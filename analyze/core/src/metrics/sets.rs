@@ -19,8 +19,8 @@ pub fn metrics_of_set(scan: &Scan, set: &str) -> Result<Vec<String>, Error> {
     for (gpu, layouts) in classes {
         let definitions = scan.definitions(gpu);
         let names = definitions.set_on_any_architecture(set)?;
-        let (offers, options) = (RecordedCounters::new(scan, layouts).offers, rcap_expr::Options::table());
-        let program = Program::compile(definitions, &names, &offers, scan.constants(gpu), &options);
+        let (recorded, options) = (RecordedCounters::new(scan, layouts), rcap_expr::Options::table());
+        let program = Program::compile(definitions, &names, recorded.offers(), scan.constants(gpu), &options);
         for (name, metric) in names.into_iter().zip(program.metrics()) {
             match metric.as_ref().map_err(|error| (error.kind(), error)) {
                 Ok(_) => drop(given.insert(name)),

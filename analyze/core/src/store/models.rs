@@ -149,7 +149,7 @@ pub(crate) fn counter_key(counter: &Counter) -> String {
         Accumulate::None if counter.kind == CounterKind::Total && !counter.name.ends_with("_sum") => {
             return format!("{}_sum", counter.name);
         }
-        Accumulate::None => rcap_expr::Accumulate::None,
+        Accumulate::None => return counter.name.clone(),
         Accumulate::LowRes => rcap_expr::Accumulate::LowRes,
         Accumulate::HighRes => rcap_expr::Accumulate::HighRes,
     };

@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 
 use rayon::prelude::*;
-use rcap_format::{DispatchId, Dispatches, Launch, Status};
+use rcap_format::{Capture, DispatchColumns, DispatchId, Launch, Status};
 
 use super::{GpuKey, Input, KernelKey, RowRef, TextKey};
 use crate::message::Log;
@@ -50,10 +50,10 @@ impl<'a> Sequence<'a> {
             let count_kinds = |&chunk: &u32| {
                 let batch = sequence.decode(chunk)?;
                 let mut counts = vec![0; batch.launches.len()];
-                batch.rows.iter().for_each(|row| counts[row.launch as usize] += 1);
+                (0..batch.count()).for_each(|at| counts[batch.row(at).launch as usize] += 1);
                 let kinds: Vec<_> =
-                    batch.launches.iter().map(|launch| sequence.kind(&batch, launch)).zip(counts).collect();
-                Some((batch.rows.iter().map(|row| row.id).min()?, chunk, kinds))
+                    batch.launches.iter().map(|launch| sequence.kind(chunk, launch)).zip(counts).collect();
+                Some(((0..batch.count()).map(|at| batch.row(at).id).min()?, chunk, kinds))
             };
             for counted in some.par_iter().map(count_kinds).collect::<Vec<_>>() {
                 sequence.is_damaged |= counted.is_none();
@@ -108,10 +108,11 @@ impl<'a> Sequence<'a> {
 
     /// The last to be launched comes first.
     fn entries_of(&self, chunk: u32) -> Vec<Entry> {
-        let batch = self.decode(chunk).unwrap_or_default();
+        let Some(batch) = self.decode(chunk) else { return Vec::new() };
         let kinds: Vec<_> =
-            batch.launches.iter().map(|launch| self.kinds.get_index_of(&self.kind(&batch, launch))).collect();
-        let entry = |(row, dispatch): (usize, &rcap_format::Dispatch)| {
+            batch.launches.iter().map(|launch| self.kinds.get_index_of(&self.kind(chunk, launch))).collect();
+        let entry = |row: usize| {
+            let dispatch = batch.row(row);
             let (location, reason) = (RowRef { chunk, row: row as u32 }, self.input.text(dispatch.reason));
             Some(Entry {
                 id: dispatch.id,
@@ -121,17 +122,19 @@ impl<'a> Sequence<'a> {
                 reason,
             })
         };
-        let mut entries: Vec<Entry> = batch.rows.iter().enumerate().rev().filter_map(entry).collect();
+        let mut entries = Vec::with_capacity(batch.count());
+        entries.extend((0..batch.count()).rev().filter_map(entry));
         entries.sort_by_key(|entry| Reverse(entry.id));
         entries
     }
 
-    fn decode(&self, chunk: u32) -> Option<Dispatches> {
-        self.input.read(&self.input.capture.dispatch_chunks()[chunk as usize], self.log)
+    fn decode(&self, chunk: u32) -> Option<DispatchColumns> {
+        self.input.read_as(&self.input.capture.dispatch_chunks()[chunk as usize], self.log, Capture::dispatch_columns)
     }
 
-    fn kind(&self, batch: &Dispatches, launch: &Launch) -> LaunchKind {
-        let (gpu, kernel) = (self.input.gpus[&batch.source.agent], self.input.kernel(launch.kernel));
+    fn kind(&self, chunk: u32, launch: &Launch) -> LaunchKind {
+        let agent = self.input.capture.dispatch_chunks()[chunk as usize].source().agent;
+        let (gpu, kernel) = (self.input.gpus[&agent], self.input.kernel(launch.kernel));
         LaunchKind { gpu, kernel, grid: launch.grid, workgroup: launch.workgroup }
     }
 }

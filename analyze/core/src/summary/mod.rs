@@ -17,6 +17,7 @@ use crate::records;
 use crate::store::GpuKey;
 use crate::text::{count, duration, short_name};
 use crate::timeline::{self, GpuTime, GpuTimeline, Timeline};
+use crate::verdict::Classifier;
 use crate::verdict::Verdict;
 use crate::view::{Dispatch, Scan};
 pub use pc_samples::PcOverview;
@@ -164,11 +165,13 @@ pub struct SampledGpu {
 pub fn summarise(scan: &Scan, most_kernels: usize) -> Summary {
     let shapes = group::by_keys(&Metrics::none(scan), &[Key::Kernel, Key::Shape], Aggregate::Mean);
     let total_duration_ns = shapes.iter().filter_map(|shape| shape.durations.total()).reduce(|a, b| a + b);
-    let Rows { kernels, other_kernels, judged } = rows::rank(scan, &shapes, total_duration_ns, most_kernels);
+    let classifier = Classifier::new(scan);
+    let Rows { kernels, other_kernels, judged } = rows::rank(&classifier, &shapes, total_duration_ns, most_kernels);
     let timeline = timeline::of_all_work(scan, MOST_GAPS);
     let gpus: Vec<GpuTime> = timeline.gpus.iter().map(GpuTimeline::time).collect();
     let sampled = sampled_gpus(scan);
-    let mut warnings = [health::check_endings_of(scan, &shapes), health::check_all(scan, &shapes)].concat();
+    let mut warnings =
+        [health::check_endings_of(scan, &shapes), health::check_all_beside(&classifier.metrics, &shapes)].concat();
     warnings.extend(group::partial_time(&shapes));
     warnings.extend(health::check_sensors(scan, &gpus));
     if shapes.is_empty() && sampled.is_empty() {

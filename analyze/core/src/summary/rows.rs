@@ -50,7 +50,8 @@ fn weight<'a>(groups: impl IntoIterator<Item = &'a Group>) -> (u64, u64) {
 }
 
 /// `shapes` has the launches by kernel and shape, largest first.
-pub(super) fn rank(scan: &Scan, shapes: &[Group], total_ns: Option<f64>, most: usize) -> Rows {
+pub(super) fn rank(classifier: &Classifier, shapes: &[Group], total_ns: Option<f64>, most: usize) -> Rows {
+    let scan = classifier.metrics.scan();
     let by_time = by_duration(scan, shapes);
     // A row may yet split into smaller ones, whose places the next rows then take.
     let (candidates, rest) = by_time.split_at(most.saturating_mul(2).min(by_time.len()));
@@ -61,7 +62,6 @@ pub(super) fn rank(scan: &Scan, shapes: &[Group], total_ns: Option<f64>, most: u
         rows.push(Row { variant: *variant, batches: (first..batches.len()).collect() });
     }
 
-    let classifier = Classifier::new(scan);
     // The counts of the other kernels are aggregated too, since they show which units of the chip are there at all.
     let part_of = |row: &Dispatch| Some(sorter.part_of(scan, row)).filter(|part| part.is_some() || row.counted);
     let open = group::open_by_launch(&classifier.metrics, part_of);

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use foldhash::HashSet;
+use foldhash::{HashSet, HashSetExt};
 
 use crate::limits;
 
@@ -122,8 +122,12 @@ pub fn find_header(start: &[u8]) -> Option<Header> {
     for (lines_before, line) in (0..).zip(start.split_inclusive(|&byte| byte == b'\n').take(limits::HEADER_LINES)) {
         let text = line.split(|&byte| byte == b'\r').next().unwrap_or_default();
         for delimiter in *b",;\t|" {
-            let names: Vec<String> = text.split(|&byte| byte == delimiter).map(plain).collect();
-            if let Some(table) = table_of(&names) {
+            // As `plain` would leave them, but all at once: a table may have a column for each of thousands of counters.
+            let mut names = text.to_ascii_lowercase();
+            names.retain(|&byte| byte == delimiter || byte.is_ascii_alphanumeric());
+            let mut distinct = HashSet::with_capacity(memchr::memchr_iter(delimiter, &names).count() + 1);
+            distinct.extend(names.split(|&byte| byte == delimiter));
+            if let Some(table) = table_of(&distinct) {
                 return Some(Header { table, delimiter, offset, lines_before });
             }
         }
@@ -132,10 +136,8 @@ pub fn find_header(start: &[u8]) -> Option<Header> {
     None
 }
 
-fn table_of(names: &[String]) -> Option<Table> {
-    // A table may have a column for each of thousands of counters.
-    let names: HashSet<&str> = names.iter().map(String::as_str).collect();
-    let has = |field: Field| field.split(' ').any(|spelling| names.contains(spelling));
+fn table_of(names: &HashSet<&[u8]>) -> Option<Table> {
+    let has = |field: Field| field.split(' ').any(|spelling| names.contains(spelling.as_bytes()));
     // The index that rocprof-compute's `analyze` leaves behind names dispatches too, but says nothing of them.
     let says_something = [START, GRID, GRID_AXES[0], COUNTER_NAME, QUEUE].into_iter().any(has);
     // In this order, since rocprof v2's traces of calls and of operations have a column of kernel names too.

@@ -1,5 +1,7 @@
 //! The counters of a table that has a column for each.
 
+use std::cell::LazyCell;
+
 use foldhash::HashSet;
 
 use super::header::{describes_dispatch, plain};
@@ -20,8 +22,9 @@ pub struct CounterColumns {
 impl CounterColumns {
     /// Takes the header and the first row, which shows columns of text that somebody added.
     pub fn new(sheet: &mut Sheet, wanted: impl Fn(&str) -> bool) -> Self {
-        let all: HashSet<&str> = sheet.names.iter().map(String::as_str).collect();
+        let all = LazyCell::new(|| sheet.names.iter().map(String::as_str).collect::<HashSet<_>>());
         let (mut indices, mut names, mut warnings) = (Vec::new(), Names::default(), Vec::new());
+        names.0.reserve(sheet.names.len());
         for (index, name) in sheet.names.iter().enumerate() {
             // Merging passes numbers the repeats of a column. Some counters' own names end in a number too.
             let stem = name.rsplit_once(['_', '.']).filter(|(_, number)| number.parse::<u32>().is_ok()).map(|it| it.0);
