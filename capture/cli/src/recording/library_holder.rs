@@ -76,6 +76,7 @@ impl LibraryHolder {
                 child => child,
             }
         };
+        move_to_other_cores(child);
         Ok(Self { fits, descriptor: library.as_raw_fd(), state: State::Starting(child), socket })
     }
 
@@ -115,6 +116,19 @@ impl LibraryHolder {
         let mut answer = [0];
         self.socket.write_all(&[signal as u8]).and_then(|()| self.socket.read_exact(&mut answer)).is_ok()
             && answer == [1]
+    }
+}
+
+/// In a virtual machine, Linux often leaves a new child waiting for its parent's core, though others are idle. If we
+/// may use no other, this does nothing.
+fn move_to_other_cores(child: libc::pid_t) {
+    // SAFETY: the set is plain data, the core's number lies within it, and only our own child is changed.
+    unsafe {
+        let (mut cores, own) = (std::mem::zeroed(), libc::sched_getcpu());
+        if (0..libc::CPU_SETSIZE).contains(&own) && libc::sched_getaffinity(0, size_of_val(&cores), &mut cores) == 0 {
+            libc::CPU_CLR(own as usize, &mut cores);
+            libc::sched_setaffinity(child, size_of_val(&cores), &cores);
+        }
     }
 }
 
