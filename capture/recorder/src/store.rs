@@ -110,7 +110,9 @@ impl Store {
             Destination::File(writer) => drop(writer.finish(end)?),
             Destination::Flight(flight) => flight.excerpt(OpenWork::default()).write_over(&self.file, end)?,
         }
-        self.syncer.map_or(Ok(()), Syncer::stop)?;
-        Ok(syncer::sync(&self.file)?)
+        Ok(match self.syncer {
+            Some(syncer) => syncer.finish(&self.file),
+            None => syncer::sync(&self.file),
+        }?)
     }
 }

@@ -47,4 +47,11 @@ impl Syncer {
         drop(self.running);
         self.thread.join().unwrap_or(Ok(()))
     }
+
+    /// The same, with one last sync while the thread ends.
+    pub fn finish(self, file: &File) -> io::Result<()> {
+        drop(self.running);
+        let synced = sync(file);
+        self.thread.join().unwrap_or(Ok(())).and(synced)
+    }
 }

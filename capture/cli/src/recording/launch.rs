@@ -100,15 +100,18 @@ impl Launcher {
     pub fn start(&mut self, command: &[OsString], plan: &Plan) -> Result<Child> {
         let mut process = Command::new(&command[0]);
         self.inject(process.args(&command[1..]), plan)?;
-        let inherited = self.inherited;
-        // SAFETY: `restore` is async-signal-safe.
+        let (inherited, await_library) = (self.inherited, self.holder.wait_in_child());
+        // SAFETY: both are async-signal-safe.
         unsafe {
             process.pre_exec(move || {
+                await_library()?;
                 inherited.restore();
                 Ok(())
             })
         };
-        let child = process.spawn().map_err(|cause| NotStarted { program: command[0].clone(), cause })?;
+        let spawned = process.spawn();
+        self.holder.confirm()?;
+        let child = spawned.map_err(|cause| NotStarted { program: command[0].clone(), cause })?;
         self.is_sampling = plan.sampling.is_some();
         Ok(child)
     }

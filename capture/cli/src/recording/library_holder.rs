@@ -36,8 +36,12 @@ pub struct LibraryHolder {
 }
 
 enum State {
-    /// The holder unpacks the library while we plan and get ready to record. It is started by this child of ours.
+    /// The holder is started by this child of ours.
     Starting(libc::pid_t),
+    /// It unpacks the library while we plan, get ready to record and make the program's process.
+    Unpacking {
+        pid: u32,
+    },
     Ready {
         pid: u32,
     },
@@ -80,11 +84,11 @@ impl LibraryHolder {
         Ok(Self { fits, descriptor: library.as_raw_fd(), state: State::Starting(child), socket })
     }
 
-    /// Waits until the library can be loaded. There is no path if there is an [`obstacle`](Self::obstacle).
+    /// Where the library will be. There is no path if there is an [`obstacle`](Self::obstacle).
     pub fn library_path(&mut self) -> Result<Option<String>> {
         let pid = match self.state {
             State::Starting(child) => self.await_holder(child)?,
-            State::Ready { pid } => pid,
+            State::Unpacking { pid } | State::Ready { pid } => pid,
         };
         Ok(self.fits.then(|| path_of(pid, &self.descriptor)))
     }
@@ -92,15 +96,40 @@ impl LibraryHolder {
     fn await_holder(&mut self, child: libc::pid_t) -> Result<u32> {
         // SAFETY: it is our child, and no status is asked for.
         unsafe { libc::waitpid(child, std::ptr::null_mut(), 0) };
+        let pid = self.answer()?;
+        File::open(path_of(pid, &self.descriptor)).context("the capture library cannot be reached through /proc")?;
+        self.state = State::Unpacking { pid };
+        Ok(pid)
+    }
+
+    fn answer(&mut self) -> Result<u32> {
         let mut answer = [0; 4];
         self.socket.read_exact(&mut answer).context("cannot start a process to hold the capture library")?;
-        let answer = i32::from_ne_bytes(answer);
-        let pid =
-            u32::try_from(answer).map_err(|_| std::io::Error::from_raw_os_error(-answer)).context(CANNOT_UNPACK)?;
-        File::open(path_of(pid, &self.descriptor)).context("the capture library cannot be reached through /proc")?;
-        self.socket.set_read_timeout(Some(Duration::from_secs(1)))?;
-        self.state = State::Ready { pid };
-        Ok(pid)
+        Ok(u32::from_ne_bytes(answer))
+    }
+
+    /// Gives what the program's process must do between fork and exec: wait until the library can be loaded. It is
+    /// async-signal-safe, and [`confirm`](Self::confirm) must follow.
+    pub fn wait_in_child(&self) -> impl Fn() -> std::io::Result<()> + use<> {
+        let (socket, is_unpacking) = (self.socket.as_raw_fd(), matches!(self.state, State::Unpacking { .. }));
+        move || {
+            let mut error = u32::from(is_unpacking);
+            if is_unpacking {
+                // SAFETY: the descriptor is open until exec, and there is room for the answer, which is left for us too.
+                unsafe { libc::recv(socket, (&raw mut error).cast(), size_of::<u32>(), libc::MSG_PEEK) };
+            }
+            if error == 0 { Ok(()) } else { Err(std::io::Error::from_raw_os_error(libc::EIO)) }
+        }
+    }
+
+    /// Fails if the library could not be unpacked.
+    pub fn confirm(&mut self) -> Result<()> {
+        let State::Unpacking { pid } = self.state else { return Ok(()) };
+        match self.answer()? {
+            0 => self.state = State::Ready { pid },
+            error => return Err(std::io::Error::from_raw_os_error(error as i32)).context(CANNOT_UNPACK),
+        }
+        Ok(self.socket.set_read_timeout(Some(Duration::from_secs(1)))?)
     }
 
     /// Why there is no library, if there is none.
@@ -136,16 +165,16 @@ pub fn path_of(pid: u32, file: &impl AsRawFd) -> String {
     format!("/proc/{pid}/fd/{}", file.as_raw_fd())
 }
 
-/// It first answers with its process id, or with the negative number of an error.
+/// It first answers with its process id, and then with 0 or the number of an error.
 fn hold(library: &File, content: &[u8], mut socket: UnixStream) -> ! {
     signals::block();
     signals::block_also(libc::SIGTSTP);
     // SAFETY: the name is a C string. `pkill rcap` is meant for the recorder, and must not look like a group's signal.
     unsafe { libc::prctl(libc::PR_SET_NAME, c"library-keeper".as_ptr()) };
 
-    let unpacked = fill_and_seal(library, content).map(|()| std::process::id() as i32);
-    let _ =
-        socket.write_all(&unpacked.unwrap_or_else(|error| -error.raw_os_error().unwrap_or(libc::EIO)).to_ne_bytes());
+    let _ = socket.write_all(&std::process::id().to_ne_bytes());
+    let error = fill_and_seal(library, content).map_or_else(|error| error.raw_os_error().unwrap_or(libc::EIO), |()| 0);
+    let _ = socket.write_all(&error.to_ne_bytes());
 
     let open: Vec<i32> = (std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten())
         .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
