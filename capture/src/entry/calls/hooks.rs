@@ -99,13 +99,13 @@ unsafe extern "C-unwind" fn traced(a: u64, b: u64, c: u64, d: u64, e: u64, f: u6
         call.end(result as u32);
         return result;
     }
+    cold_path();
     // SAFETY: as the caller promises.
     unsafe { traced_in_full(binding, registers, stack) }
 }
 
 /// # Safety
 /// As for [`traced`].
-#[cold]
 #[inline(never)]
 unsafe fn traced_in_full(binding: &'static Binding, registers: &[u64; REGISTER_WORDS], stack: *const u64) -> u64 {
     // SAFETY: as the caller promises.

@@ -45,7 +45,7 @@ pub struct Unwinder {
 
 impl Unwinder {
     pub fn new() -> Self {
-        Self { steps: HashMap::default(), unloads: loaded::unloads(), stack: own_stack() }
+        Self { steps: HashMap::default(), unloads: loaded::unloads(), stack: first_stack().unwrap_or_else(own_stack) }
     }
 
     /// Adds this thread's frames, innermost first, up to the first that lies in `stop_in`.
@@ -125,6 +125,24 @@ fn own_registers() -> Option<Registers> {
         }}
         _ => None,
     }
+}
+
+/// The stack that the process began with, if this runs on it and it has a modest limit. For that stack, `own_stack` has the
+/// system describe all of the process's memory, which takes milliseconds in a large program.
+fn first_stack() -> Option<Range<u64>> {
+    /// Linux places no mapping this close below it.
+    const GAP: u64 = 64 << 20;
+    unsafe extern "C" {
+        static __libc_stack_end: u64;
+    }
+    // SAFETY: the limits are plain data, which the call fills in. The loader set the variable before any of our code ran.
+    let (size, end) = unsafe {
+        let mut limits: libc::rlimit = std::mem::zeroed();
+        libc::getrlimit(libc::RLIMIT_STACK, &mut limits);
+        (limits.rlim_cur, __libc_stack_end)
+    };
+    let stack = end.saturating_sub(size)..end;
+    (size <= GAP && stack.contains(&own_registers()?.sp)).then_some(stack)
 }
 
 fn own_stack() -> Range<u64> {
