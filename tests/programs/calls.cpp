@@ -7,6 +7,7 @@
 #include <map>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "common/kernels.h"
@@ -157,6 +158,54 @@ void threads() {
     for (std::thread &thread : all) thread.join();
 }
 
+// Calls follow each other closely, on two GPUs. Each stream's kernels have a number of workgroups of their own.
+void burst() {
+    hipStream_t created = nullptr;
+    for (unsigned n = 0; n < 3000; n++) {
+        const unsigned device = n / 10 % 2;
+        OK(hipSetDevice(0));
+        if (n % 500 == 0) {
+            if (created != nullptr) OK(hipStreamDestroy(created));
+            created = new_stream();
+        }
+        launch_empty(created, 5 + n / 500);
+        OK(hipSetDevice(device));
+        EXPECT(hipSetDevice(7) == hipErrorInvalidDevice && hipGetLastError() == hipErrorInvalidDevice);
+        launch_empty(nullptr, 1 + device);
+        launch_empty(hipStreamPerThread, 3 + device);
+    }
+    for (const int device : {0, 1}) {
+        OK(hipSetDevice(device));
+        OK(hipDeviceSynchronize());
+    }
+}
+
+using Callback = int (*)(int domain, unsigned, void *);
+
+// Listens to HIP's calls as roctracer does.
+void listen_to_hip(Callback callback) {
+    reinterpret_cast<void (*)(Callback)>(dlsym(RTLD_DEFAULT, "hipRegisterTracerCallback"))(callback);
+}
+
+bool is_to_throw;
+
+// An exception leaves every thousandth of many calls.
+void exceptions() {
+    listen_to_hip([](int, unsigned, void *) { return std::exchange(is_to_throw, false) ? throw 1 : -1; });
+    int caught = 0;
+    for (int n = 1; n <= 50000; n++) {
+        try {
+            is_to_throw = n % 1000 == 0;
+            OK(hipSetDevice(0));
+        } catch (int) {
+            caught++;
+        }
+    }
+    EXPECT(caught == 50);
+    launch_empty(nullptr);
+    OK(hipDeviceSynchronize());
+}
+
 // Waits for a kernel that never ends.
 void hang() {
     hipStream_t stream = new_stream();
@@ -195,10 +244,8 @@ int wrapper_calls, callback_calls;
 
 // Listens as roctracer does, and wraps the dispatch table as rocprofiler-sdk does.
 void other_tracers() {
-    using Callback = int (*)(int domain, unsigned, void *);
-    const auto listen = reinterpret_cast<void (*)(Callback)>(dlsym(RTLD_DEFAULT, "hipRegisterTracerCallback"));
     launch_empty(nullptr, 1);
-    listen([](int domain, unsigned, void *) {
+    listen_to_hip([](int domain, unsigned, void *) {
         callback_calls += static_cast<int>(domain == 3);
         return -1;
     });
@@ -223,7 +270,8 @@ int main(int argc, char **argv) {
     arguments = {argc, argv};
     const std::map<std::string, void (*)()> cases = {
         {"tour", tour},   {"graphs", graphs}, {"updated_graph", updated_graph}, {"threads", threads}, {"hang", hang},
-        {"polls", polls}, {"forks", forks},   {"other_tracers", other_tracers}};
+        {"polls", polls}, {"forks", forks},   {"other_tracers", other_tracers}, {"burst", burst},
+        {"exceptions", exceptions}};
     cases.at(arguments.text(1))();
     SAY("done");
 }

@@ -157,11 +157,11 @@ impl Calls {
             }
             // Once the call has run, another thread may have the address.
             Effect::DestroyStream => {
-                let created = arguments.stream().map(StreamKey::created);
-                thread
-                    .stream_key(arguments)
-                    .filter(|&key| Some(key) == created)
-                    .inspect(|&key| self.streams.forget(key));
+                if let Some(key) = arguments.stream().map(StreamKey::created)
+                    && Some(key) == thread.stream_key(arguments)
+                {
+                    self.streams.forget(key);
+                }
             }
             Effect::DestroyCommunicator => _ = self.communicators.lock().remove(&call.object),
             _ => {}

@@ -61,10 +61,8 @@ pub fn spare() -> usize {
 pub unsafe fn install(slot: &AtomicUsize, id: FunctionId, function: &'static Function, queries: Option<[Query; 2]>) {
     let _ = slot.fetch_update(AcqRel, Acquire, |next| {
         let index = (next != 0).then(|| BOUND.fetch_add(1, Relaxed))?;
-        BINDINGS
-            .get(index)?
-            .set(Binding { id, function: *function, is_plain: function.effect.is_plain(), next, queries })
-            .ok()?;
+        let binding = Binding { id, function: *function, is_plain: function.effect.is_plain(), next, queries };
+        BINDINGS.get(index)?.set(binding).ok()?;
         Some(HOOKS[index / ROW][index % ROW] as usize)
     });
 }

@@ -9,7 +9,7 @@ use crate::replay::TWO_PASSES;
 use crate::steering::{spawn, steer};
 use rcap_format::CopyDirection::{DeviceToHost, HostToDevice};
 use rcap_format::ThreadId;
-use rcap_tests::{Bed, Rocm, wait_until};
+use rcap_tests::{Bed, Model, Rocm, wait_until};
 use recorded::Recorded;
 use std::collections::{BTreeSet, HashMap};
 
@@ -93,6 +93,30 @@ fn with_four_threads_on_one_queue_no_dispatch_has_the_wrong_call() {
     for rocm in Rocm::ALL {
         each_kernel_has_the_very_call_that_launched_it(&Bed::new().rocm(rocm).env("GPU_MAX_HW_QUEUES", "1"), 4, 10_000);
     }
+}
+
+#[test]
+fn calls_in_a_burst_have_their_own_streams_and_results() {
+    let run = record(&Bed::new().gpus([Model::Mi210; 2]), TIMING, "burst");
+    run.all_work_has_its_call();
+    let pairs: BTreeSet<_> =
+        run.programs_kernels().map(|kernel| (kernel.workgroups[0], kernel.row.stream.unwrap())).collect();
+    assert_eq!(Vec::from_iter(pairs.iter().map(|pair| pair.0)), Vec::from_iter(1..=10));
+    assert_eq!(BTreeSet::from_iter(pairs.iter().map(|pair| pair.1)).len(), 10, "{pairs:?}");
+    assert_eq!(run.named("hipLaunchKernel").len(), 9000);
+    assert!(run.named("hipLaunchKernel").iter().all(|launch| launch.stack.is_some()));
+    let results: Vec<_> = run.named("hipSetDevice").iter().map(|row| row.call.result.unwrap()).collect();
+    assert_eq!(results, [&[0, 0, 101].repeat(3000)[..], &[0, 0]].concat());
+    assert!(run.calls.windows(2).all(|pair| pair[0].event.time.end_ns <= pair[1].event.time.start_ns));
+}
+
+#[test]
+fn a_call_that_an_exception_leaves_has_no_result_and_later_calls_lie_in_no_other() {
+    let run = record(&Bed::new().rocm(Rocm::V6), TIMING, "exceptions");
+    let results = run.named("hipSetDevice").into_iter().map(|row| row.call.result);
+    assert!(results.eq((1..=50_000).map(|number| (number % 1000 != 0).then_some(0))));
+    run.all_work_has_its_call();
+    assert!(run.named("hipLaunchKernel")[0].stack.is_some());
 }
 
 #[test]
