@@ -90,18 +90,20 @@ fn catalogue() -> Result<()> {
     );
 
     let (overview, full) = (definitions.set("overview")?, definitions.set("full")?);
+    // Definitions are parsed when they are first used, so each plan starts from a new catalogue.
+    let fresh = || Definitions::builtin("gfx942");
     let [load, plan_overview, plan_full, compile] = medians(
         1,
         [
-            &mut || drop(black_box(Definitions::builtin("gfx942"))),
-            &mut || drop(black_box(definitions.plan(&overview))),
-            &mut || drop(black_box(definitions.plan(&full))),
+            &mut || _ = black_box(fresh().iter().count()),
+            &mut || drop(black_box(fresh().plan(&overview))),
+            &mut || drop(black_box(fresh().plan(&full))),
             &mut || drop(black_box(compile())),
         ],
     )
     .map(|seconds| seconds * 1e3);
     println!(
-        "  load {load:.2} ms; plan overview {plan_overview:.2} ms, full {plan_full:.2} ms; compile all {compile:.2} ms"
+        "  load all {load:.2} ms; plan overview {plan_overview:.2} ms, full {plan_full:.2} ms; compile all {compile:.2} ms"
     );
     Ok(())
 }

@@ -268,10 +268,16 @@ void other_tracers() {
 
 int main(int argc, char **argv) {
     arguments = {argc, argv};
-    const std::map<std::string, void (*)()> cases = {
-        {"tour", tour},   {"graphs", graphs}, {"updated_graph", updated_graph}, {"threads", threads}, {"hang", hang},
-        {"polls", polls}, {"forks", forks},   {"other_tracers", other_tracers}, {"burst", burst},
-        {"exceptions", exceptions}};
+    const std::map<std::string, void (*)()> cases = {{"tour", tour},
+                                                     {"graphs", graphs},
+                                                     {"updated_graph", updated_graph},
+                                                     {"threads", threads},
+                                                     {"hang", hang},
+                                                     {"polls", polls},
+                                                     {"forks", forks},
+                                                     {"other_tracers", other_tracers},
+                                                     {"burst", burst},
+                                                     {"exceptions", exceptions}};
     cases.at(arguments.text(1))();
     SAY("done");
 }
