@@ -23,6 +23,7 @@ const LEAST_ROUNDS: usize = 12;
 const NARROW_NS: f64 = 24.0;
 const NARROW_RATIO: f64 = 0.04;
 const CALLS: [&str; 3] = ["hipSetDevice", "hipEventQuery", "hipLaunchKernel"];
+const LAUNCH: usize = 2;
 const TIMING: [&str; 2] = ["--set", "timing"];
 /// Stacks have a cost and a benchmark of their own.
 const CALLS_ALONE: [&str; 4] = ["--set", "timing", "--stacks", "none"];
@@ -83,12 +84,21 @@ fn per_call(rocm: Rocm, threads: &str, limit: Duration) {
     let added = |rounds: &[[[f64; 3]; 2]], call: usize| {
         Estimate::of(rounds.iter().map(|[without, with]| with[call] - without[call]))
     };
-    let rounds = take_turns(limit, run, |rounds| (0..CALLS.len()).all(|call| added(rounds, call).width() <= NARROW_NS));
+    let mut rounds =
+        take_turns(limit, run, |rounds| (0..CALLS.len()).all(|call| added(rounds, call).width() <= NARROW_NS));
     println!("CPU per call on ROCm {rocm:?}, threads: {threads}; {} rounds", rounds.len());
-    for (call, name) in CALLS.iter().enumerate() {
+    let print = |name: &str, rounds: &[[[f64; 3]; 2]], call: usize| {
         let without = median(rounds.iter().map(|[without, _]| without[call]));
-        println!("  {name:16} {without:6.0} ns with --no-calls; recording adds {} ns", added(&rounds, call));
-    }
+        println!("  {name:18} {without:6.0} ns with --no-calls; recording adds {} ns", added(rounds, call));
+    };
+    CALLS.iter().enumerate().for_each(|(call, name)| print(name, &rounds, call));
+    // A launch takes twice as long while another virtual machine shares the core. Rounds are ranked by both of their
+    // runs, so that the choice favours neither.
+    let total = |[without, with]: &[[f64; 3]; 2]| without[LAUNCH] + with[LAUNCH];
+    rounds.sort_by(|a, b| total(a).total_cmp(&total(b)));
+    let quarter = rounds.len() / 4;
+    print("  fastest quarter", &rounds[..quarter], LAUNCH);
+    print("  slowest quarter", &rounds[rounds.len() - quarter..], LAUNCH);
 }
 
 /// Seconds from start to exit, for the prompt, and for the tokens.
