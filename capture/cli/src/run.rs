@@ -262,6 +262,7 @@ pub fn run(args: Args) -> Result<u8> {
         let arch = args.arch.clone();
         let config = RecordingConfig::for_dry_run(args.into_request()?, arch.as_deref())?;
         config.planned().warnings.iter().for_each(messages::warn);
+        config.gpu_warnings().for_each(messages::warn);
         messages::print(config.describe())?;
         return Ok(0);
     }

@@ -132,6 +132,11 @@ impl RecordingConfig {
         counted.filter_map(|(target, _)| self.nodes.iter().find(|node| node.number == target.node))
     }
 
+    /// Why the counts of those GPUs may be wrong. Finding out takes a moment, which can pass while the program loads.
+    pub fn gpu_warnings(&self) -> impl Iterator<Item = String> {
+        self.counted_gpus().flat_map(|node| [host::power_level_warning(node), host::display_warning(node)]).flatten()
+    }
+
     /// How often the program is run.
     pub fn runs(&self) -> usize {
         (self.counting_runs() + usize::from(self.pc_pass.is_some())).max(1)
@@ -296,12 +301,9 @@ fn plan_for_host(request: &RecordingRequest, counters: &CounterRequest, nodes: &
     let targets: Vec<_> =
         chosen.iter().map(|node| Target { node: node.number, gpu: node.gpu, arch: node.arch() }).collect();
     let mut planned = counters.plan(&targets)?;
-    for (node, (target, gpu)) in chosen.iter().zip(&planned.gpus) {
+    for (target, gpu) in &planned.gpus {
         if let Some(cause) = &gpu.refusal {
             planned.warnings.push(format!("GPU {} is only timed: {cause}", target.gpu.unwrap_or_default()));
-        } else if !gpu.passes.is_empty() {
-            planned.warnings.extend(host::power_level_warning(node));
-            planned.warnings.extend(host::display_warning(node));
         }
     }
     Ok(planned)

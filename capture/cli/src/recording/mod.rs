@@ -94,6 +94,7 @@ pub fn record(request: RecordingRequest) -> Result<Recorded> {
         };
         if index == 0 {
             session.keep(&mut output);
+            config.gpu_warnings().for_each(|warning| session.recorder.warn(warning));
         }
         status = launcher.follow(running, || session.poll())?;
         session.end_run();
