@@ -6,7 +6,7 @@ use rcap_format::{Capture, EventKind, FrameKind, Interval, StackId, ThreadId};
 
 use super::calls::Call;
 use super::cut::Part;
-use super::survey::{ScopeBatch, Survey};
+use super::host_side::{HostSide, ScopeBatch};
 use super::work::{Work, WorkKind};
 use super::{Cause, IdleCauses, length, overlap};
 use crate::records::stacks::{self, StackFrame};
@@ -122,11 +122,11 @@ impl FoundGap {
         Stretch { process: self.before.process, thread: self.launcher.map(|call| call.thread), time: self.time }
     }
 
-    pub fn describe(&self, scan: &Scan, survey: &mut Survey, scope: Scope, steady_from_ns: u64) -> Gap {
+    pub fn describe(&self, scan: &Scan, host_side: &mut HostSide, scope: Scope, steady_from_ns: u64) -> Gap {
         let (process, part) = (self.before.process, self.longest_part);
         let site = |call: Option<Call>| call.map(|call| CallSite::new(scan, process, &call));
         let previous_call = match (part.cause, part.call) {
-            (Cause::HostCode, Some(next)) => survey.calls.last_before(process, next.thread, part.time.start_ns),
+            (Cause::HostCode, Some(next)) => host_side.calls.last_before(process, next.thread, part.time.start_ns),
             _ => None,
         };
         Gap {

@@ -7,9 +7,9 @@ use foldhash::HashMap;
 use rcap_format::CopyDirection;
 
 use super::context::{self, Stretch, describe_site};
+use super::host_side::HostSide;
 use super::losses::{Amount, CopyClass, Loss, Site};
 use super::phases::Divided;
-use super::survey::Survey;
 use super::{Breakdown, words};
 use crate::view::Scan;
 
@@ -69,7 +69,7 @@ impl CopyClass {
 }
 
 impl Evidence {
-    pub fn of(scan: &Scan, survey: &Survey, phases: &Divided) -> Self {
+    pub fn of(scan: &Scan, host_side: &HostSide, phases: &Divided) -> Self {
         let (steady, losses) = (phases.steady.time, &phases.steady.losses);
         let function = |site: Site| site.name.map_or("the code", |name| &scan[name]);
         let name = |site: Site| describe_site(scan, site.process, function(site), site.stack);
@@ -94,7 +94,7 @@ impl Evidence {
                 && let Some(&(process, Some((time, call)))) = longest.get(place)
             {
                 let stretch = Stretch { process, thread: Some(call.thread), time };
-                let scope = context::scopes(scan, &survey.scopes, &[stretch]).pop().unwrap_or_default();
+                let scope = context::scopes(scan, &host_side.scopes, &[stretch]).pop().unwrap_or_default();
                 let range = scope.range.map(|range| format!("the range {}", words::short_path(&range)));
                 named.scopes.extend(scope.operator.or(range).map(|scope| (place.to_owned(), scope)));
             }

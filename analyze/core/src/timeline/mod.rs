@@ -14,6 +14,7 @@ mod delay;
 mod evidence;
 mod findings;
 mod gpu_time;
+mod host_side;
 mod index;
 mod losses;
 mod marks;
@@ -24,7 +25,6 @@ mod pauses;
 mod phases;
 mod steps;
 mod stretches;
-mod survey;
 mod sweep;
 mod words;
 mod work;
@@ -147,7 +147,7 @@ pub fn timeline(scan: &Scan, most_gaps: usize) -> Timeline {
     scan.begin_pass();
     let swept: Vec<_> = groups.par_iter().map(|group| passes::analyse(scan, group, &records, most_gaps)).collect();
 
-    let (mut gpus, mut totals) = (Vec::new(), HashMap::<TextKey, survey::CallSum>::default());
+    let (mut gpus, mut totals) = (Vec::new(), HashMap::<TextKey, host_side::CallSum>::default());
     let mut evidence = evidence::Evidence::default();
     for group in swept {
         group.calls.into_iter().for_each(|(name, sum)| totals.entry(name).or_default().absorb(sum));
@@ -162,7 +162,7 @@ pub fn timeline(scan: &Scan, most_gaps: usize) -> Timeline {
     let mut memory = memory::use_by_gpu(scan);
     gpus.iter_mut().for_each(|gpu| gpu.memory = memory.remove(&gpu.gpu));
 
-    let total = |(name, sum): (TextKey, survey::CallSum)| CallTotal {
+    let total = |(name, sum): (TextKey, host_side::CallSum)| CallTotal {
         name: scan[name].clone(),
         calls: sum.calls,
         total_ns: sum.total_ns,

@@ -11,9 +11,9 @@ use super::context::{self, FoundGap};
 use super::cut::Cutter;
 use super::evidence::Evidence;
 use super::gpu_time::GpuRecords;
+use super::host_side::{CallSum, HostSide};
 use super::marks::StepPlan;
 use super::phases::{Divided, Rule};
-use super::survey::{CallSum, Survey};
 use super::sweep::{Sweep, Swept, run};
 use super::work::{self, Group, Work};
 use super::{Cause, GpuTimeline, IdleCauses, length};
@@ -40,10 +40,10 @@ pub struct IdleStretch {
 pub fn for_each_gap(scan: &Scan, mut visit: impl FnMut(IdleStretch)) {
     let records = GpuRecords::read(scan);
     for group in work::groups(scan) {
-        let mut survey = Survey::of(scan, &group);
-        if survey.has_calls {
+        let mut host_side = HostSide::of(scan, &group);
+        if host_side.has_calls {
             let sweeps = group.gpus.keys().map(|&gpu| (gpu, Sweep::new(scan, gpu, &records, Rule::Whole, 0)));
-            run(scan, &group, &mut survey, sweeps.collect(), |time, &Work { gpu, process, .. }, cutter| {
+            run(scan, &group, &mut host_side, sweeps.collect(), |time, &Work { gpu, process, .. }, cutter| {
                 let (causes, longest_part) = cutter.causes();
                 visit(IdleStretch { gpu, process, time, causes, call: longest_part.call.map(|call| call.name) });
             });
@@ -59,7 +59,7 @@ pub fn idle_ns(scan: &Scan) -> Option<u64> {
     }
     let records = GpuRecords::read(scan);
     let of_group = |group: &Group| {
-        let (mut survey, mut idle_ns) = (Survey::of(scan, group), None);
+        let (mut host_side, mut idle_ns) = (HostSide::of(scan, group), None);
         let mut gpus: BTreeMap<_, _> =
             group.gpus.keys().map(|&gpu| (gpu, (None, Cutter::new(records.overhead(gpu))))).collect();
         group.for_each_work(scan, |work| {
@@ -74,10 +74,12 @@ pub fn idle_ns(scan: &Scan) -> Option<u64> {
                 return;
             }
             // The calls matter only for the profiler's time in them.
-            let has_profiler_time = survey.profiler_times.get(&work.process).is_some_and(|times| times.reach(gap));
-            let launcher =
-                work.correlation.filter(|_| has_profiler_time).and_then(|id| survey.calls.launcher(work.process, id));
-            cutter.cut(gap, work.process, launcher.as_ref(), &mut survey.calls);
+            let has_profiler_time = host_side.profiler_times.get(&work.process).is_some_and(|times| times.reach(gap));
+            let launcher = work
+                .correlation
+                .filter(|_| has_profiler_time)
+                .and_then(|id| host_side.calls.launcher(work.process, id));
+            cutter.cut(gap, work.process, launcher.as_ref(), &mut host_side.calls);
             let of_program = cutter.parts.iter().filter(|part| part.cause != Cause::Profiler);
             *idle_ns = of_program.fold(*idle_ns, |sum, part| sum.saturating_add(length(part.time)));
         });
@@ -94,9 +96,9 @@ pub(super) struct GroupTimeline {
 }
 
 pub(super) fn analyse<'a>(scan: &'a Scan, group: &Group<'a>, records: &GpuRecords, most_gaps: usize) -> GroupTimeline {
-    let mut survey = Survey::of(scan, group);
+    let mut host_side = HostSide::of(scan, group);
     let plans: HashMap<ProcessKey, StepPlan> =
-        survey.marks.drain().filter_map(|(process, marks)| Some((process, marks.plan()?))).collect();
+        host_side.marks.drain().filter_map(|(process, marks)| Some((process, marks.plan()?))).collect();
     let sees_start = !scan.filter().picks_kernels() && scan.filter().time.is_none_or(|window| window.from_ns == 0);
     let sweep = |gpu: GpuKey, with_steps: bool| {
         let processes = &group.gpus[&gpu];
@@ -110,21 +112,21 @@ pub(super) fn analyse<'a>(scan: &'a Scan, group: &Group<'a>, records: &GpuRecord
         (gpu, Sweep::new(scan, gpu, records, rule, most_gaps))
     };
     let mut swept =
-        run(scan, group, &mut survey, group.gpus.keys().map(|&gpu| sweep(gpu, true)).collect(), |_, _, _| {});
+        run(scan, group, &mut host_side, group.gpus.keys().map(|&gpu| sweep(gpu, true)).collect(), |_, _, _| {});
     let misled = swept.iter().filter(|(_, swept)| swept.phases.has_wrong_steps);
     let again: BTreeMap<GpuKey, Sweep> = misled.map(|(&gpu, _)| sweep(gpu, false)).collect();
     if !again.is_empty() {
-        swept.extend(run(scan, group, &mut survey, again, |_, _, _| {}));
+        swept.extend(run(scan, group, &mut host_side, again, |_, _, _| {}));
     }
 
     let stretches: Vec<_> = swept.values().flat_map(|swept| &swept.gaps).map(FoundGap::stretch).collect();
-    let mut scopes = context::scopes(scan, &survey.scopes, &stretches).into_iter();
+    let mut scopes = context::scopes(scan, &host_side.scopes, &stretches).into_iter();
     let (mut gpus, mut evidence) = (Vec::new(), Evidence::default());
     for (gpu, Swept { phases, activity, busy_clock_mhz, delays, unrecorded_ns, gaps }) in swept {
-        let describe = |(gap, scope): (&FoundGap, _)| gap.describe(scan, &mut survey, scope, phases.steady_from_ns);
+        let describe = |(gap, scope): (&FoundGap, _)| gap.describe(scan, &mut host_side, scope, phases.steady_from_ns);
         let longest_gaps = gaps.iter().zip(&mut scopes).map(describe).collect();
         if !scan[scan[gpu].run].metadata.serialised {
-            evidence.absorb(Evidence::of(scan, &survey, &phases));
+            evidence.absorb(Evidence::of(scan, &host_side, &phases));
         }
         let mut ranks = group.gpus[&gpu].keys().map(|&process| scan[process].metadata.rank);
         let Divided { startup, steady, wind_down, steps, .. } = phases;
@@ -145,5 +147,5 @@ pub(super) fn analyse<'a>(scan: &'a Scan, group: &Group<'a>, records: &GpuRecord
             busy_clock_mhz,
         });
     }
-    GroupTimeline { gpus, calls: survey.totals, evidence }
+    GroupTimeline { gpus, calls: host_side.totals, evidence }
 }

@@ -10,10 +10,10 @@ use super::context::FoundGap;
 use super::cut::Cutter;
 use super::delay::Delays;
 use super::gpu_time::{BusyClock, GpuRecords};
+use super::host_side::HostSide;
 use super::losses::Blame;
 use super::pauses::Pauses;
 use super::phases::{Divided, Phases, Rule};
-use super::survey::Survey;
 use super::work::{Group, Work, WorkKind};
 use super::{Activity, Cause, length};
 use crate::store::GpuKey;
@@ -103,17 +103,17 @@ impl<'a> Sweep<'a> {
         }
     }
 
-    fn add(&mut self, work: &Work, survey: &mut Survey, on_gap: &mut impl FnMut(Interval, &Work, &Cutter)) {
+    fn add(&mut self, work: &Work, host_side: &mut HostSide, on_gap: &mut impl FnMut(Interval, &Work, &Cutter)) {
         let (reach_ns, last) = self.reach.unwrap_or((work.time.start_ns, work.kind));
         self.reach = Some(if work.time.end_ns >= reach_ns { (work.time.end_ns, work.kind) } else { (reach_ns, last) });
         if !work.is_chosen {
             return;
         }
         self.activity.get_or_insert_with(|| Activity::starting_at(reach_ns.min(work.time.start_ns)));
-        let launcher = work.correlation.and_then(|id| survey.calls.launcher(work.process, id));
+        let launcher = work.correlation.and_then(|id| host_side.calls.launcher(work.process, id));
         let launcher = launcher.as_ref();
         // Where calls were recorded, work that has none was launched before they were.
-        let guess_ns = (!survey.has_calls).then_some(work.time.start_ns);
+        let guess_ns = (!host_side.has_calls).then_some(work.time.start_ns);
         if let Some(launch_ns) = launcher.map(|call| call.time.start_ns).or(work.submit_ns).or(guess_ns) {
             self.phases.enter(launch_ns, reach_ns);
         }
@@ -121,7 +121,7 @@ impl<'a> Sweep<'a> {
         if length(idle) > 0 && self.pauses.reach(work.process, idle) {
             self.unrecorded_ns += length(idle);
         } else if length(idle) > 0 {
-            self.add_gap(idle, last, work, launcher, survey);
+            self.add_gap(idle, last, work, launcher, host_side);
             on_gap(idle, work, &self.cutter);
         }
         let exposed_ns = self.add_busy_time(work);
@@ -132,10 +132,17 @@ impl<'a> Sweep<'a> {
         self.phases.leave(work, reach_ns.max(work.time.end_ns));
     }
 
-    fn add_gap(&mut self, time: Interval, after: WorkKind, work: &Work, launcher: Option<&Call>, survey: &mut Survey) {
+    fn add_gap(
+        &mut self,
+        time: Interval,
+        after: WorkKind,
+        work: &Work,
+        launcher: Option<&Call>,
+        host_side: &mut HostSide,
+    ) {
         match self.is_serialised {
             true => self.cutter.give_to_profiler(time),
-            false => self.cutter.cut(time, work.process, launcher, &mut survey.calls),
+            false => self.cutter.cut(time, work.process, launcher, &mut host_side.calls),
         }
         let (parts, tally) = (&self.cutter.parts, self.phases.current());
         tally.time.gaps += 1;
@@ -209,13 +216,13 @@ pub(super) struct Swept {
 pub(super) fn run(
     scan: &Scan,
     group: &Group,
-    survey: &mut Survey,
+    host_side: &mut HostSide,
     mut sweeps: BTreeMap<GpuKey, Sweep>,
     mut on_gap: impl FnMut(Interval, &Work, &Cutter),
 ) -> BTreeMap<GpuKey, Swept> {
     group.for_each_work(scan, |work| {
         if let Some(sweep) = sweeps.get_mut(&work.gpu) {
-            sweep.add(&work, survey, &mut on_gap);
+            sweep.add(&work, host_side, &mut on_gap);
         }
     });
     let finish = |(gpu, mut sweep): (GpuKey, Sweep)| {

@@ -29,7 +29,7 @@ impl CallSum {
 /// A stored batch that holds ranges or operators.
 pub(super) type ScopeBatch<'a> = (ProcessKey, &'a Input, &'a Chunk<Event>);
 
-pub(super) struct Survey<'a> {
+pub(super) struct HostSide<'a> {
     pub calls: Calls<'a>,
     /// Whether there is any call, in the chosen window or not.
     pub has_calls: bool,
@@ -41,7 +41,7 @@ pub(super) struct Survey<'a> {
     pub profiler_times: HashMap<ProcessKey, Stretches>,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> HostSide<'a> {
     /// Reads the events of a group's processes.
     pub fn of(scan: &'a Scan, group: &Group<'a>) -> Self {
         let (mut builder, mut has_calls) = (CallsBuilder::new(scan), false);
