@@ -1,11 +1,21 @@
 //! The driver's events, on which the runtime sleeps until the GPU completes a signal.
 
 use super::{Errno, lock};
+use std::cell::RefCell;
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 const SIGNAL_EVENTS: usize = 4096;
 const ALL_EVENTS: usize = SIGNAL_EVENTS + 256;
+
+/// ROCr 7's handler thread forgets the age of the event that it waits for, so its wait returns at once, a million times a
+/// second. A GPU host has cores to spare for that. Here an answer that tells a thread nothing new takes up to this long.
+const REPEAT_PAUSE: Duration = Duration::from_millis(1);
+
+thread_local! {
+    /// The events of this thread's last wait, with their ages when it returned.
+    static LAST_AGES: RefCell<Vec<(usize, u64)>> = const { RefCell::new(Vec::new()) };
+}
 
 #[derive(Clone, Copy, Default)]
 struct Event {
@@ -90,8 +100,13 @@ impl Events {
             let fired = seen.iter().filter(|&&(id, age)| table[id].age != age).count();
             if for_all { fired == seen.len() } else { fired > 0 }
         };
-        let woken = self.changed.wait_timeout_while(table, timeout, |table| !done(table));
+        let ages = |table: &[Event]| seen.iter().map(|&(id, _)| (id, table[id].age)).collect::<Vec<_>>();
+        let woken = LAST_AGES.with_borrow(|last| match done(&table) {
+            true => self.changed.wait_timeout_while(table, timeout.min(REPEAT_PAUSE), |table| ages(table) == *last),
+            false => self.changed.wait_timeout_while(table, timeout, |table| !done(table)),
+        });
         let (mut table, _) = woken.unwrap_or_else(PoisonError::into_inner);
+        LAST_AGES.set(ages(&table));
         let complete = done(&table);
         for wait in waits {
             let event = &mut table[wait.id as usize];

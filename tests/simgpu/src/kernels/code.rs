@@ -20,7 +20,7 @@ pub struct Code {
     symbol: Option<(Image, u64)>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 struct Image {
     base: u64,
     symbols: u64,
@@ -55,8 +55,8 @@ impl Image {
 }
 
 impl Code {
-    fn load(memory: Space, image: Option<Image>, descriptor: u64) -> Code {
-        let symbol = image.and_then(|image| {
+    fn load(memory: Space, descriptor: u64) -> Code {
+        let symbol = Image::holding(memory, descriptor).and_then(|image| {
             Some((image, (0..image.count).find(|&symbol| image.address(memory, symbol) == descriptor)?))
         });
         let name = symbol.map(|(image, symbol)| String::from_utf8_lossy(image.name(memory, symbol)).into_owned());
@@ -68,9 +68,9 @@ impl Code {
     }
 
     /// Code is unloaded, and other code takes its address.
-    fn is_still_at(&self, memory: Space, image: Option<Image>, descriptor: u64) -> bool {
+    fn is_still_at(&self, memory: Space, descriptor: u64) -> bool {
         self.symbol.zip(self.name.as_ref()).is_some_and(|((known, symbol), name)| {
-            image == Some(known)
+            memory.executable_base(descriptor) <= known.base
                 && known.address(memory, symbol) == descriptor
                 && known.name(memory, symbol) == name.as_bytes()
         })
@@ -96,11 +96,10 @@ pub struct CodeCache(BTreeMap<u64, Arc<Code>>);
 
 impl CodeCache {
     pub fn find(&mut self, memory: Space, descriptor: u64) -> Arc<Code> {
-        let image = Image::holding(memory, descriptor);
-        if let Some(code) = self.0.get(&descriptor).filter(|code| code.is_still_at(memory, image, descriptor)) {
+        if let Some(code) = self.0.get(&descriptor).filter(|code| code.is_still_at(memory, descriptor)) {
             return code.clone();
         }
-        let code = Arc::new(Code::load(memory, image, descriptor));
+        let code = Arc::new(Code::load(memory, descriptor));
         self.0.insert(descriptor, code.clone());
         code
     }
