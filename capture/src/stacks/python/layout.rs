@@ -6,12 +6,10 @@
 pub const TYPE: usize = 8;
 /// `PyTypeObject.tp_basicsize`.
 pub const BASIC_SIZE: usize = 32;
-/// `PyVarObject.ob_size`, and `PyASCIIObject.length`.
+/// `PyTypeObject.tp_dealloc`.
+pub const DESTRUCTOR: usize = 48;
+/// `PyASCIIObject.length`.
 pub const LENGTH: usize = 16;
-/// `PyBytesObject.ob_sval`.
-pub const BYTES: usize = 32;
-/// `PyASCIIObject.hash`, which is -1 until something has asked for it.
-pub const STRING_HASH: usize = 24;
 /// `PyASCIIObject.state`.
 pub const STRING_STATE: usize = 32;
 
@@ -52,18 +50,8 @@ pub struct CodeLayout {
     /// The qualified name, where there is one.
     pub name: usize,
     pub file: usize,
-    pub identity: Identity,
-}
-
-/// What tells a code object from an earlier one at the same address.
-#[derive(Clone, Copy)]
-pub enum Identity {
-    Version(usize),
-    /// Only what it holds.
-    Content {
-        first_line: usize,
-        line_table: usize,
-    },
+    /// What tells a code object from an earlier one at the same address.
+    pub version: Option<usize>,
 }
 
 pub const LAYOUTS: [Layout; 5] = [
@@ -71,12 +59,7 @@ pub const LAYOUTS: [Layout; 5] = [
         minor: 10,
         to_frame: &[24],
         frame: FrameLayout { previous: 24, code: 32, position: Position::Index(96) },
-        code: CodeLayout {
-            size: 176,
-            name: 112,
-            file: 104,
-            identity: Identity::Content { first_line: 40, line_table: 120 },
-        },
+        code: CodeLayout { size: 176, name: 112, file: 104, version: None },
         ascii_size: 48,
         compact_size: 72,
     },
@@ -88,12 +71,7 @@ pub const LAYOUTS: [Layout; 5] = [
             code: 32,
             position: Position::Pointer { instruction: 56, owner: 69, first_traceable: 168 },
         },
-        code: CodeLayout {
-            size: 184,
-            name: 128,
-            file: 112,
-            identity: Identity::Content { first_line: 72, line_table: 136 },
-        },
+        code: CodeLayout { size: 184, name: 128, file: 112, version: None },
         ascii_size: 48,
         compact_size: 72,
     },
@@ -108,7 +86,7 @@ const fn recent(minor: u32, to_frame: &'static [usize], owner: usize, code_size:
         minor,
         to_frame,
         frame: FrameLayout { previous: 8, code: 0, position },
-        code: CodeLayout { size: code_size, name: 128, file: 112, identity: Identity::Version(92) },
+        code: CodeLayout { size: code_size, name: 128, file: 112, version: Some(92) },
         ascii_size: 40,
         compact_size: 56,
     }

@@ -5,14 +5,16 @@
 
 mod layout;
 mod object;
+mod reuse;
 
 use std::ffi::{CStr, c_char, c_int};
 use std::ops::Range;
 
 use rcap_protocol::stacks::MAX_FRAMES;
 
-use self::layout::{BASIC_SIZE, Identity, LAYOUTS, Layout, Position, TYPE};
-use self::object::{Object, hash_bytes};
+use self::layout::{BASIC_SIZE, LAYOUTS, Layout, Position, TYPE};
+use self::object::Object;
+use self::reuse::Reuse;
 use super::hash;
 use super::loader::{Image, Scope};
 
@@ -23,12 +25,11 @@ const OWNED_BY_INTERPRETER: u8 = 3;
 /// From 3.14, the low bits of a frame's reference to its code are a tag.
 const TAG_BITS: usize = 3;
 
-/// So much of a table of lines goes into the hash of code that comes from a file. One byte more takes half as long again.
-const HASHED_TABLE_BYTES: usize = 63;
-
 pub struct Python {
     layout: &'static Layout,
     code_type: usize,
+    /// Present if the layout has no version of code.
+    reuse: Option<&'static Reuse>,
     addresses: Range<u64>,
     is_initialized: unsafe extern "C" fn() -> c_int,
     thread_state: unsafe extern "C" fn() -> usize,
@@ -89,6 +90,7 @@ impl Python {
                 is_initialized: scope.function(c"Py_IsInitialized")?,
                 thread_state: scope.function(c"PyGILState_GetThisThreadState")?,
                 line_at: scope.function(c"PyCode_Addr2Line")?,
+                reuse: if layout.code.version.is_none() { Some(Reuse::watch(Object::at(code_type)?)) } else { None },
             })
         }
     }
@@ -167,32 +169,12 @@ impl Python {
                     (code, offset)
                 }
             };
-            Some(Frame { code, offset, hash: Self::hash(version, code, offset) })
-        }
-    }
-
-    /// The address of a code object that has been freed is soon used again, so it does not identify one.
-    ///
-    /// # Safety
-    /// `code` must be a live code object.
-    #[inline(always)]
-    unsafe fn hash(version: &Layout, code: Object, offset: c_int) -> u64 {
-        let layout = &version.code;
-        // SAFETY: as the caller promises, and what a code object holds never changes.
-        unsafe {
-            match layout.identity {
-                Identity::Version(number) => hash((code.address(), offset, code.field::<u32>(number))),
-                Identity::Content { first_line, line_table } => {
-                    let file = code.pointer(layout.file).map_or(&[][..], |file| file.characters(version).bytes);
-                    let table = code.pointer(line_table).map_or(&[][..], |table| table.bytes());
-                    // Generated code shares names such as `<string>`, and differs only in its lines.
-                    let hashed = if file.starts_with(b"<") { table.len() } else { table.len().min(HASHED_TABLE_BYTES) };
-                    let name = code.pointer(layout.name).map_or(0, |name| name.text_hash(version));
-                    // Each part has a hash of its own, so that the processor can work on all at once.
-                    let (file, lines) = (hash_bytes(file), hash_bytes(&table[..hashed]));
-                    hash((offset, code.field::<c_int>(first_line), table.len(), code.address(), name, file, lines))
-                }
-            }
+            // The address of a code object that has been freed is soon used again, so it does not identify one.
+            let number: u32 = match code_layout.version {
+                Some(field) => code.field(field),
+                None => self.reuse?.version(code),
+            };
+            Some(Frame { code, offset, hash: hash((code.address(), offset, number)) })
         }
     }
 
@@ -201,7 +183,7 @@ impl Python {
     pub unsafe fn describe(&self, frame: &Frame) -> Place {
         // SAFETY: as the caller promises. Python's own fault handler asks for lines without the GIL too.
         unsafe {
-            let text = |field| frame.code.pointer(field).map(|text| text.characters(self.layout).decode());
+            let text = |field| frame.code.pointer(field).map(|text| text.text(self.layout));
             Place {
                 function: text(self.layout.code.name).unwrap_or_default(),
                 file: text(self.layout.code.file).unwrap_or_default(),

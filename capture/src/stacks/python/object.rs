@@ -1,11 +1,10 @@
 //! The interpreter's structures in memory.
 
-use std::hash::{BuildHasher, Hasher};
 use std::num::NonZeroUsize;
 
 use rcap_protocol::stacks::MAX_TEXT_BYTES;
 
-use super::layout::{BYTES, LENGTH, Layout, STRING_HASH, STRING_STATE};
+use super::layout::{LENGTH, Layout, STRING_STATE};
 
 /// The bits of a string's state.
 const COMPACT: u8 = 1 << 5;
@@ -14,21 +13,6 @@ const ASCII: u8 = 1 << 6;
 /// The address of a structure. Each reading needs it to be alive, and of the kind that is asked for.
 #[derive(Clone, Copy)]
 pub struct Object(NonZeroUsize);
-
-/// The content of a string.
-pub struct Characters<'a> {
-    pub bytes: &'a [u8],
-    /// How many bytes each character takes.
-    width: usize,
-}
-
-/// As a slice, the bytes would have their length hashed apart, which doubles the cost.
-#[inline(always)]
-pub fn hash_bytes(bytes: &[u8]) -> u64 {
-    let mut hasher = foldhash::fast::FixedState::default().build_hasher();
-    hasher.write(bytes);
-    hasher.finish()
-}
 
 impl Object {
     pub fn at(address: usize) -> Option<Self> {
@@ -55,35 +39,13 @@ impl Object {
         Self::at(unsafe { self.field(offset) })
     }
 
-    /// # Safety
-    /// This must be a `bytes` object, which outlives the result.
-    #[inline]
-    pub unsafe fn bytes<'a>(self) -> &'a [u8] {
-        // SAFETY: as the caller promises.
-        unsafe { std::slice::from_raw_parts((self.address() + BYTES) as *const u8, self.field(LENGTH)) }
-    }
-
-    /// A hash of a string's content. Python has one of most names already.
+    /// The bytes of a file name that were not UTF-8 become replacement characters.
     ///
     /// # Safety
     /// This must be a `str` object.
-    #[inline(always)]
-    pub unsafe fn text_hash(self, layout: &Layout) -> u64 {
-        // SAFETY: as the caller promises. Another thread may fill in the hash meanwhile, which it does with one store.
-        unsafe {
-            match self.field::<u64>(STRING_HASH) {
-                u64::MAX => hash_bytes(self.characters(layout).bytes),
-                known => known,
-            }
-        }
-    }
-
-    /// # Safety
-    /// This must be a `str` object, which outlives the result.
-    #[inline(always)]
-    pub unsafe fn characters<'a>(self, layout: &Layout) -> Characters<'a> {
+    pub unsafe fn text(self, layout: &Layout) -> String {
         // SAFETY: as the caller promises. An instance of a subclass is not compact, and points to its characters.
-        unsafe {
+        let (bytes, width) = unsafe {
             let state = self.field::<u8>(STRING_STATE);
             let start = match (state & COMPACT != 0, state & ASCII != 0) {
                 (true, true) => self.address() + layout.ascii_size,
@@ -92,19 +54,13 @@ impl Object {
             };
             let width = usize::from(state >> 2 & 7);
             if start == 0 || width == 0 {
-                return Characters { bytes: &[], width: 1 };
+                return String::new();
             }
             let length = self.field::<usize>(LENGTH).min(MAX_TEXT_BYTES);
-            Characters { bytes: std::slice::from_raw_parts(start as *const u8, length * width), width }
-        }
-    }
-}
-
-impl Characters<'_> {
-    /// The bytes of a file name that were not UTF-8 become replacement characters.
-    pub fn decode(&self) -> String {
+            (std::slice::from_raw_parts(start as *const u8, length * width), width)
+        };
         let point = |unit: &[u8]| unit.iter().rev().fold(0, |point, &byte| point << 8 | u32::from(byte));
-        let points = self.bytes.chunks_exact(self.width).map(point);
+        let points = bytes.chunks_exact(width).map(point);
         points.map(|point| char::from_u32(point).unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
     }
 }
