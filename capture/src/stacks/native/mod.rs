@@ -1,6 +1,7 @@
 //! Unwinds the calling thread's native stack.
 //!
-//! Each thread remembers all that it needs of a return address, so a frame costs one look-up. General unwinders take a
+//! Each thread remembers all that it needs of a return address, and which came after it. So a frame mostly costs one
+//! comparison, on which the next frame need not wait. General unwinders take a
 //! list of modules that must be kept current, and guess at frames that have no tables.
 
 mod modules;
@@ -26,8 +27,10 @@ pub struct Frame {
 }
 
 /// What there is to know of an address.
-#[derive(Clone, Copy)]
 struct Step {
+    address: u64,
+    /// The index of the step that followed it last time. That is only a guess.
+    caller: u32,
     /// Absent where a walk ends.
     rule: Option<Return>,
     /// The same wherever the module is loaded, and different for another that is loaded in its place.
@@ -37,7 +40,11 @@ struct Step {
 }
 
 pub struct Unwinder {
-    steps: HashMap<u64, Step>,
+    steps: Vec<Step>,
+    /// By address.
+    indices: HashMap<u64, u32>,
+    /// The guess at a walk's first step.
+    first: u32,
     /// The loader's count, at the last time that it mattered to a step.
     unloads: u64,
     stack: Range<u64>,
@@ -45,7 +52,8 @@ pub struct Unwinder {
 
 impl Unwinder {
     pub fn new() -> Self {
-        Self { steps: HashMap::default(), unloads: loaded::unloads(), stack: first_stack().unwrap_or_else(own_stack) }
+        let (steps, indices, first) = Default::default();
+        Self { steps, indices, first, unloads: loaded::unloads(), stack: first_stack().unwrap_or_else(own_stack) }
     }
 
     /// Adds this thread's frames, innermost first, up to the first that lies in `stop_in`.
@@ -57,20 +65,28 @@ impl Unwinder {
         let readable = registers.sp..top - 7;
         // SAFETY: all is mapped from the stack pointer to the end of the stack.
         let read = |address| readable.contains(&address).then(|| unsafe { (address as *const u64).read_unaligned() });
-        let mut has_asked_loader = false;
+        if self.steps.len() >= MAX_STEPS {
+            self.forget();
+        }
+        let (mut has_asked_loader, mut callee, mut guess) = (false, None, self.first);
         while frames.len() < limit && !stop_in.contains(&registers.ip) {
             let address = registers.ip.wrapping_sub(1);
-            let Some(mut step) = self.step(address, modules) else { return };
+            let Some(step) = self.steps.get(guess as usize).filter(|step| step.address == address) else {
+                let Some(index) = self.look_up(address, callee, modules) else { return };
+                guess = index;
+                continue;
+            };
+            let Step { caller, rule, hash, is_hidden, may_be_unloaded, .. } = *step;
             // Asking takes the loader's lock, which most programs' stacks can do without.
-            if step.may_be_unloaded && !std::mem::replace(&mut has_asked_loader, true) && self.forget_if_unloaded() {
-                let Some(fresh) = self.step(address, modules) else { return };
-                step = fresh;
+            if may_be_unloaded && !std::mem::replace(&mut has_asked_loader, true) && self.forget_if_unloaded() {
+                callee = None;
+                continue;
             }
-            if !step.is_hidden {
-                frames.push(Frame { address, hash: step.hash });
+            if !is_hidden {
+                frames.push(Frame { address, hash });
             }
-            let Some(caller) = step.rule.and_then(|rule| rule.apply(registers, read)) else { return };
-            registers = caller;
+            let Some(outer) = rule.and_then(|rule| rule.apply(registers, read)) else { return };
+            (registers, callee, guess) = (outer, Some(guess), caller);
         }
     }
 
@@ -79,32 +95,40 @@ impl Unwinder {
         let unloads = loaded::unloads();
         let has_changed = std::mem::replace(&mut self.unloads, unloads) != unloads;
         if has_changed {
-            self.steps.retain(|_, step| !step.may_be_unloaded);
+            self.forget();
         }
         has_changed
     }
 
-    #[inline]
-    fn step(&mut self, address: u64, modules: &Modules) -> Option<Step> {
-        self.steps.get(&address).copied().or_else(|| self.learn(address, modules))
+    #[cold]
+    fn forget(&mut self) {
+        self.steps.clear();
+        self.indices.clear();
+    }
+
+    /// Finds the index of a step that was guessed wrongly, and makes it the next guess after `callee`.
+    #[inline(never)]
+    fn look_up(&mut self, address: u64, callee: Option<u32>, modules: &Modules) -> Option<u32> {
+        let index = self.indices.get(&address).copied().or_else(|| self.learn(address, modules))?;
+        *callee.map_or(&mut self.first, |callee| &mut self.steps[callee as usize].caller) = index;
+        Some(index)
     }
 
     #[cold]
-    fn learn(&mut self, address: u64, modules: &Modules) -> Option<Step> {
-        let module = modules.holding(address)?;
+    fn learn(&mut self, address: u64, modules: &Modules) -> Option<u32> {
+        let (module, index) = (modules.holding(address)?, self.steps.len() as u32);
         // SAFETY: the address is that of a frame of this thread.
         let rule = unsafe { module.rule(address) };
-        let step = Step {
+        self.steps.push(Step {
+            address,
+            caller: index + 1,
             rule: if let Some(Rule::Return(rule)) = rule { Some(rule) } else { None },
             hash: hash((&module.path, module.fingerprint, address.wrapping_sub(module.base))),
             is_hidden: module.is_hidden || matches!(rule, Some(Rule::Outermost)),
             may_be_unloaded: module.may_be_unloaded,
-        };
-        if self.steps.len() >= MAX_STEPS {
-            self.steps.clear();
-        }
-        self.steps.insert(address, step);
-        Some(step)
+        });
+        self.indices.insert(address, index);
+        Some(index)
     }
 }
 
