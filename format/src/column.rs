@@ -77,9 +77,23 @@ pub(crate) fn encode_excess(
 }
 
 fn encode_planes(transform: u8, values: &[u64], out: &mut Vec<u8>) {
-    for shift in begin(transform, values.iter().fold(0, |bits, value| bits | value), out) {
-        out.extend(values.iter().map(|value| value.wrapping_shr(shift) as u8));
+    // The first of a column of differences is a whole time or id, and mostly the only value in the upper planes.
+    let (first, rest) = values.split_first().map_or((0, values), |(&first, rest)| (first, rest));
+    let rest_bits = rest.iter().fold(0, |bits, value| bits | value);
+    for shift in begin(transform, first | rest_bits, out) {
+        out.push((first >> shift) as u8);
+        match (rest_bits >> shift) as u8 {
+            0 => out.resize(out.len() + rest.len(), 0),
+            _ => out.extend(rest.iter().map(|value| value.wrapping_shr(shift) as u8)),
+        }
     }
+}
+
+/// Joins two lists of columns' names, or of a row's values. `N` is the sum of their lengths.
+#[inline(always)]
+pub(crate) fn join<T: Copy, const A: usize, const B: usize, const N: usize>(first: [T; A], second: [T; B]) -> [T; N] {
+    const { assert!(A + B == N) };
+    std::array::from_fn(|index| if index < A { first[index] } else { second[index - A] })
 }
 
 /// Appends the prefix of a column whose values are no longer than `widest`, and returns each plane's shift.
@@ -117,7 +131,7 @@ pub(crate) fn decode(bytes: &[u8], count: usize) -> Result<Vec<u64>, Error> {
 }
 
 fn join_planes(planes: &[&[u8]], count: usize) -> Vec<u64> {
-    // The first of a column of differences is a whole time or id, and mostly the only value in the upper planes.
+    // As in `encode_planes`, the upper planes mostly hold the first value alone.
     let is_used = |plane: &&[u8]| plane[1..].iter().fold(0, |bits, byte| bits | byte) != 0;
     let used = planes.iter().rposition(is_used).map_or(0, |last| last + 1);
     let pair = |(&low, &high): (&u8, &u8)| u64::from(u16::from_le_bytes([low, high]));
@@ -200,17 +214,29 @@ impl Columns {
         self.0.insert(name.to_owned(), values);
     }
 
-    /// Has `put` make its columns from a few rows at a time, which then stay in the cache for all of them. No value may
-    /// depend on another row.
-    pub fn put_by_parts<T>(&mut self, rows: &[T], put: impl Fn(&mut Self, &[T])) {
-        const PART_ROWS: usize = 256;
-        for (start, part) in (0..).step_by(PART_ROWS).zip(rows.chunks(PART_ROWS)) {
-            let mut columns = Self::default();
-            put(&mut columns, part);
-            for (name, values) in columns.0 {
-                self.0.entry(name).or_insert_with(|| vec![0; rows.len()])[start..][..part.len()]
-                    .copy_from_slice(&values);
+    /// The same for many columns, in one pass over rows that may not fit the cache.
+    #[inline]
+    pub fn put_together<T, const N: usize>(
+        &mut self,
+        names: [&str; N],
+        rows: &[T],
+        mut values: impl FnMut(&T) -> [u64; N],
+    ) {
+        const PART_ROWS: usize = 64;
+        let (mut columns, mut part) = ([const { Vec::new() }; N], Vec::with_capacity(PART_ROWS));
+        for (start, some) in (0..).step_by(PART_ROWS).zip(rows.chunks(PART_ROWS)) {
+            part.clear();
+            part.extend(some.iter().map(&mut values));
+            let bits = part.iter().fold([0; N], |bits, row| std::array::from_fn(|index| bits[index] | row[index]));
+            for (index, column) in columns.iter_mut().enumerate().filter(|&(index, _)| bits[index] != 0) {
+                column.reserve_exact(rows.len() - column.len());
+                column.resize(start, 0);
+                column.extend(part.iter().map(|row| row[index]));
             }
+        }
+        for (name, mut column) in names.into_iter().zip(columns).filter(|(_, column)| !column.is_empty()) {
+            column.resize(rows.len(), 0);
+            self.0.insert(name.to_owned(), column);
         }
     }
 
@@ -238,17 +264,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn columns_that_are_made_by_parts_are_those_that_are_made_whole() {
-        let put = |columns: &mut Columns, rows: &[u64]| {
-            columns.put("all", rows, |&row| row);
-            columns.put("one", rows, |&row| (row == 700).into());
-            columns.put("none", rows, |_| 0);
-        };
-        let (rows, mut whole, mut by_parts) = (Vec::from_iter(0..1001), Columns::default(), Columns::default());
-        put(&mut whole, &rows);
-        by_parts.put_by_parts(&rows, put);
-        assert_eq!(whole.0, by_parts.0);
-        assert!(whole.0.keys().eq(["all", "one"]) && whole.0["all"] == rows && whole.0["one"][700] == 1);
+    fn columns_that_are_made_together_are_those_that_are_made_one_by_one() {
+        let (names, values) = (["all", "one", "none"], |&row: &u64| [row, (row == 700).into(), 0]);
+        let (rows, mut singly, mut together) = (Vec::from_iter(0..1001), Columns::default(), Columns::default());
+        names.iter().enumerate().for_each(|(index, name)| singly.put(name, &rows, |row| values(row)[index]));
+        together.put_together(names, &rows, values);
+        assert_eq!(singly.0, together.0);
+        assert!(singly.0.keys().eq(["all", "one"]) && singly.0["all"] == rows && singly.0["one"][700] == 1);
     }
 
     #[test]

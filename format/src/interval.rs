@@ -25,13 +25,26 @@ impl Interval {
     }
 }
 
-/// Stores each start as its gap from the end before it, which is small and often repeats.
+pub(crate) const TIMES: [&str; 2] = ["gap", "duration"];
+
+/// Gives the values of [`TIMES`] for one row after another. A start is stored as its gap from the end before it, which is
+/// small and often repeats.
+#[derive(Default)]
+pub(crate) struct TimeValues {
+    previous_end: u64,
+}
+
+impl TimeValues {
+    #[inline(always)]
+    pub fn next(&mut self, time: Option<Interval>) -> [u64; 2] {
+        let Some(Interval { start_ns, end_ns }) = time else { return [0; 2] };
+        [difference(start_ns, std::mem::replace(&mut self.previous_end, end_ns)), end_ns.wrapping_sub(start_ns)]
+    }
+}
+
 pub(crate) fn put_intervals<T>(columns: &mut Columns, rows: &[T], time: impl Fn(&T) -> Option<Interval>) {
-    let mut previous_end = 0;
-    columns.put("gap", rows, |row| {
-        time(row).map_or(0, |time| difference(time.start_ns, std::mem::replace(&mut previous_end, time.end_ns)))
-    });
-    columns.put("duration", rows, |row| time(row).map_or(0, |time| time.end_ns.wrapping_sub(time.start_ns)));
+    let mut times = TimeValues::default();
+    columns.put_together(TIMES, rows, |row| times.next(time(row)));
 }
 
 /// The intervals that [`put_intervals`] stored.
@@ -42,7 +55,7 @@ pub(crate) struct Intervals {
 
 impl Intervals {
     pub fn take(columns: &mut Columns, rows: usize) -> Self {
-        let (mut starts, durations, mut previous_end) = (columns.take("gap"), columns.take("duration"), 0);
+        let ([mut starts, durations], mut previous_end) = (TIMES.map(|name| columns.take(name)), 0);
         starts.0.resize(rows, 0);
         for (row, start) in starts.0.iter_mut().enumerate() {
             *start = add_difference(previous_end, *start);

@@ -142,13 +142,13 @@ impl<W: Write> Writer<W> {
     }
 
     fn dispatch_batch(&mut self, tag: Tag, batch: &Dispatches, counters: &[Values]) -> Result<(), Error> {
-        if batch.launches.len() > batch.rows.len()
-            || batch.rows.iter().any(|row| row.launch as usize >= batch.launches.len())
-        {
+        let mut is_sound = batch.launches.len() <= batch.rows.len();
+        let rows = batch.rows.iter().inspect(|row| is_sound &= (row.launch as usize) < batch.launches.len());
+        let span = span(rows.filter_map(|row| row.time.or(row.submit_ns.map(|ns| Interval::new(ns, ns)))));
+        if !is_sound {
             return Err(Error::Invalid("the batch's launches do not match its rows".into()));
         }
-        let times = batch.rows.iter().filter_map(|row| row.time.or(row.submit_ns.map(|ns| Interval::new(ns, ns))));
-        let head = Head { source: batch.source, span: span(times), ..Head::default() };
+        let head = Head { source: batch.source, span, ..Head::default() };
         self.batch(tag, head, batch.rows.len(), batch.to_columns(), counters)
     }
 

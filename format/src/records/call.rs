@@ -1,7 +1,7 @@
 //! What a call of HIP or RCCL was asked to do.
 
 use crate::column::{Column, Columns, from_option};
-use crate::{CopyDirection, Event, GraphId, StreamId};
+use crate::{CopyDirection, GraphId, StreamId};
 
 /// What a function of HIP or RCCL is for. It follows from the name, so it is not stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -115,41 +115,46 @@ pub struct CallDetails {
     pub profiler_ns: u64,
 }
 
-pub(super) fn put(rows: &[Event], columns: &mut Columns) {
-    columns.put("result", rows, |row| from_option(row.call.result));
-    columns.put("stream", rows, |row| from_option(row.call.stream.map(|id| id.0)));
-    columns.put("bytes", rows, |row| from_option(row.call.bytes));
-    columns.put("address", rows, |row| from_option(row.call.address));
-    columns.put("source", rows, |row| from_option(row.call.source));
-    columns.put("direction", rows, |row| row.call.direction as u64);
-    columns.put("pageable", rows, |row| from_option(row.call.pageable));
-    columns.put("graph", rows, |row| from_option(row.call.graph.map(|id| id.0)));
-    columns.put("node", rows, |row| from_option(row.call.node));
-    columns.put("captured", rows, |row| row.call.captured.into());
-    columns.put("event", rows, |row| from_option(row.call.event));
-    columns.put("profiler", rows, |row| row.call.profiler_ns);
+pub(super) const FIELDS: [&str; 12] = [
+    "result",
+    "stream",
+    "bytes",
+    "address",
+    "source",
+    "direction",
+    "pageable",
+    "graph",
+    "node",
+    "captured",
+    "event",
+    "profiler",
+];
+
+/// Those of [`FIELDS`].
+#[inline(always)]
+pub(super) fn values(call: &CallDetails) -> [u64; FIELDS.len()] {
+    [
+        from_option(call.result),
+        from_option(call.stream.map(|id| id.0)),
+        from_option(call.bytes),
+        from_option(call.address),
+        from_option(call.source),
+        call.direction as u64,
+        from_option(call.pageable),
+        from_option(call.graph.map(|id| id.0)),
+        from_option(call.node),
+        call.captured.into(),
+        from_option(call.event),
+        call.profiler_ns,
+    ]
 }
 
-/// The columns that [`put`] stored.
-pub(super) struct CallColumns([Column; 12]);
+/// The columns of [`FIELDS`].
+pub(super) struct CallColumns([Column; FIELDS.len()]);
 
 impl CallColumns {
     pub fn take(columns: &mut Columns) -> Self {
-        let names = [
-            "result",
-            "stream",
-            "bytes",
-            "address",
-            "source",
-            "direction",
-            "pageable",
-            "graph",
-            "node",
-            "captured",
-            "event",
-            "profiler",
-        ];
-        Self(names.map(|name| columns.take(name)))
+        Self(FIELDS.map(|name| columns.take(name)))
     }
 
     #[inline(always)]

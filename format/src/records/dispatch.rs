@@ -4,8 +4,8 @@ use std::hash::{Hash, Hasher};
 
 use foldhash::HashMap;
 
-use crate::column::{Column, Columns, from_option};
-use crate::interval::{Intervals, put_intervals};
+use crate::column::{Column, Columns, from_option, join};
+use crate::interval::{Intervals, TIMES, TimeValues};
 use crate::row::Decode;
 use crate::{
     AnyChunk, DispatchId, Error, GraphId, Interval, KernelId, QueueId, RangeId, Reference, Refers, Source, StackId,
@@ -152,28 +152,32 @@ impl Dispatches {
         }
         columns.put("lds", launches, |launch| from_option(launch.lds_bytes));
         columns.put("scratch", launches, |launch| from_option(launch.scratch_bytes));
-        put_intervals(&mut columns, rows, |row| row.time);
-        columns.put_by_parts(rows, Self::put_rows);
+        let mut times = TimeValues::default();
+        columns.put_together::<_, 17>(join(TIMES, FIELDS), rows, |row| join(times.next(row.time), values(row)));
         columns
     }
+}
 
-    fn put_rows(columns: &mut Columns, rows: &[Dispatch]) {
-        columns.put("id", rows, |row| row.id.0);
-        columns.put("launch", rows, |row| row.launch.into());
-        columns.put("queue", rows, |row| from_option(row.queue.map(|id| id.0)));
-        columns.put("thread", rows, |row| from_option(row.thread.map(|id| id.0)));
-        columns.put("range", rows, |row| from_option(row.range.map(|id| id.0)));
-        columns.put("submit", rows, |row| from_option(row.submit_ns));
-        columns.put("untimed", rows, |row| row.time.is_none().into());
-        columns.put("stated_duration", rows, |row| from_option(row.stated_duration_ns.map(f64::to_bits)));
-        columns.put("correlation", rows, |row| from_option(row.correlation));
-        columns.put("stream", rows, |row| from_option(row.stream.map(|id| id.0)));
-        columns.put("graph", rows, |row| from_option(row.graph.map(|id| id.0)));
-        columns.put("node", rows, |row| from_option(row.node));
-        columns.put("node_stack", rows, |row| from_option(row.node_stack.map(|id| id.0)));
-        columns.put("status", rows, |row| row.status as u64);
-        columns.put("reason", rows, |row| from_option(row.reason.map(|id| id.0)));
-    }
+/// Those of [`FIELDS`].
+#[inline(always)]
+fn values(row: &Dispatch) -> [u64; FIELDS.len()] {
+    [
+        row.id.0,
+        row.launch.into(),
+        from_option(row.queue.map(|id| id.0)),
+        from_option(row.thread.map(|id| id.0)),
+        from_option(row.range.map(|id| id.0)),
+        from_option(row.submit_ns),
+        row.time.is_none().into(),
+        from_option(row.stated_duration_ns.map(f64::to_bits)),
+        from_option(row.correlation),
+        from_option(row.stream.map(|id| id.0)),
+        from_option(row.graph.map(|id| id.0)),
+        from_option(row.node),
+        from_option(row.node_stack.map(|id| id.0)),
+        row.status as u64,
+        from_option(row.reason.map(|id| id.0)),
+    ]
 }
 
 /// A decoded batch of dispatches, still as columns. Making a row from them costs only what is then used of it.

@@ -1,8 +1,8 @@
 //! Ranges, marks and calls on the host.
 
 use super::call::{self, CallColumns};
-use crate::column::{Column, Columns, from_option};
-use crate::interval::{Intervals, put_intervals};
+use crate::column::{Column, Columns, from_option, join};
+use crate::interval::{Intervals, TIMES, TimeValues};
 use crate::row::Row;
 use crate::{CallDetails, Interval, RangeId, Reference, Refers, StackId, TextId, ThreadId};
 
@@ -72,8 +72,11 @@ impl Row for Event {
     }
 
     fn put(rows: &[Self], columns: &mut Columns) {
-        put_intervals(columns, rows, |row| Some(row.time));
-        columns.put_by_parts(rows, put_fields);
+        let (names, mut times): ([_; 20], _) =
+            (join(TIMES, join::<_, _, _, 18>(FIELDS, call::FIELDS)), TimeValues::default());
+        columns.put_together(names, rows, |row| {
+            join(times.next(Some(row.time)), join::<_, _, _, 18>(values(row), call::values(&row.call)))
+        });
     }
 
     fn get(columns: &mut Columns, rows: &mut [Self]) {
@@ -86,13 +89,13 @@ impl Row for Event {
 pub struct EventColumns {
     count: usize,
     times: Intervals,
-    fields: [Column; 6],
+    fields: [Column; FIELDS.len()],
     calls: CallColumns,
 }
 
 impl EventColumns {
     pub(crate) fn new(columns: &mut Columns, count: usize) -> Self {
-        let fields = ["name", "kind", "thread", "correlation", "stack", "unfinished"].map(|name| columns.take(name));
+        let fields = FIELDS.map(|name| columns.take(name));
         Self { count, times: Intervals::take(columns, count), fields, calls: CallColumns::take(columns) }
     }
 
@@ -124,23 +127,19 @@ impl EventColumns {
     }
 }
 
-/// All but the times.
-fn put_fields(columns: &mut Columns, rows: &[Event]) {
-    columns.put("name", rows, |row| match row.kind {
-        EventKind::Range(RangeId(id)) => id.into(),
-        EventKind::Mark(text) | EventKind::Call(text) | EventKind::Operator(text) => text.0.into(),
-        EventKind::Unknown => 0,
-    });
-    columns.put("kind", rows, |row| match row.kind {
-        EventKind::Range(_) => 0,
-        EventKind::Mark(_) => 1,
-        EventKind::Call(_) => 2,
-        EventKind::Operator(_) => 3,
-        EventKind::Unknown => 255,
-    });
-    columns.put("thread", rows, |row| row.thread.0.into());
-    columns.put("correlation", rows, |row| from_option(row.correlation));
-    columns.put("stack", rows, |row| from_option(row.stack.map(|id| id.0)));
-    columns.put("unfinished", rows, |row| row.unfinished.into());
-    call::put(rows, columns);
+/// All but the times and a call's details.
+const FIELDS: [&str; 6] = ["name", "kind", "thread", "correlation", "stack", "unfinished"];
+
+/// Those of [`FIELDS`].
+#[inline(always)]
+fn values(row: &Event) -> [u64; FIELDS.len()] {
+    let (name, kind) = match row.kind {
+        EventKind::Range(RangeId(id)) => (id, 0),
+        EventKind::Mark(TextId(id)) => (id, 1),
+        EventKind::Call(TextId(id)) => (id, 2),
+        EventKind::Operator(TextId(id)) => (id, 3),
+        EventKind::Unknown => (0, 255),
+    };
+    let (correlation, stack) = (from_option(row.correlation), from_option(row.stack.map(|id| id.0)));
+    [name.into(), kind, row.thread.0.into(), correlation, stack, row.unfinished.into()]
 }
