@@ -179,9 +179,6 @@ impl Stacks {
     /// Sends the nodes of a stack that the recorder does not have.
     #[cold]
     fn send(&self, walk: &Walk, operators: &[Operator]) {
-        // The loader's lock must not be taken under ours, as the program may call HIP while it holds that.
-        let modules: Vec<_> = walk.native.iter().map(|frame| self.modules.holding(frame.address)).collect();
-        let mut modules = modules.iter().rev();
         let mut generation = self.sent.lock();
         if generation.is_full() {
             self.channel.message(&Message::ForgetStacks);
@@ -191,7 +188,6 @@ impl Stacks {
         for frame in walk.frames(operators) {
             let parent = key;
             key = frame.key(parent);
-            let module = if let Frame::Native(_) = frame { modules.next().and_then(Option::as_ref) } else { None };
             if self.sent.contains(key) {
                 continue;
             }
@@ -205,8 +201,8 @@ impl Stacks {
                 }
                 Frame::Operator(operator) => (node(NodeKind::Operator), join(&operator.name(), &operator.shapes())),
                 Frame::Native(frame) => {
-                    let module = module.expect("a module stays loaded while it has a frame");
-                    let (address, fingerprint) = (frame.address - module.base, module.fingerprint);
+                    let (module, address) = walk.unwinder.as_ref().expect("frames come from a walk").place(frame);
+                    let fingerprint = module.fingerprint;
                     (StackNode { address, fingerprint, ..node(NodeKind::Native) }, join("", &module.path))
                 }
             };

@@ -8,11 +8,12 @@ mod modules;
 mod rule;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use rcap_protocol::stacks::MAX_FRAMES;
 
-pub use self::modules::Modules;
+pub use self::modules::{Module, Modules};
 use self::rule::{Registers, Return, Rule};
 use super::hash;
 use crate::os::loaded;
@@ -21,14 +22,15 @@ use crate::os::loaded;
 const MAX_STEPS: usize = 1 << 14;
 
 pub struct Frame {
-    /// Within the instruction that made the call.
-    pub address: u64,
+    step: u32,
     pub hash: u64,
 }
 
 /// What there is to know of an address.
 struct Step {
+    /// Within the instruction that made the call.
     address: u64,
+    module: Arc<Module>,
     /// The index of the step that followed it last time. That is only a guess.
     caller: u32,
     /// Absent where a walk ends.
@@ -56,9 +58,10 @@ impl Unwinder {
         Self { steps, indices, first, unloads: loaded::unloads(), stack: first_stack().unwrap_or_else(own_stack) }
     }
 
-    /// Adds this thread's frames, innermost first, up to the first that lies in `stop_in`.
+    /// Fills `frames` with this thread's, innermost first, up to the first that lies in `stop_in`.
     pub fn walk(&mut self, modules: &Modules, stop_in: Range<u64>, frames: &mut Vec<Frame>) {
-        let Some(mut registers) = own_registers() else { return };
+        let Some(innermost) = own_registers() else { return };
+        let mut registers = innermost;
         // A coroutine's stack has no known end, so only the frames up to the program's first are trusted there.
         let is_known = self.stack.contains(&registers.sp);
         let (top, limit) = if is_known { (self.stack.end, MAX_FRAMES) } else { (u64::MAX, 1) };
@@ -79,15 +82,22 @@ impl Unwinder {
             let Step { caller, rule, hash, is_hidden, may_be_unloaded, .. } = *step;
             // Asking takes the loader's lock, which most programs' stacks can do without.
             if may_be_unloaded && !std::mem::replace(&mut has_asked_loader, true) && self.forget_if_unloaded() {
-                callee = None;
+                frames.clear();
+                (registers, callee) = (innermost, None);
                 continue;
             }
             if !is_hidden {
-                frames.push(Frame { address, hash });
+                frames.push(Frame { step: guess, hash });
             }
             let Some(outer) = rule.and_then(|rule| rule.apply(registers, read)) else { return };
             (registers, callee, guess) = (outer, Some(guess), caller);
         }
+    }
+
+    /// The module of a frame of the last walk, and the frame's address in its file.
+    pub fn place(&self, frame: &Frame) -> (&Module, u64) {
+        let Step { module, address, .. } = &self.steps[frame.step as usize];
+        (module, address.wrapping_sub(module.base))
     }
 
     /// Returns whether anything has been unloaded.
@@ -126,6 +136,7 @@ impl Unwinder {
             hash: hash((&module.path, module.fingerprint, address.wrapping_sub(module.base))),
             is_hidden: module.is_hidden || matches!(rule, Some(Rule::Outermost)),
             may_be_unloaded: module.may_be_unloaded,
+            module,
         });
         self.indices.insert(address, index);
         Some(index)
