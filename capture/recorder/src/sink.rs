@@ -77,6 +77,14 @@ pub struct RawCounters<'a> {
     pub word_indices: &'a [Vec<u32>],
 }
 
+/// Rows that prove to be many get room for a whole batch at once. Each doubling would copy them to fresh pages.
+#[inline(always)]
+pub fn make_room<T>(rows: &mut Vec<T>) {
+    if rows.len() == BATCH_ROWS / 16 {
+        rows.reserve_exact(BATCH_ROWS - rows.len());
+    }
+}
+
 impl RawCounters<'_> {
     /// Appends each counter's cells to its column.
     pub fn append_to(self, columns: &mut Vec<Values>) -> usize {
@@ -307,6 +315,7 @@ impl Sink {
             self.choose_batch(source);
         }
         let batch = &mut self.batches[self.last_batch];
+        make_room(&mut batch.dispatches.rows);
         batch.dispatches.push(launch, dispatch);
         let values = if source.layout.is_some() { counters.append_to(&mut batch.counters) } else { 0 };
         batch.values += values;

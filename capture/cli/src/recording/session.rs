@@ -30,6 +30,7 @@ pub struct Session {
 
 impl Session {
     pub fn start(file: File, path: &Path, config: &RecordingConfig) -> Result<Self> {
+        keep_freed_memory();
         let mut recorder = Recorder::start(file, config.recorder_config())
             .with_context(|| format!("cannot write {}", path.display()))?;
         if let Some(options) = config.code_options()? {
@@ -156,5 +157,14 @@ fn print(event: &Event, path: &Path) {
             say(format_args!("error: cannot write {path}: {error}; recording has stopped, and the program runs on"));
         }
         Event::RuntimeStarted(_) => {}
+    }
+}
+
+/// Each batch takes a few megabytes for a moment. If the allocator gave them back, the next would fault on every page.
+fn keep_freed_memory() {
+    // SAFETY: these only set numbers.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 4 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 16 << 20);
     }
 }

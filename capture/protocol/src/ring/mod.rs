@@ -163,6 +163,8 @@ pub struct Consumer<S = Arc<Memory>> {
     /// The current records, copied out so that they cannot change while they are checked and used.
     block: Vec<u64>,
     is_busy: bool,
+    /// Up to here, the pages of the first round are known to exist.
+    allocated: usize,
 }
 
 /// So many bytes of records are copied out at a time, and the rest of the last one.
@@ -179,12 +181,24 @@ impl Consumer {
     pub fn header(&self) -> &Header {
         self.storage.header()
     }
+
+    /// For a quiet moment: allocates more of the pages that the producer has yet to reach, if it has sent enough to be likely
+    /// to. They then cost it little to [map](Memory::map_ahead) while it is busy.
+    pub fn allocate_ahead(&mut self) {
+        const STEP: usize = 1 << 20;
+        let (capacity, read) = (self.storage.capacity(), self.read as usize);
+        let start = self.allocated.max(read.next_multiple_of(STEP));
+        if read >= STEP / 4 && start < capacity {
+            memory::populate(self.storage.data(start), STEP);
+            self.allocated = start + STEP;
+        }
+    }
 }
 
 impl<S: Storage> Consumer<S> {
     fn new(storage: S) -> Self {
         let len = (BLOCK_LEN + MAX_RECORD_LEN).min(storage.capacity());
-        Self { block: vec![0; len / 8], storage, read: 0, is_busy: false }
+        Self { block: vec![0; len / 8], storage, read: 0, is_busy: false, allocated: 0 }
     }
 
     /// Whether the last [`drain`](Self::drain) found so much that the next should follow at once. Coming back for less

@@ -1,6 +1,7 @@
 //! Joins each launch with its completion into one row.
 
 use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
 use rcap_format::{
@@ -87,10 +88,9 @@ impl InFlight {
         let outcome = Outcome::from_code(completion.outcome)?;
         let buffer = if completion.layout == 0 { None } else { Some(names.layouts.get(&completion.layout)?) };
         let counters = buffer.map_or(Some(RawCounters::default()), |buffer| buffer.counters(rest))?;
-        let submitted = match completion.repeat {
-            0 => self.launches.remove(&completion.id)?,
-            _ => *self.launches.get(&completion.id)?,
-        };
+        // It is read where it lies: a copy that is read at once stalls the processor.
+        let Entry::Occupied(entry) = self.launches.entry(completion.id) else { return None };
+        let submitted = entry.get();
         if buffer.is_some_and(|buffer| buffer.agent.0 != submitted.record.node) {
             return None;
         }
@@ -104,6 +104,9 @@ impl InFlight {
         let status = if is_failure { Status::Unmeasured } else { Status::Ok };
         let (mut source, launch, mut dispatch) = submitted.row(names, status);
         (source.layout, source.repeat) = (buffer.map(|buffer| buffer.layout), completion.repeat);
+        if completion.repeat == 0 {
+            entry.remove();
+        }
 
         let Context { sink, report, .. } = context;
         buffer.inspect(|buffer| crate::sampling::check_for_zeros(buffer, counters, sink));

@@ -157,6 +157,9 @@ impl Stream {
         }
         let lanes = self.lanes.drain(&mut self.arrived);
         let taken = self.ring.drain(|kind, bytes| self.decoder.take(kind, bytes, context));
+        if matches!(taken, Ok(0)) {
+            self.ring.allocate_ahead();
+        }
         let taken = lanes.and(taken).map(|_| self.ring.is_busy() || self.lanes.is_busy());
         for call in self.arrived.drain(..) {
             self.decoder.rejected += u64::from(self.decoder.call(&call, &[], context).is_none());

@@ -16,12 +16,16 @@ type Clock = Arc<[u32]>;
 
 /// A launch's grid in work-items, and its workgroup.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Shape([u32; 3], [u32; 3]);
+pub struct Shape(Extents, Extents);
+
+/// As plain numbers they hash in a fraction of the time that an array takes.
+type Extents = (u32, u32, u32);
 
 impl Shape {
     /// HIP shrinks a workgroup that is larger than the grid.
-    pub fn new(grid: [u32; 3], workgroup: [u32; 3]) -> Self {
-        Self(grid, [0, 1, 2].map(|axis| workgroup[axis].min(grid[axis])))
+    #[inline]
+    pub fn new([x, y, z]: [u32; 3], [width, height, depth]: [u32; 3]) -> Self {
+        Self((x, y, z), (width.min(x), height.min(y), depth.min(z)))
     }
 }
 

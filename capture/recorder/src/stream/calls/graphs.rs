@@ -176,9 +176,9 @@ impl Graphs {
     }
 
     /// Gives nothing unless `call` is the launch of a graph.
-    #[inline]
+    #[inline(always)]
     pub fn place(&mut self, call: u64, work: impl FnOnce() -> Submitted) -> Option<GraphPlace> {
-        self.replays.get_mut(&call).map(|replay| replay.place(work()))
+        Some(self.replays.get_mut(&call)?.place(work()))
     }
 
     /// The stacks that later rows may refer to.

@@ -31,6 +31,7 @@ impl Kernels {
         self.hips_own.insert(kernel, kind.map_or(Submitted::OtherKernel, |(_, kind)| kind));
     }
 
+    #[inline(always)]
     pub fn submitted(&self, launch: &Launch) -> Submitted {
         let shape = Shape::new(launch.grid, launch.workgroup.map(u32::from));
         self.hips_own.get(&launch.kernel).copied().unwrap_or(Submitted::Kernel { kernel: launch.kernel, shape })

@@ -25,7 +25,7 @@ use self::kernels::Kernels;
 use self::memory::{Memory, Region};
 pub use self::replays::GraphPlace;
 use self::replays::Submitted;
-use crate::sink::{BATCH_ROWS, Sink};
+use crate::sink::{BATCH_ROWS, Sink, make_room};
 
 /// Past this many handles, events are numbered afresh.
 const MAX_EVENTS: usize = 1 << 20;
@@ -127,6 +127,7 @@ impl Calls {
             _ => {}
         }
         if call.id != 0 {
+            make_room(&mut self.rows);
             self.rows.push(row);
         }
         if self.rows.len().max(self.collectives.rows.len()) >= BATCH_ROWS {

@@ -41,6 +41,8 @@ pub struct Index {
     /// Each class holds nodes that look alike. They are of one shape and, if that leaves doubt, of one kernel.
     class_of: HashMap<(Shape, Option<u32>), usize>,
     classes: Vec<Vec<GraphPlace>>,
+    /// By node: its shape and class, if the shape alone tells that. Nodes mostly come in order, which spares a look-up.
+    expected: Vec<Option<(Shape, usize)>>,
     /// The copies and fills.
     transfers: Vec<u32>,
     is_linear: bool,
@@ -70,8 +72,14 @@ impl Index {
             }
         }
         let all: Vec<_> = (0..captured.nodes.len() as u32).collect();
+        let class_of: HashMap<_, _> = classes.keys().copied().zip(0..).collect();
+        let expect = |work| match work {
+            Work::Kernel { shape, .. } => Some((shape, *class_of.get(&(shape, None))?)),
+            _ => None,
+        };
         Self {
-            class_of: classes.keys().copied().zip(0..).collect(),
+            expected: captured.nodes.iter().map(|node| expect(node.work)).collect(),
+            class_of,
             classes: classes.values().map(|nodes| places(&captured, nodes)).collect(),
             is_linear: !captured.fixed_places(&all).contains(&false),
             transfers,
@@ -107,6 +115,7 @@ impl Replay {
         Self { graph, seen: vec![0; index.as_ref().map_or(0, |index| index.classes.len())], index, next_node: 0 }
     }
 
+    #[inline(always)]
     pub fn place(&mut self, work: Submitted) -> GraphPlace {
         let place = match work {
             Submitted::Kernel { kernel, shape } => {
@@ -125,9 +134,13 @@ impl Replay {
         GraphPlace { graph: Some(self.graph), ..place.unwrap_or_default() }
     }
 
+    #[inline(always)]
     fn next_kernel(&mut self, kernel: u32, shape: Shape) -> Option<GraphPlace> {
         let index = self.index.as_ref()?;
-        let class = *index.class_of.get(&(shape, None)).or_else(|| index.class_of.get(&(shape, Some(kernel))))?;
+        let class = match index.expected.get(self.next_node as usize) {
+            Some(&Some((expected, class))) if expected == shape => class,
+            _ => *index.class_of.get(&(shape, None)).or_else(|| index.class_of.get(&(shape, Some(kernel))))?,
+        };
         let place = *index.classes[class].get(self.seen[class] as usize)?;
         self.seen[class] += 1;
         self.next_node = place.node.map_or(self.next_node, |node| node + 1);
