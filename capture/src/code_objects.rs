@@ -25,6 +25,9 @@ const MAX_SYMBOL_LEN: usize = 512 << 10;
 /// A piece of this length fits the smallest ring.
 const PIECE_LEN: usize = 64 << 10;
 
+/// A prime, since code objects begin on pages and their first kernels would otherwise all share a few entries.
+const CACHED_KERNELS: usize = 509;
+
 /// A kernel that has been launched. It is kept for good, and found again if its code is reloaded.
 pub struct Kernel {
     pub id: u32,
@@ -104,12 +107,12 @@ struct LoadedSymbol {
 /// A queue's recent look-ups, which spare most dispatches the lock.
 pub struct KernelCache {
     changes: u64,
-    entries: [Option<(u64, &'static Kernel)>; 64],
+    entries: Box<[Option<(u64, &'static Kernel)>; CACHED_KERNELS]>,
 }
 
 impl Default for KernelCache {
     fn default() -> Self {
-        Self { changes: 0, entries: [None; 64] }
+        Self { changes: 0, entries: Box::new([None; _]) }
     }
 }
 
@@ -241,9 +244,10 @@ impl CodeObjects {
     pub fn cached_kernel(&self, cache: &mut KernelCache, object: u64, arch: &str) -> &'static Kernel {
         let changes = self.changes.load(Ordering::Acquire);
         if cache.changes != changes {
-            *cache = KernelCache { changes, ..KernelCache::default() };
+            cache.changes = changes;
+            cache.entries.fill(None);
         }
-        let entry = &mut cache.entries[(object / 64 % 64) as usize];
+        let entry = &mut cache.entries[(object / 64) as usize % CACHED_KERNELS];
         match *entry {
             Some((address, kernel)) if address == object => kernel,
             _ => entry.insert((object, self.kernel(object, arch))).1,

@@ -56,6 +56,33 @@ void full_behind_barrier(const Session &session) {
     await(session.done);
 }
 
+// Waits without sleeping: with time-outs, while the last kernel is held back, and then with none.
+void spinning(const Session &session) {
+    hsa_queue_t *queue = new_queue(session.gpu);
+    const hsa_signal_t gate = new_signal();
+    uint64_t *ns = session.lasting(20000);
+    const auto spin_until_done = [&](uint64_t timeout) {
+        return hsa_signal_wait_scacquire(session.done, HSA_SIGNAL_CONDITION_LT, 1, timeout, HSA_WAIT_STATE_ACTIVE);
+    };
+    const auto system_value = [](hsa_system_info_t attribute) {
+        uint64_t value = 0;
+        OK(hsa_system_get_info(attribute, &value));
+        return value;
+    };
+    for (int n = 0; n < 100; n++) push(queue, session.spin(ns));
+    push(queue, barrier(gate));
+    for (int n = 1; n <= 100; n++) push(queue, session.spin(ns, n == 100));
+    for (const uint64_t us : {0, 10, 100, 1000, 20000}) {
+        const uint64_t timeout = system_value(HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY) * us / 1000000;
+        const uint64_t start = system_value(HSA_SYSTEM_INFO_TIMESTAMP);
+        EXPECT(spin_until_done(timeout) == 1);
+        // The runtime times a wait by another clock.
+        EXPECT(system_value(HSA_SYSTEM_INFO_TIMESTAMP) - start >= timeout * 99 / 100);
+    }
+    hsa_signal_store_screlease(gate, 0);
+    EXPECT(spin_until_done(UINT64_MAX) == 0);
+}
+
 // The kernel that is submitted first waits for one that is submitted later, on another queue.
 void reversed_dependency(const Session &session) {
     hsa_queue_t *first = new_queue(session.gpu), *second = new_queue(session.gpu);
@@ -247,6 +274,7 @@ const std::map<std::string, void (*)(const Session &)> cases = {
     {"tiny_queue", tiny_queue},
     {"batches", batches},
     {"full_behind_barrier", full_behind_barrier},
+    {"spinning", spinning},
     {"reversed_dependency", reversed_dependency},
     {"overlapping", overlapping},
     {"from_handler", from_handler},

@@ -78,6 +78,7 @@ pub const AMD_QUEUE_INFO_DOORBELL_ID: u32 = 1;
 pub const SIGNAL_CONDITION_EQ: u32 = 0;
 pub const SIGNAL_CONDITION_NE: u32 = 1;
 pub const SIGNAL_CONDITION_LT: u32 = 2;
+pub const WAIT_STATE_ACTIVE: u32 = 1;
 pub const AMD_SIGNAL_AMD_GPU_ONLY: u64 = 1;
 pub const EXT_POINTER_TYPE_UNKNOWN: u32 = 0;
 pub const EXT_POINTER_TYPE_LOCKED: u32 = 2;

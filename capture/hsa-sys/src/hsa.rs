@@ -132,7 +132,10 @@ impl Hsa {
 
     /// Converts nanoseconds since boot to ticks of the system clock.
     pub fn ticks(&self, nanoseconds: u64) -> u64 {
-        (u128::from(nanoseconds) * u128::from(self.ticks_per_second) / 1_000_000_000) as u64
+        match self.ticks_per_second {
+            1_000_000_000 => nanoseconds,
+            rate => (u128::from(nanoseconds) * u128::from(rate) / 1_000_000_000) as u64,
+        }
     }
 
     /// When the packet that completed `signal` ran, on the system clock.

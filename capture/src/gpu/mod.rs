@@ -231,15 +231,24 @@ impl Gpu {
         polled
     }
 
-    /// Reports every dispatch that has finished.
+    /// Whether any of its queues has dispatches in flight.
     #[inline]
-    pub fn report_finished(&self) {
-        if self.busy_queues.load(Relaxed) > 0 {
-            let mut polled = self.step();
-            while polled.rate == PollRate::Again {
-                polled = self.step();
+    pub fn is_busy(&self) -> bool {
+        self.busy_queues.load(Relaxed) > 0
+    }
+
+    /// Reports every dispatch that has finished. Returns whether anything had moved on.
+    #[inline]
+    pub fn report_finished(&self) -> bool {
+        let mut progressed = false;
+        while self.is_busy() {
+            let polled = self.step();
+            progressed |= polled.progressed;
+            if polled.rate != PollRate::Again {
+                break;
             }
         }
+        progressed
     }
 
     pub fn look_at_neighbours(&self) {

@@ -105,13 +105,19 @@ impl Runtime {
         }
     }
 
-    /// Reports all work that has finished, which the program is about to learn of.
     #[inline]
-    pub fn report_finished(&self) {
-        if !self.context.control.is_stopped() {
-            self.copies.collect();
-            self.gpus.iter().for_each(Gpu::report_finished);
+    pub fn has_dispatches_in_flight(&self) -> bool {
+        self.gpus.iter().any(Gpu::is_busy)
+    }
+
+    /// Reports all work that has finished, which the program is about to learn of. Returns whether any dispatch had moved on.
+    #[inline]
+    pub fn report_finished(&self) -> bool {
+        if self.context.control.is_stopped() {
+            return false;
         }
+        self.copies.collect();
+        self.gpus.iter().fold(false, |progressed, gpu| progressed | gpu.report_finished())
     }
 
     /// Does all that is due.

@@ -24,6 +24,11 @@ fn distinct<'a>(table: &'a Table, column: &str) -> BTreeSet<&'a str> {
 }
 
 #[test]
+fn a_wait_that_spins_ends_when_it_would_alone() {
+    check_case(&["spinning"], 200);
+}
+
+#[test]
 fn graphs_of_any_size_are_recorded() {
     check_puppet("graph:1:3 graph:255:2 graph:257:2 graph:3000:2 sync", 3 + 510 + 514 + 6000);
 }

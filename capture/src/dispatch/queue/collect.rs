@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use hsa_sys::abi::{SignalHandle, Times};
 use hsa_sys::{CounterSet, Packet};
@@ -44,6 +44,9 @@ impl Queue {
     /// Collects what has finished, feeds the backlog in, and adds to `snapshot` what is waiting and running.
     /// `busy_until` is raised to the latest end of a kernel, on the system clock.
     pub fn poll(&self, snapshot: &mut Snapshot, busy_until: &mut u64) -> Polled {
+        if self.is_at_rest.load(SeqCst) {
+            return Polled::default();
+        }
         self.origins.map_when_needed(&self.proxy);
         let state = &mut *self.state.lock();
         let (mut polled, mut index, mut collected) = (Polled::default(), 0, 0);
@@ -83,6 +86,7 @@ impl Queue {
         polled.at_least(self.poll_rate(state));
         if state.in_flight.is_empty() {
             state.overlap.drained();
+            self.is_at_rest.store(state.backlog.is_empty(), Relaxed);
         }
         polled
     }

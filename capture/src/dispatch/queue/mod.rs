@@ -9,6 +9,7 @@ mod submit;
 
 use std::collections::VecDeque;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use hsa_sys::abi::SignalHandle;
@@ -42,6 +43,9 @@ pub struct Queue {
     admission: Admission,
     first_packet: Option<Packet>,
     program_signals: &'static ProgramSignals,
+    /// Whether a poll found it empty, and nothing has been added since. Most of a program's queues are, and their locks
+    /// would pass from core to core with each poll.
+    is_at_rest: AtomicBool,
     state: Mutex<State>,
 }
 
@@ -123,6 +127,7 @@ impl Queue {
             admission,
             first_packet,
             program_signals,
+            is_at_rest: AtomicBool::new(false),
             state: Mutex::new(Rank::Queue, state),
         })
     }

@@ -1,6 +1,6 @@
 //! From the program's ring to the hardware's.
 
-use std::sync::atomic::Ordering::{Acquire, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
 use hsa_sys::abi::SignalHandle;
@@ -32,7 +32,7 @@ impl Queue {
     /// `rest` shrinks as they are taken, so that after a panic it holds those that still have to be
     /// [forwarded](Self::forward).
     pub fn accept(&self, rest: &mut &[Packet], first_index: u64) {
-        let mut state = self.state.lock();
+        let mut state = self.lock_to_add();
         let (had_backlog, mut needs_worker) = (self.has_backlog(&state), false);
         state.next_index = state.next_index.max(first_index);
         while let [packet, following @ ..] = *rest {
@@ -65,10 +65,20 @@ impl Queue {
     /// Passes packets on unchanged, behind all that came before them.
     #[cold]
     pub fn forward(&self, packets: &[Packet]) {
-        let mut state = self.state.lock();
+        let mut state = self.lock_to_add();
         state.backlog.extend(packets.iter().copied().map(Pending::unchanged));
         self.feed(&mut state);
         self.context().wake_worker();
+    }
+
+    /// A poll that begins after this waits for the lock, and so sees whatever is admitted under it.
+    #[inline(always)]
+    fn lock_to_add(&self) -> MutexGuard<'_, State> {
+        let state = self.state.lock();
+        if self.is_at_rest.load(Relaxed) {
+            self.is_at_rest.store(false, SeqCst);
+        }
+        state
     }
 
     #[inline(always)]

@@ -8,17 +8,48 @@ use std::ffi::c_void;
 use hsa_sys::abi::{self, RootTable, SignalHandle, SignalHandler, Status};
 use hsa_sys::api::slot;
 
-use super::{api, with_runtime};
+use super::{active_runtime, api, with_runtime};
 use crate::os::fault;
+use crate::runtime::Runtime;
 
+/// How long a thread that spins waits before it reports what has finished. That doubles whenever nothing has, and the longest
+/// is the worker's own pause.
+const FIRST_TURN_NS: u64 = 32_000;
+const LONGEST_TURN_NS: u64 = 1_000_000;
+
+/// Returns whether any dispatch had moved on.
 #[inline]
-fn report_finished() {
-    if !fault::is_interrupted() {
-        with_runtime(|runtime| {
-            fault::injection_point("wait");
-            runtime.report_finished();
-        });
+fn report_finished() -> bool {
+    let report = |runtime: &Runtime| {
+        fault::injection_point("wait");
+        runtime.report_finished()
+    };
+    !fault::is_interrupted() && with_runtime(report) == Some(true)
+}
+
+/// Waits in turns, and reports dispatches between them. Otherwise all those of the last millisecond would be reported once
+/// the wait is over, while the GPU has nothing to do. `wait` takes a time-out in ticks.
+#[inline]
+fn spin(wait: impl Fn(u64) -> i64, is_met: impl Fn(i64) -> bool, mut timeout: u64) -> i64 {
+    let mut turn_ns = FIRST_TURN_NS;
+    while let Some(runtime) = active_runtime().filter(|runtime| runtime.has_dispatches_in_flight())
+        && let turn = runtime.context.hsa.ticks(turn_ns)
+        && turn < timeout
+        && turn_ns <= LONGEST_TURN_NS
+    {
+        let value = wait(turn);
+        if is_met(value) {
+            return value;
+        }
+        // The largest time-out means none.
+        if timeout != u64::MAX {
+            timeout -= turn;
+        }
+        if !report_finished() {
+            turn_ns *= 2;
+        }
     }
+    wait(timeout)
 }
 
 fn is_met(value: i64, condition: u32, other: i64) -> bool {
@@ -45,16 +76,32 @@ macro_rules! hooks {
     })*};
 }
 
+/// The same for the waits on one signal, with which HIP spins by default.
+macro_rules! hook_waits {
+    ($table:ident: $($function:ident)*) => {$({
+        unsafe extern "C" fn hook(signal: SignalHandle, condition: u32, other: i64, timeout: u64, hint: u32) -> i64 {
+            // SAFETY: the program's own call, or a part of it.
+            let wait = |timeout| unsafe { (api().$function)(signal, condition, other, timeout, hint) };
+            let is_met = |value| is_met(value, condition, other);
+            // The runtime answers 0 for a signal that was destroyed meanwhile, and no further turn may follow that.
+            let spins = hint == abi::WAIT_STATE_ACTIVE && is_met(0);
+            let value = if spins { spin(wait, is_met, timeout) } else { wait(timeout) };
+            if is_met(value) {
+                report_finished();
+            }
+            value
+        }
+        $table.replace(slot::$function, hook);
+    })*};
+}
+
 pub unsafe fn install(table: &RootTable) {
     // SAFETY: see the caller.
     unsafe {
+        hook_waits!(table: hsa_signal_wait_relaxed hsa_signal_wait_scacquire);
         hooks! { table:
             hsa_signal_load_relaxed(signal: SignalHandle) -> i64, if |value| value <= 0;
             hsa_signal_load_scacquire(signal: SignalHandle) -> i64, if |value| value <= 0;
-            hsa_signal_wait_relaxed(signal: SignalHandle, condition: u32, other: i64, timeout: u64, hint: u32) -> i64,
-                if |value| is_met(value, condition, other);
-            hsa_signal_wait_scacquire(signal: SignalHandle, condition: u32, other: i64, timeout: u64, hint: u32) -> i64,
-                if |value| is_met(value, condition, other);
             hsa_signal_group_wait_any_relaxed(
                 group: u64, conditions: *const u32, others: *const i64, hint: u32, signal: *mut SignalHandle, value: *mut i64
             ) -> Status, if |status| status == Status::SUCCESS;
