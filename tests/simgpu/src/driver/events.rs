@@ -1,7 +1,7 @@
 //! The driver's events, on which the runtime sleeps until the GPU completes a signal.
 
 use super::{Errno, lock};
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -13,8 +13,9 @@ const ALL_EVENTS: usize = SIGNAL_EVENTS + 256;
 const REPEAT_PAUSE: Duration = Duration::from_millis(1);
 
 thread_local! {
-    /// The events of this thread's last wait, with their ages when it returned.
-    static LAST_AGES: RefCell<Vec<(usize, u64)>> = const { RefCell::new(Vec::new()) };
+    /// A digest of the events of this thread's last wait, and of their ages when it returned. It has no destructor, since
+    /// the runtime waits after those have run.
+    static LAST_AGES: Cell<u64> = const { Cell::new(0) };
 }
 
 #[derive(Clone, Copy, Default)]
@@ -100,11 +101,15 @@ impl Events {
             let fired = seen.iter().filter(|&&(id, age)| table[id].age != age).count();
             if for_all { fired == seen.len() } else { fired > 0 }
         };
-        let ages = |table: &[Event]| seen.iter().map(|&(id, _)| (id, table[id].age)).collect::<Vec<_>>();
-        let woken = LAST_AGES.with_borrow(|last| match done(&table) {
-            true => self.changed.wait_timeout_while(table, timeout.min(REPEAT_PAUSE), |table| ages(table) == *last),
-            false => self.changed.wait_timeout_while(table, timeout, |table| !done(table)),
-        });
+        let ages = |table: &[Event]| {
+            let numbers = seen.iter().flat_map(|&(id, _)| [id as u64, table[id].age]);
+            numbers.fold(0, |digest: u64, number| (digest ^ number).wrapping_mul(0x9e37_79b9_7f4a_7c15))
+        };
+        let woken = if done(&table) {
+            self.changed.wait_timeout_while(table, timeout.min(REPEAT_PAUSE), |table| ages(table) == LAST_AGES.get())
+        } else {
+            self.changed.wait_timeout_while(table, timeout, |table| !done(table))
+        };
         let (mut table, _) = woken.unwrap_or_else(PoisonError::into_inner);
         LAST_AGES.set(ages(&table));
         let complete = done(&table);
