@@ -78,8 +78,9 @@ def generated() -> None:
     """Each code object is freed before the next is made, which so gets its address."""
     for number in range(300):
         exec(compile("launch()", f"/{number:03}/{'folder/' * 20}made.py", "exec"))
-    for number in range(600):
-        exec(compile("pass\n" * 100 + "\n" * (number % 30) + "launch()", ["<string>", "/edited.py"][number // 300], "exec"))
+    for file in ["<string>", "/edited.py"]:
+        for number in range(300):
+            exec(compile("pass\n" * 100 + "\n" * (number % 30) + "launch()", file, "exec"))
 
 
 def fork() -> None:

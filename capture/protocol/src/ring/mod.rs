@@ -188,7 +188,7 @@ impl Consumer {
         const STEP: usize = 1 << 20;
         let (capacity, read) = (self.storage.capacity(), self.read as usize);
         let start = self.allocated.max(read.next_multiple_of(STEP));
-        if read >= STEP / 4 && start < capacity {
+        if read >= STEP / 4 && start < capacity && self.header().is_exiting.load(Ordering::Relaxed) == 0 {
             memory::populate(self.storage.data(start), STEP);
             self.allocated = start + STEP;
         }

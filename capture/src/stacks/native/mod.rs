@@ -1,8 +1,8 @@
 //! Unwinds the calling thread's native stack.
 //!
 //! Each thread remembers all that it needs of a return address, and which came after it. So a frame mostly costs one
-//! comparison, on which the next frame need not wait. General unwinders take a
-//! list of modules that must be kept current, and guess at frames that have no tables.
+//! comparison, on which the next frame need not wait. General unwinders take a list of modules that must be kept current,
+//! and guess at frames that have no tables.
 
 mod modules;
 mod rule;

@@ -183,7 +183,7 @@ impl Python {
     pub unsafe fn describe(&self, frame: &Frame) -> Place {
         // SAFETY: as the caller promises. Python's own fault handler asks for lines without the GIL too.
         unsafe {
-            let text = |field| frame.code.pointer(field).map(|text| text.text(self.layout));
+            let text = |field| frame.code.pointer(field).map(|text| text.decode(self.layout));
             Place {
                 function: text(self.layout.code.name).unwrap_or_default(),
                 file: text(self.layout.code.file).unwrap_or_default(),

@@ -43,7 +43,7 @@ impl Object {
     ///
     /// # Safety
     /// This must be a `str` object.
-    pub unsafe fn text(self, layout: &Layout) -> String {
+    pub unsafe fn decode(self, layout: &Layout) -> String {
         // SAFETY: as the caller promises. An instance of a subclass is not compact, and points to its characters.
         let (bytes, width) = unsafe {
             let state = self.field::<u8>(STRING_STATE);
