@@ -21,7 +21,7 @@ const SECONDS: u64 = 120;
 const LEAST_ROUNDS: usize = 12;
 /// An interval is narrow if it is no wider than this, in nanoseconds for a call and as a ratio for llama.cpp.
 const NARROW_NS: f64 = 24.0;
-const NARROW_RATIO: f64 = 0.04;
+const NARROW_RATIO: f64 = 0.02;
 const CALLS: [&str; 3] = ["hipSetDevice", "hipEventQuery", "hipLaunchKernel"];
 const LAUNCH: usize = 2;
 const TIMING: [&str; 2] = ["--set", "timing"];
