@@ -76,7 +76,9 @@ impl Lateness {
         );
         let kernels =
             names.into_iter().zip(slowest).map(|(name, slower)| format!("{name} {}", signed(slower.extra_ns)));
-        kernels.reduce(|list, next| format!("{list}, {next}")).map(|list| format!("Most of that was in {list}."))
+        // Other kernels may have been faster, so these can add up to more than the difference in work.
+        let list = kernels.reduce(|list, next| format!("{list}, {next}"))?;
+        Some(format!("The largest increases were in {list}."))
     }
 }
 

@@ -91,7 +91,7 @@ fn the_rank_that_costs_most_is_not_the_one_that_is_last_most_often() {
     assert_eq!((figures(ranks), ranks.collectives, ranks.transfer_ns), (UNEVEN.into(), 40, 40 * TRANSFER_NS));
     let late = &ranks.costliest[0];
     assert_eq!((late.rank, late.cause, late.extra_work_ns), (2, Cause::Work, 800_000));
-    assert_eq!(late.evidence().unwrap(), "Most of that was in work +800 µs.");
+    assert_eq!(late.evidence().unwrap(), "The largest increases were in work +800 µs.");
     let [sum] = &ranks.operations[..] else { panic!("{:?}", ranks.operations) };
     assert_eq!(
         (sum.operation, sum.bytes, sum.algorithm_gbps, sum.bus_gbps),
