@@ -138,9 +138,10 @@ const std::map<std::string, Action> steps = {
     // Where the next launches go.
     {"gpu", [](const Step &s) { OK(hipSetDevice(current_gpu = static_cast<int>(s.a()))); }},
     {"stream", [](const Step &s) { current_stream = s.a(); }},
-    // run:COUNT:NS, spread:COUNT:STREAMS, graph:NODES:TIMES, threads:THREADS:COUNT
+    // run:COUNT:NS, spread:COUNT:STREAMS, crawl:COUNT:STREAMS, graph:NODES:TIMES, threads:THREADS:COUNT
     {"run", [](const Step &s) { for (long n = 0; n < s.a(); n++) launch(stream(), s.b(kDefaultNs)); }},
     {"spread", [](const Step &s) { for (long n = 0; n < s.a(); n++) launch(stream(n % s.b()), 2000); }},
+    {"crawl", [](const Step &s) { for (long n = 0; n < s.a(); n++) launch(stream(n % s.b()), 80000); }},
     {"graph", graph},
     {"threads", threads},
     {"empty", [](const Step &s) { for (long n = 0; n < s.a(); n++) launch_empty(stream()); }},

@@ -3,7 +3,6 @@
 use rcap_format::{Capture, Status};
 use rcap_tests::{Bed, Model, Process, TruthLevel};
 use std::collections::BTreeMap;
-use std::iter::repeat_n;
 use std::time::Duration;
 
 const DISPATCHES: usize = 1_000_000;
@@ -27,13 +26,11 @@ fn peaks(command: &mut std::process::Command) -> [u64; 2] {
 fn soak(options: &[&str]) -> (Bed, Vec<u64>) {
     let bed = Bed::new().gpus([Model::Mi210]).truth_level(TruthLevel::Off).env("GPU_MAX_HW_QUEUES", "8");
     let steps = [&format!("spread:{DISPATCHES}:8"), "sync", "say:ready", "wait"];
-    // HIP holds memory for each launch that is queued. Counting keeps the queues full, and long kernels the baseline's.
-    let long_kernels = (0..8).flat_map(|stream| [format!("stream:{stream}"), "run:1:600000000".into()]);
-    let fifth = long_kernels.chain([format!("spread:{}:8", DISPATCHES / 5)]);
-    let [alone, _] = peaks(bed.command(bed.program("puppet")).args(repeat_n(fifth, 5).flatten()).args(&steps[1..]));
+    // HIP holds memory for each launch that is queued. Counting keeps the queues full, and slow kernels the baseline's.
+    let [alone, _] = peaks(bed.command(bed.program("puppet")).arg(format!("crawl:{DISPATCHES}:8")).args(&steps[1..]));
     let [profiled, recorder] = peaks(&mut bed.record_command(options.iter().copied(), "puppet", steps));
     println!("peak MiB: program alone {}, profiled {}, recorder {}", alone / MIB, profiled / MIB, recorder / MIB);
-    assert!(profiled < alone + 72 * MIB && recorder < 256 * MIB);
+    assert!(profiled < alone + 64 * MIB && recorder < 256 * MIB);
 
     let capture = Capture::open(bed.path("run.rcap")).unwrap();
     let (mut groups_by_id, mut per_queue) = (BTreeMap::new(), BTreeMap::<_, usize>::new());

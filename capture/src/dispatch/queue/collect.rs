@@ -47,7 +47,6 @@ impl Queue {
         if self.is_at_rest.load(SeqCst) {
             return Polled::default();
         }
-        self.origins.map_when_needed(&self.proxy);
         let state = &mut *self.state.lock();
         let (mut polled, mut index, mut collected) = (Polled::default(), 0, 0);
         while let Some(dispatch) = state.in_flight.get_mut(index).filter(|_| index < OVERLAP_WINDOW) {

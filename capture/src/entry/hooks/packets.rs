@@ -73,7 +73,7 @@ unsafe fn reserved(handle: *const abi::Queue, indices: impl FnOnce(&QueueRing) -
         // SAFETY: as the caller promises.
         if let Some(queue) = unsafe { runtime.registry.find(handle) } {
             fault::injection_point("reserve");
-            queue.origins.reserved(indices(&queue.proxy), runtime.context.ranges.origin());
+            queue.origins.reserved(indices(&queue.proxy), queue.proxy.read_index(), runtime.context.ranges.origin());
         }
     });
 }
