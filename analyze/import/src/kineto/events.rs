@@ -24,6 +24,8 @@ enum Category {
 fn category(event: &Event) -> Option<Category> {
     Some(match event.cat.text()? {
         "python_function" => Category::Python,
+        // Those releases tell no range from an operator.
+        "cpu_op" | "Operator" if event.name.starts_with("ProfilerStep#") => Category::Annotation,
         "cpu_op" | "Operator" => Category::Operator,
         "cuda_runtime" | "cuda_driver" | "Runtime" => Category::Call,
         "user_annotation" => Category::Annotation,

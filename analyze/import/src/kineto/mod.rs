@@ -19,12 +19,12 @@ const TOOL: &str = "Kineto";
 /// No workgroup has more work-items.
 const MAX_WORKGROUP: u64 = 1024;
 
-/// Whether JSON that begins like this is Kineto's. Other tools write Chrome's format too, with other categories.
+/// Whether JSON that begins like this is Kineto's. Other tools write Chrome's format too, with other categories and keys.
 pub fn recognises(start: &[u8]) -> bool {
     let has = |text: &str| memchr::memmem::find(start, format!("\"{text}\"").as_bytes()).is_some();
-    let categories = ["cpu_op", "cuda_runtime", "python_function", "user_annotation", "gpu_memcpy", "ac2g"];
+    let words = ["cpu_op", "cuda_runtime", "python_function", "user_annotation", "gpu_memcpy", "ac2g", "correlation"];
     has("schemaVersion") && (has("deviceProperties") || has("traceEvents"))
-        || has("traceEvents") && categories.into_iter().any(has)
+        || has("traceEvents") && words.into_iter().any(has)
 }
 
 /// What the file says beside its events.
@@ -61,6 +61,11 @@ pub fn read(path: &Path) -> Result<Vec<Recording>, Error> {
         .any(|[_, block]| block.iter().fold(1, |items: u64, &n| items.saturating_mul(n.into())) > MAX_WORKGROUP)
     {
         trace.grid_unit = GridUnit::Swapped;
+    }
+    if trace.work.is_empty() && !trace.has_hip_calls() {
+        trace.warn(format_args!(
+            "it holds no GPU work; torch.profiler records that only with `ProfilerActivity.CUDA`, on AMD's GPUs too"
+        ));
     }
     let model = header.model(trace.has_hip_calls());
     let host = header.host.or_else(|| host_in_name(path)).unwrap_or_default();

@@ -58,6 +58,7 @@ fn the_forms_of_other_releases_and_of_files_saved_again_give_the_same() {
         ("\"kernel\"", "\"Kernel\""),
         ("cuda_runtime", "Runtime"),
         ("cpu_op", "Operator"),
+        ("\"user_annotation", "\"Operator"),
         ("\"tid\": 77", "\"tid\": \"77\""),
     ];
     let (before_name, after_name) = original.split_once("threading").unwrap();
@@ -82,6 +83,25 @@ fn the_forms_of_other_releases_and_of_files_saved_again_give_the_same() {
             "{index}"
         );
     }
+}
+
+/// The fixture's events of some categories, with no header, as a filter such as `jq` leaves them.
+fn only(categories: &[&str]) -> String {
+    let mut json: Value = serde_json::from_str(&trace()).unwrap();
+    json["traceEvents"].as_array_mut().unwrap().retain(|event| categories.iter().any(|&it| event["cat"] == it));
+    json!({"traceEvents": json["traceEvents"]}).to_string()
+}
+
+#[test]
+fn kernels_alone_are_a_trace() {
+    let run = import(only(&["kernel"]));
+    assert_eq!(run.work().len(), 5);
+}
+
+#[test]
+fn a_trace_of_the_host_alone_says_how_to_record_the_gpu() {
+    assert_says(&import(only(&["cpu_op", "user_annotation"])).warnings(), "ProfilerActivity.CUDA");
+    assert_eq!(import(only(&["cpu_op", "cuda_runtime"])).warnings(), "");
 }
 
 #[test]
