@@ -30,9 +30,9 @@ fn each_mistake_is_named_with_its_line_and_start_up_is_kept_apart() {
     assert_eq!(steps(&careless_training()), json!(["step", 5, 1, 35_832]));
     assert_eq!(gpu["startup"]["idle_causes_ns"]["host_code"], 500 * MS);
     assert_eq!(gpu["steady"]["span_ns"], 5 * 35_832 * US);
-    // The wait hides as much of the loader as it blocked for: about the kernels' 11 ms.
+    // The waits hide as much of the loader as they blocked for: about the kernels' 11 ms, and the copy's 0.4.
     let expected =
-        [("slow host code", 100_000), ("blocking waits", 55_060), ("allocation", 20_000), ("pageable copies", 4_075)];
+        [("slow host code", 100_000), ("blocking waits", 56_640), ("allocation", 20_000), ("pageable copies", 4_075)];
     assert_eq!(findings(&timeline), expected);
     let evidence = |at: usize| timeline["findings"][at]["evidence"].as_str().unwrap();
     assert!(evidence(0).ends_with("within the range step/load, before hipMalloc at train.py:10"), "{}", evidence(0));
@@ -64,6 +64,84 @@ fn the_summary_opens_with_the_time_and_the_largest_loss() {
     let json = folder.run("run.rcap --format json").json();
     assert_eq!(json["priorities"][0]["finding"], "slow host code");
     assert_eq!(json["timeline"]["gpus"][0]["span_ns"], json["gpus"][0]["span_ns"]);
+}
+
+/// The finding on waits, if there is one: the microseconds that it would save, and its evidence.
+fn waits(script: &mut Script) -> Option<(u64, String)> {
+    let timeline = timeline(&script.finish(), "");
+    let mut all = ["findings", "minor_findings"].into_iter().flat_map(|key| timeline[key].as_array().unwrap());
+    let found = all.find(|it| it["finding"] == "blocking waits")?;
+    Some((found["saving_ns"].as_f64().unwrap() as u64 / US, found["evidence"].as_str().unwrap().into()))
+}
+
+#[test]
+fn each_steps_wait_is_blamed_and_not_a_longer_one_before_it() {
+    fn step(script: &mut Script, kernel_ns: u64, line: u32) -> &mut Script {
+        script.range("step", |it| it.at(1, "").compute(MS).launch("a", kernel_ns).at(line, "").synchronize())
+    }
+    let mut script = Script::default();
+    script.repeat(8, |it, _| step(it, 4 * MS, 2));
+    step(&mut script, 100 * MS, 3).repeat(12, |it, _| step(it, 4 * MS, 2));
+    let (saving_us, evidence) = waits(&mut script).unwrap();
+    assert_eq!(saving_us, 20 * (10 + 1000 + 5));
+    assert!(evidence.ends_with("20 calls (1 a step); 95% of it in hipStreamSynchronize at train.py:2"), "{evidence}");
+}
+
+#[test]
+fn the_first_of_several_waits_in_a_row_is_blamed_and_each_counts_once() {
+    let mut script = Script::default();
+    script.repeat(11, |it, _| {
+        it.range("step", |it| {
+            it.compute(2 * MS).launch("a", 10 * MS).at(2, "").synchronize();
+            it.at(3, "").repeat(2, |it, _| it.launch("b", 10 * US).synchronize())
+        })
+    });
+    let (_, evidence) = waits(&mut script).unwrap();
+    assert!(evidence.ends_with("32 calls (3 a step); 98% of it in hipStreamSynchronize at train.py:2"), "{evidence}");
+}
+
+#[test]
+fn a_wait_of_start_up_is_not_blamed_for_the_host_code_that_follows() {
+    fn load(script: &mut Script) -> &mut Script {
+        script.compute(MS).launch("load", 900 * MS).synchronize().compute(300 * MS)
+    }
+    fn work(script: &mut Script) -> &mut Script {
+        script.compute(5 * MS).launch("a", MS)
+    }
+    assert_eq!(waits(load(&mut Script::default()).repeat(20, |it, _| it.range("step", work))), None);
+    assert_eq!(waits(load(&mut Script::default()).repeat(20, |it, _| work(it))), None);
+    // The wait ends the first step, which is a warm-up. It could have hidden the second step's 5 ms, and no more.
+    let mut script = Script::default();
+    script.range("step", |it| it.launch("a", 900 * MS).synchronize()).repeat(20, |it, _| it.range("step", work));
+    assert_eq!(waits(&mut script).unwrap().0, 10 + 5000 + 5);
+}
+
+#[test]
+fn an_asynchronous_copy_is_a_wait_only_if_it_blocks() {
+    let with_copy = |blocked_ns: u64, is_pageable: Option<bool>| {
+        waits(Script::default().repeat(10, |script, _| {
+            script.range("step", |script| {
+                script.compute(MS).launch("a", blocked_ns);
+                script.call("hipMemcpyAsync", blocked_ns + 10 * US).call.pageable = is_pageable;
+                script
+            })
+        }))
+    };
+    assert_eq!(with_copy(20 * US, None), None);
+    // The first copy also waits for the latency of a launch, which precedes the span.
+    assert_eq!(with_copy(20 * US, Some(true)).unwrap().0, 9 * 20 + 2);
+    assert_eq!(with_copy(500 * US, None).unwrap().0, 9 * 500 + 2);
+}
+
+#[test]
+fn a_gap_of_a_launchs_length_is_not_called_long() {
+    let summary = |pause_ns: u64| {
+        let pause = |number| if number % 10 == 5 { pause_ns } else { 0 };
+        let mut script = Script::default();
+        script.repeat(40, |it, number| it.compute(10 * US + pause(number)).launch("a", 3 * US));
+        Folder::with(&script.finish()).run("run.rcap").out
+    };
+    assert!(summary(300 * US).contains("4 long gaps") && !summary(100 * US).contains("long gap"));
 }
 
 #[test]

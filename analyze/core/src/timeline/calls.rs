@@ -38,6 +38,7 @@ pub(super) struct Call {
     pub stack: Option<StackId>,
     pub class: CallClass,
     pub is_graph_launch: bool,
+    pub is_async: bool,
     pub is_pageable: bool,
     is_hsa: bool,
 }
@@ -55,6 +56,7 @@ struct Function {
     name: TextKey,
     class: CallClass,
     is_graph_launch: bool,
+    is_async: bool,
     is_hsa: bool,
 }
 
@@ -151,7 +153,8 @@ impl<'a> Functions<'a> {
         let function = self.input.text(Some(id)).map(|name| {
             let class = CallClass::of(&self.scan[name]);
             let is_graph_launch = class == CallClass::Launch && self.scan[name].contains("Graph");
-            Function { name, class, is_graph_launch, is_hsa: self.scan[name].starts_with("hsa_") }
+            let is_async = ["Async", "_async_"].iter().any(|word| self.scan[name].contains(word));
+            Function { name, class, is_graph_launch, is_async, is_hsa: self.scan[name].starts_with("hsa_") }
         });
         *self.known.entry(id).or_insert(function)
     }
@@ -160,7 +163,7 @@ impl<'a> Functions<'a> {
     #[inline(always)]
     pub fn call(&mut self, event: &Event) -> Option<Call> {
         let EventKind::Call(id) = event.kind else { return None };
-        let Function { name, class, is_graph_launch, is_hsa } =
+        let Function { name, class, is_graph_launch, is_async, is_hsa } =
             self.known.get(&id).copied().unwrap_or_else(|| self.learn(id))?;
         Some(Call {
             time: self.input.interval(Interval::new(event.time.start_ns, event.time.end_ns.max(event.time.start_ns))),
@@ -175,6 +178,7 @@ impl<'a> Functions<'a> {
                 class => class,
             },
             is_graph_launch,
+            is_async,
             is_hsa,
             is_pageable: event.call.pageable == Some(true),
         })

@@ -56,6 +56,13 @@ pub(super) struct Amount {
 }
 
 impl Amount {
+    #[inline]
+    fn keep_if_longest(&mut self, time: Interval, call: &Call) {
+        if self.longest.as_ref().is_none_or(|(longest, _)| length(*longest) < length(time)) {
+            self.longest = Some((time, *call));
+        }
+    }
+
     fn absorb(&mut self, other: Self) {
         self.ns = self.ns.saturating_add(other.ns);
         self.count += other.count;
@@ -112,6 +119,14 @@ impl Losses {
         self.copies.entry(class).or_default()
     }
 
+    /// Adds `ns` of the host's work within `time`, which would be hidden but for a wait. `is_new` counts that call.
+    pub fn add_hidden(&mut self, ns: u64, time: Interval, (process, wait): (ProcessKey, &Call), is_new: bool) {
+        let amount = self.idle.entry((Loss::Wait, Some(site(process, wait)))).or_default();
+        amount.ns = amount.ns.saturating_add(ns);
+        amount.count += u64::from(is_new);
+        amount.keep_if_longest(time, wait);
+    }
+
     /// Adds `ns` that were lost within `time`.
     #[inline]
     fn add(&mut self, loss: Loss, ns: u64, time: Interval, call: Option<(ProcessKey, &Call)>) {
@@ -120,9 +135,7 @@ impl Losses {
             amount.ns = amount.ns.saturating_add(ns);
             let Some((_, call)) = call else { return amount.count += 1 };
             amount.count += u64::from(amount.last_call_ns.replace(call.time.start_ns) != Some(call.time.start_ns));
-            if amount.longest.as_ref().is_none_or(|(longest, _)| length(*longest) < length(time)) {
-                amount.longest = Some((time, *call));
-            }
+            amount.keep_if_longest(time, call);
         };
         // The key is nearly always there, and `entry` costs several times as much.
         match self.idle.get_mut(&key) {
@@ -144,19 +157,14 @@ fn copy_class(work: &Work, launcher: Option<&Call>) -> Option<CopyClass> {
 /// Goes through the gaps and the work of one GPU, in order, and says what each loss is due to.
 #[derive(Default)]
 pub(super) struct Blame {
-    /// A call that blocked while the GPU was busy, and for how long. Without it, the host would be so far ahead.
-    wait: Option<(ProcessKey, Call)>,
-    head_start_ns: u64,
-    /// The end of the last gap for which the host was late.
-    host_late_until_ns: u64,
     /// If the last work was a copy, its class and the start of its call.
     last_copy: Option<(CopyClass, Option<u64>)>,
 }
 
 impl Blame {
-    /// `parts` are those of the gap before `work`.
-    pub fn gap(&mut self, losses: &mut Losses, parts: &[Part], work: &Work, launcher: Option<&Call>) {
-        let (Some(first), Some(last)) = (parts.first(), parts.last()) else { return };
+    /// `parts` are those of the gap before `work`. Returns how much of it went on the host's own work.
+    pub fn gap(&self, losses: &mut Losses, parts: &[Part], work: &Work, launcher: Option<&Call>) -> u64 {
+        let (Some(first), Some(last)) = (parts.first(), parts.last()) else { return 0 };
         let (gap, process) = (Interval::new(first.time.start_ns, last.time.end_ns), work.process);
         let of_cause = |cause| parts.iter().filter(|part| part.cause == cause).map(|part| length(part.time)).sum();
         let Some(launcher) = launcher else {
@@ -167,9 +175,8 @@ impl Blame {
                     losses.copy(class).unexplained_ns += ns;
                 }
             }
-            return;
+            return 0;
         };
-        self.note_wait(process, first, gap);
         let launches_kernel = !launcher.is_graph_launch && launcher.class != CallClass::Copy;
         let (mut between_launches_ns, mut host_ns) = (0, 0);
         for part in parts {
@@ -210,13 +217,7 @@ impl Blame {
         if between_launches_ns > 0 {
             losses.add(Loss::LaunchBound, between_launches_ns, gap, Some((process, launcher)));
         }
-        if launcher.time.end_ns > gap.start_ns {
-            self.host_late_until_ns = gap.end_ns;
-        }
-        if let (hidden_ns @ 1.., Some((process, wait))) = (host_ns.min(self.head_start_ns), &self.wait) {
-            self.head_start_ns -= hidden_ns;
-            losses.add(Loss::Wait, hidden_ns, gap, Some((*process, wait)));
-        }
+        host_ns
     }
 
     /// `exposed_ns` is how much of `work` ran after all earlier work had ended.
@@ -228,17 +229,6 @@ impl Blame {
             cost.exposed_ns += exposed_ns;
             let own = work.stack.map(|stack| Site { process: work.process, name: None, stack: Some(stack) });
             cost.site = cost.site.or(launcher.map(|call| site(work.process, call))).or(own);
-        }
-    }
-
-    /// Looks whether the host was blocked when the GPU ran out of work, at the `first` part of a gap.
-    fn note_wait(&mut self, process: ProcessKey, first: &Part, gap: Interval) {
-        let blocks =
-            |call: &Call| matches!(call.class, CallClass::Wait | CallClass::Copy) && call.time.end_ns > gap.start_ns;
-        let Some(call) = first.call.filter(blocks) else { return };
-        let blocked_ns = gap.start_ns.saturating_sub(call.time.start_ns.max(self.host_late_until_ns));
-        if blocked_ns > self.head_start_ns {
-            (self.wait, self.head_start_ns) = (Some((process, call)), blocked_ns);
         }
     }
 }

@@ -26,6 +26,7 @@ mod phases;
 mod steps;
 mod stretches;
 mod sweep;
+mod waits;
 mod words;
 mod work;
 
@@ -130,10 +131,14 @@ impl Timeline {
         gaps
     }
 
-    /// Those of the [longest gaps](Self::longest_gaps) in which the program lost a hundredth of its GPU's span.
+    /// Those of the [longest gaps](Self::longest_gaps) in which the program lost a hundredth of its GPU's span. There are
+    /// none if a launch could take as long as the longest.
     pub fn long_gaps(&self) -> Vec<(&GpuTimeline, &Gap)> {
         let mut gaps = self.longest_gaps();
         gaps.retain(|(gpu, gap)| gap.causes.of_program_ns() as f64 >= LONG_GAP * gpu.whole.span_ns() as f64);
+        if gaps.first().is_some_and(|(_, longest)| longest.duration_ns() < losses::SLOW_NS) {
+            gaps.clear();
+        }
         gaps
     }
 }

@@ -84,6 +84,18 @@ impl<'a> Phases<'a> {
         &mut self.tallies[self.current]
     }
 
+    /// Where the host's work counts now that a wait over `time` kept from being hidden. A program can hardly run on for
+    /// more than a step without the result that it waited for, and a wait of start-up's is no fault of the steady state.
+    pub fn losses_after(&mut self, time: Interval) -> Option<&mut Losses> {
+        let phase = match self.rule {
+            Rule::Steps(plan) if time.end_ns <= plan.starts[self.begun.saturating_sub(2)] => return None,
+            // That may yet prove to be part of the steady state.
+            Rule::FirstLaunches(_) if time.end_ns <= self.edges[0] => STARTUP,
+            _ => self.current,
+        };
+        Some(&mut self.tallies[phase].losses)
+    }
+
     /// Call before counting work that was launched at `launch_ns`, and the gap before it. Earlier work ends at `reach_ns`.
     pub fn enter(&mut self, launch_ns: u64, reach_ns: u64) {
         let Rule::Steps(plan) = self.rule else { return };

@@ -14,6 +14,7 @@ use super::host_side::HostSide;
 use super::losses::Blame;
 use super::pauses::Pauses;
 use super::phases::{Divided, Phases, Rule};
+use super::waits::Waits;
 use super::work::{Group, Work, WorkKind};
 use super::{Activity, Cause, length};
 use crate::store::GpuKey;
@@ -50,6 +51,7 @@ pub(super) struct Sweep<'a> {
     cutter: Cutter<'a>,
     phases: Phases<'a>,
     blame: Blame,
+    waits: Waits,
     activity: Option<Activity>,
     clock: BusyClock<'a>,
     delays: Delays,
@@ -96,6 +98,7 @@ impl<'a> Sweep<'a> {
             cutter: Cutter::new(records.overhead(gpu)),
             phases: Phases::new(rule),
             blame: Blame::default(),
+            waits: Waits::default(),
             activity: None,
             clock: records.clock(gpu),
             delays: Delays::default(),
@@ -152,7 +155,10 @@ impl<'a> Sweep<'a> {
                 activity.add(part.time, |slice| &mut slice.profiler_ns);
             }
         }
-        self.blame.gap(&mut tally.losses, parts, work, launcher);
+        let host_ns = self.blame.gap(&mut tally.losses, parts, work, launcher);
+        if let Some(launcher) = launcher {
+            self.waits.gap(&mut self.phases, parts, work.process, launcher, host_ns);
+        }
         if length(time) > self.longest.floor_ns {
             let (causes, longest_part) = self.cutter.causes();
             if causes.of_program_ns() > self.longest.floor_ns {
