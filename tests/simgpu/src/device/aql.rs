@@ -59,6 +59,8 @@ pub struct AqlQueue {
     last_end_ns: u64,
     running: Vec<Running>,
     control: Option<Control>,
+    /// A barrier that has left the ring, and whose gate was shut again before it could complete.
+    held: Option<Packet>,
     counting_enabled: bool,
     code: CodeCache,
     planned: Option<Step>,
@@ -76,6 +78,7 @@ impl AqlQueue {
             last_end_ns: 0,
             running: Vec::new(),
             control: None,
+            held: None,
             counting_enabled: false,
             code: CodeCache::default(),
             planned: None,
@@ -92,13 +95,13 @@ impl AqlQueue {
             let at = if waits_for_kernels { self.free_ns.max(self.last_end_ns) } else { self.free_ns };
             return (!waits_for_kernels || self.running.is_empty()).then_some((at, Step::ResumeControl));
         }
-        if self.next_index >= self.limit || self.running.len() == MAX_IN_FLIGHT {
+        if (self.next_index >= self.limit && self.held.is_none()) || self.running.len() == MAX_IN_FLIGHT {
             return None;
         }
         while self.rings.front().is_some_and(|&(end, _)| end <= self.next_index) {
             self.rings.pop_front();
         }
-        let Some(packet) = Packet::fetch(space, self.slot()) else {
+        let Some(packet) = self.held.or_else(|| Packet::fetch(space, self.slot())) else {
             // A later packet's doorbell overtook this one, and says nothing of when it is ready.
             self.rings.clear();
             return None;
@@ -141,15 +144,17 @@ impl AqlQueue {
     }
 
     fn start(&mut self, bus: &mut Bus, packet: Packet, at: u64) {
-        // Hardware completes a barrier as soon as it sees its signals. This thread may have been away since it looked.
+        // This thread may have been away since it looked.
         let gate = packet.gate(bus.space);
         self.unblocked_ns = None;
         if gate == Some(false) {
             return;
         }
-        bus.space.atomic_u16(self.slot()).store(INVALID, SeqCst);
-        self.next_index += 1;
-        bus.space.atomic_u64(self.ring.read_pointer).store(self.next_index, SeqCst);
+        if self.held.take().is_none() {
+            bus.space.atomic_u16(self.slot()).store(INVALID, SeqCst);
+            self.next_index += 1;
+            bus.space.atomic_u64(self.ring.read_pointer).store(self.next_index, SeqCst);
+        }
         let completion = packet.completion;
         let start_ns = match packet.action {
             Action::Dispatch(dispatch) => self.start_kernel(bus, dispatch, completion, at),
@@ -161,7 +166,12 @@ impl AqlQueue {
                 self.run_control(bus, Control { stream: Some(stream), completion, start_ns: at }, at)
             }
             Action::Barrier { .. } | Action::BarrierValue { .. } if gate.is_some() => {
-                self.complete(bus, completion, at, at);
+                // Hardware completes a barrier as soon as it sees its signals, so no time may pass between the two.
+                if !completion.complete_if(bus, self.ticks(bus, at, at), || packet.gate(bus.space) != Some(false)) {
+                    self.held = Some(packet);
+                    return;
+                }
+                self.last_end_ns = self.last_end_ns.max(at);
                 at
             }
             Action::Barrier { .. } | Action::BarrierValue { .. } => {
@@ -202,11 +212,16 @@ impl AqlQueue {
         at
     }
 
-    fn complete(&mut self, bus: &Bus, signal: Signal, start_ns: u64, end_ns: u64) {
+    /// The timestamps for a signal, if the queue takes any.
+    fn ticks(&self, bus: &Bus, start_ns: u64, end_ns: u64) -> Option<[u64; 2]> {
         let properties: u32 = bus.space.read(self.ring.read_pointer + PROPERTIES_AFTER_READ_POINTER);
         let stretch = if bus.host.machine.has(Fault::WrongTimestamps) { end_ns - start_ns } else { 0 };
         let ticks = [start_ns.saturating_sub(stretch), end_ns].map(|ns| clock::gpu_ticks(bus.space.gpu, ns));
-        signal.complete(bus, (properties & PROFILING_ENABLED != 0).then_some(ticks));
+        (properties & PROFILING_ENABLED != 0).then_some(ticks)
+    }
+
+    fn complete(&mut self, bus: &Bus, signal: Signal, start_ns: u64, end_ns: u64) {
+        signal.complete(bus, self.ticks(bus, start_ns, end_ns));
         self.last_end_ns = self.last_end_ns.max(end_ns);
     }
 }

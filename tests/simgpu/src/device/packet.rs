@@ -127,28 +127,40 @@ impl Signal {
     }
 
     pub fn complete(self, bus: &Bus, ticks: Option<[u64; 2]>) {
+        self.complete_if(bus, ticks, || true);
+    }
+
+    /// The same, if `is_due` says so at the last moment. Returns what it said.
+    #[inline(always)]
+    pub fn complete_if(self, bus: &Bus, ticks: Option<[u64; 2]>, is_due: impl FnOnce() -> bool) -> bool {
         if self.0 == 0 {
-            return;
+            return true;
         }
         if let Some(ticks) = ticks {
             bus.space.write(self.0 + Self::TIMESTAMPS, ticks);
         }
-        self.change(bus, |value| _ = value.fetch_sub(1, SeqCst));
+        self.change(bus, |value| is_due().then(|| value.fetch_sub(1, SeqCst)).is_some())
     }
 
     pub fn clear(self, bus: &Bus) {
-        self.change(bus, |value| value.store(0, SeqCst));
+        self.change(bus, |value| {
+            value.store(0, SeqCst);
+            true
+        });
     }
 
-    fn change(self, bus: &Bus, change: impl FnOnce(&AtomicU64)) {
+    /// `change` returns whether it did.
+    #[inline(always)]
+    fn change(self, bus: &Bus, change: impl FnOnce(&AtomicU64) -> bool) -> bool {
         // Read first: once the value drops, the owner may destroy the signal.
         let mailbox: u64 = bus.space.read(self.0 + Self::MAILBOX);
         let event: u32 = bus.space.read(self.0 + Self::EVENT);
-        change(bus.space.atomic_u64(self.0 + Self::VALUE));
-        if mailbox != 0 {
+        let has_changed = change(bus.space.atomic_u64(self.0 + Self::VALUE));
+        if has_changed && mailbox != 0 {
             bus.space.atomic_u64(mailbox).store(event.into(), SeqCst);
             // The event is gone if the owner was quick.
             _ = bus.events.raise(event);
         }
+        has_changed
     }
 }
