@@ -12,7 +12,8 @@ pub fn number(value: f64) -> String {
         size if size >= 99.95 || value.fract() == 0.0 => {
             format!("{}{}", if value < 0.0 { "-" } else { "" }, count(size.round() as u64))
         }
-        size => format!("{value:.*}", (2.0 - size.log10().floor()) as usize),
+        // What rounds up to a power of ten has that power's digits.
+        size => format!("{value:.*}", (2.0 - (size / 0.9995).log10().floor()) as usize),
     }
 }
 
@@ -87,5 +88,6 @@ mod tests {
         let shown = [0.0, 0.04213, 93.24, 99.97, 16384.0, -1234567.8, 2e-7].map(number);
         assert_eq!(shown, ["0", "0.0421", "93.2", "100", "16,384", "-1,234,568", "2.00e-7"]);
         assert_eq!([850.0, 17_440.0, 2.05e9, 7.2e12].map(duration), ["850 ns", "17.4 µs", "2.05 s", "7,200 s"]);
+        assert_eq!([999.4, 999.7, 9_994.0, 9_997.0].map(duration), ["999 ns", "1.00 µs", "9.99 µs", "10.0 µs"]);
     }
 }

@@ -9,9 +9,6 @@ const WORTH_NAMING: f64 = 0.005;
 /// No start-up runs kernels for this share of its time.
 const BUSY_START: f64 = 0.8;
 
-/// A start-up is long if it takes this share of the time.
-const LONG_START: f64 = 0.1;
-
 /// At most this many causes are named in a sentence.
 const MOST_CAUSES: usize = 3;
 
@@ -64,12 +61,6 @@ impl Timeline {
         let startup = self.sum(|gpu| &gpu.startup);
         let has_warm_up = self.gpus.iter().any(|gpu| gpu.steps.as_ref().is_some_and(|steps| steps.warm_up > 0));
         has_warm_up || (startup.kernel_ns as f64) < BUSY_START * startup.program_ns() as f64
-    }
-
-    /// Whether there is a start-up, with so much of the time that a gain in the steady state is not that of the run.
-    pub fn has_long_startup(&self) -> bool {
-        let (startup, whole) = (self.sum(|gpu| &gpu.startup), self.sum(|gpu| &gpu.whole));
-        self.starts_slowly() && startup.program_ns() as f64 >= LONG_START * whole.program_ns() as f64
     }
 
     /// Where the time of all GPUs went, as [`Breakdown::describe`] puts it.

@@ -15,7 +15,7 @@ const MOST_GAPS: usize = 8;
 /// Up to this many notable findings follow the largest loss, and then the minor ones.
 const MOST_FINDINGS: usize = 5;
 
-/// Long gaps with a smaller share of the time are left to `ranalyze timeline`.
+/// A start-up or long gaps with a smaller share of the time are left to `ranalyze timeline`.
 const NOTABLE: f64 = 0.1;
 
 pub(in crate::terminal) fn opening(view: &View, summary: &Summary, width: usize) -> String {
@@ -25,8 +25,8 @@ pub(in crate::terminal) fn opening(view: &View, summary: &Summary, width: usize)
     let mut out = String::new();
     if !summary.serialised && whole.program_ns() > whole.compute_ns {
         out += &line("time", &format!("{}; see `ranalyze timeline`", timeline.overview()));
-        if timeline.has_long_startup() {
-            let (startup, steady) = (timeline.sum(|gpu| &gpu.startup), timeline.sum(|gpu| &gpu.steady));
+        let (startup, steady) = (timeline.sum(|gpu| &gpu.startup), timeline.sum(|gpu| &gpu.steady));
+        if timeline.starts_slowly() && startup.program_ns() as f64 >= NOTABLE * whole.program_ns() as f64 {
             let length = time(startup.program_ns() / timeline.gpus.len() as u64);
             let share = share(startup.program_ns(), whole.program_ns());
             out += &line("start-up", &format!("{length} ({share}); after it, {}", steady.describe()));
