@@ -34,7 +34,7 @@ fn the_six_long_gaps_of_a_pytorch_run_are_shown_and_taken_for_start_up() {
     assert!(gaps[..6].iter().all(|gap| gap["in_startup"] == true));
     let summary = summary("v3-json-pytorch-gfx950", "").unwrap();
     summary.says("6 long gaps, 55% of the time: 2.62 s at 5.02 s").says("largest loss: exposed collectives");
-    summary.says("(up to 3.4× as fast without, after start-up)");
+    summary.says("(up to 3.4× as fast without, in the steady state)");
 }
 
 #[test]

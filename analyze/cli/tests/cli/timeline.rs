@@ -110,6 +110,10 @@ fn a_wait_of_start_up_is_not_blamed_for_the_host_code_that_follows() {
     }
     assert_eq!(waits(load(&mut Script::default()).repeat(20, |it, _| it.range("step", work))), None);
     assert_eq!(waits(load(&mut Script::default()).repeat(20, |it, _| work(it))), None);
+    // Here it waits for the last kernel of start-up, and only its return falls in the steady state.
+    let mut script = Script::default();
+    script.launch("a", MS).compute(300 * MS).launch("load", 900 * MS).synchronize().repeat(20, |it, _| work(it));
+    assert_eq!(waits(&mut script), None);
     // The wait ends the first step, which is a warm-up. It could have hidden the second step's 5 ms, and no more.
     let mut script = Script::default();
     script.range("step", |it| it.launch("a", 900 * MS).synchronize()).repeat(20, |it, _| it.range("step", work));
@@ -131,6 +135,23 @@ fn an_asynchronous_copy_is_a_wait_only_if_it_blocks() {
     // The first copy also waits for the latency of a launch, which precedes the span.
     assert_eq!(with_copy(20 * US, Some(true)).unwrap().0, 9 * 20 + 2);
     assert_eq!(with_copy(500 * US, None).unwrap().0, 9 * 500 + 2);
+}
+
+#[test]
+fn a_gain_that_is_only_the_steady_states_says_so() {
+    fn steps(script: &mut Script) -> &mut Script {
+        script.repeat(10, |it, _| it.range("step", |it| it.compute(5 * MS).launch("a", MS)))
+    }
+    fn busy(script: &mut Script) -> &mut Script {
+        script.launch("b", 100 * MS).synchronize()
+    }
+    let says_so = |script: &mut Script| {
+        let summary = Folder::with(&script.finish()).run("run.rcap").out;
+        assert!(summary.contains("largest loss: slow host code"), "{summary}");
+        summary.contains("without, in the steady state)")
+    };
+    assert!(!says_so(steps(&mut Script::default())));
+    assert!(says_so(steps(busy(&mut Script::default()))), "work precedes the steps");
 }
 
 #[test]

@@ -71,7 +71,7 @@ impl Summary {
         let saving = duration(finding.saving_ns?);
         let (label, evidence) = (finding.label, &finding.evidence);
         let Some(first) = kernels.first().map(|&at| short_name(&self.kernels[at].name)) else {
-            let when = if self.timeline.has_long_startup() { ", after start-up" } else { "" };
+            let when = if self.timeline.is_mostly_steady() { "" } else { ", in the steady state" };
             let gain = finding.gain().map(|gain| format!(" ({gain} without{when})")).unwrap_or_default();
             return Some(format!("{label}{gain}: {evidence}"));
         };

@@ -56,13 +56,6 @@ pub(super) struct Amount {
 }
 
 impl Amount {
-    #[inline]
-    fn keep_if_longest(&mut self, time: Interval, call: &Call) {
-        if self.longest.as_ref().is_none_or(|(longest, _)| length(*longest) < length(time)) {
-            self.longest = Some((time, *call));
-        }
-    }
-
     fn absorb(&mut self, other: Self) {
         self.ns = self.ns.saturating_add(other.ns);
         self.count += other.count;
@@ -119,28 +112,33 @@ impl Losses {
         self.copies.entry(class).or_default()
     }
 
-    /// Adds `ns` of the host's work within `time`, which would be hidden but for a wait. `is_new` counts that call.
-    pub fn add_hidden(&mut self, ns: u64, time: Interval, (process, wait): (ProcessKey, &Call), is_new: bool) {
-        let amount = self.idle.entry((Loss::Wait, Some(site(process, wait)))).or_default();
-        amount.ns = amount.ns.saturating_add(ns);
-        amount.count += u64::from(is_new);
-        amount.keep_if_longest(time, wait);
+    /// Adds `ns` of the host's work, which would be hidden but for a wait. `is_new` counts that call.
+    pub fn add_hidden(&mut self, ns: u64, process: ProcessKey, wait: &Call, is_new: bool) {
+        self.update((Loss::Wait, Some(site(process, wait))), |amount| {
+            amount.ns = amount.ns.saturating_add(ns);
+            amount.count += u64::from(is_new);
+        });
     }
 
     /// Adds `ns` that were lost within `time`.
     #[inline]
     fn add(&mut self, loss: Loss, ns: u64, time: Interval, call: Option<(ProcessKey, &Call)>) {
-        let key = (loss, call.map(|(process, call)| site(process, call)));
-        let add = |amount: &mut Amount| {
+        self.update((loss, call.map(|(process, call)| site(process, call))), |amount| {
             amount.ns = amount.ns.saturating_add(ns);
             let Some((_, call)) = call else { return amount.count += 1 };
             amount.count += u64::from(amount.last_call_ns.replace(call.time.start_ns) != Some(call.time.start_ns));
-            amount.keep_if_longest(time, call);
-        };
+            if amount.longest.as_ref().is_none_or(|(longest, _)| length(*longest) < length(time)) {
+                amount.longest = Some((time, *call));
+            }
+        });
+    }
+
+    #[inline]
+    fn update(&mut self, key: (Loss, Option<Site>), change: impl FnOnce(&mut Amount)) {
         // The key is nearly always there, and `entry` costs several times as much.
         match self.idle.get_mut(&key) {
-            Some(amount) => add(amount),
-            None => add(self.idle.entry(key).or_default()),
+            Some(amount) => change(amount),
+            None => change(self.idle.entry(key).or_default()),
         }
     }
 }

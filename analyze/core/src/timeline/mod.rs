@@ -55,6 +55,9 @@ use crate::view::Scan;
 /// A gap is long if it takes this share of its GPU's span.
 const LONG_GAP: f64 = 0.01;
 
+/// A run is mostly steady if its steady state takes this share of the time.
+const MOSTLY_STEADY: f64 = 0.9;
+
 /// Where the time of a run went.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -121,6 +124,12 @@ impl Timeline {
     /// One of the [`GpuTimeline`]'s breakdowns, added up over the GPUs.
     pub fn sum(&self, part: impl Fn(&GpuTimeline) -> &Breakdown) -> Breakdown {
         self.gpus.iter().map(part).fold(Breakdown::default(), |sum, part| sum.plus(part))
+    }
+
+    /// Whether a gain in the steady state, which is what a finding has, is about that of the whole run.
+    pub(crate) fn is_mostly_steady(&self) -> bool {
+        let (steady, whole) = (self.sum(|gpu| &gpu.steady), self.sum(|gpu| &gpu.whole));
+        steady.program_ns() as f64 >= MOSTLY_STEADY * whole.program_ns() as f64
     }
 
     /// The longest gaps of all GPUs, longest first.

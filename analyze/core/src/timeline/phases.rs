@@ -84,13 +84,13 @@ impl<'a> Phases<'a> {
         &mut self.tallies[self.current]
     }
 
-    /// Where the host's work counts now that a wait over `time` kept from being hidden. A program can hardly run on for
-    /// more than a step without the result that it waited for, and a wait of start-up's is no fault of the steady state.
+    /// The losses that a wait over `time` adds to now, if any. A program can hardly run on for more than a step without
+    /// the result that it waited for, and a wait of start-up's is no fault of the steady state.
     pub fn losses_after(&mut self, time: Interval) -> Option<&mut Losses> {
         let phase = match self.rule {
             Rule::Steps(plan) if time.end_ns <= plan.starts[self.begun.saturating_sub(2)] => return None,
             // That may yet prove to be part of the steady state.
-            Rule::FirstLaunches(_) if time.end_ns <= self.edges[0] => STARTUP,
+            Rule::FirstLaunches(_) if time.start_ns < self.edges[0] => STARTUP,
             _ => self.current,
         };
         Some(&mut self.tallies[phase].losses)

@@ -50,7 +50,7 @@ impl Waits {
             let Some(losses) = phases.losses_after(wait.call.time) else { return self.waits.clear() };
             let hidden_ns = rest_ns.min(wait.head_start_ns);
             let is_new = !std::mem::replace(&mut wait.is_counted, true);
-            losses.add_hidden(hidden_ns, gap, (wait.process, &wait.call), is_new);
+            losses.add_hidden(hidden_ns, wait.process, &wait.call, is_new);
             (rest_ns, wait.head_start_ns) = (rest_ns - hidden_ns, wait.head_start_ns - hidden_ns);
             self.waits.pop_back_if(|wait| wait.head_start_ns == 0);
         }
