@@ -128,6 +128,8 @@ void updated_graph() {
         OK(hipEventRecord(event, side));
         OK(hipStreamWaitEvent(stream, event, 0));
     };
+    SAY("ready");
+    wait_for_test();
     step(1);
     OK(hipStreamSynchronize(stream));
     hipGraphExec_t executable = instantiate(capture(stream, [&] { step(2); }));

@@ -43,13 +43,14 @@ impl Decoder {
         }
     }
 
+    /// `in_lanes` are the calls that have arrived, and are taken after the ring's records.
     #[inline]
-    pub fn take(&mut self, kind: u32, bytes: &[u8], context: &mut Context) {
-        self.rejected += u64::from(self.decode(kind, bytes, context).is_none());
+    pub fn take(&mut self, kind: u32, bytes: &[u8], in_lanes: &[Call], context: &mut Context) {
+        self.rejected += u64::from(self.decode(kind, bytes, in_lanes, context).is_none());
     }
 
     #[inline(always)]
-    fn decode(&mut self, kind: u32, bytes: &[u8], context: &mut Context) -> Option<()> {
+    fn decode(&mut self, kind: u32, bytes: &[u8], in_lanes: &[Call], context: &mut Context) -> Option<()> {
         let (record, rest) = AnyRecord::parse(kind, bytes)?;
         let (names, text) = (&self.names, || String::from_utf8_lossy(rest));
         match record {
@@ -75,7 +76,7 @@ impl Decoder {
             AnyRecord::Elected(elected) => note_lock(elected, &mut context.sink),
             AnyRecord::Boundary(boundary) => self.samples.tags.take(boundary, &text()),
             AnyRecord::Call(call) => self.call(&call, rest, context),
-            AnyRecord::GraphLaunch(launch) => self.calls.begin_graph_launch(launch),
+            AnyRecord::GraphLaunch(launch) => self.calls.begin_graph_launch(launch, in_lanes),
             AnyRecord::Packed(Packed {}) => self.message(Message::from_bytes(rest)?, context),
         }
     }

@@ -156,7 +156,7 @@ impl Stream {
             return false;
         }
         let lanes = self.lanes.drain(&mut self.arrived);
-        let taken = self.ring.drain(|kind, bytes| self.decoder.take(kind, bytes, context));
+        let taken = self.ring.drain(|kind, bytes| self.decoder.take(kind, bytes, &self.arrived, context));
         if matches!(taken, Ok(0)) {
             self.ring.allocate_ahead();
         }

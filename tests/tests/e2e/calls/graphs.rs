@@ -51,7 +51,17 @@ fn each_node_is_traced_to_its_captured_call_or_to_none() {
 
 #[test]
 fn kernels_of_one_shape_are_told_apart_by_their_functions_also_after_an_update() {
-    let run = record(&Bed::new(), TIMING, "updated_graph");
+    let bed = Bed::new();
+    let mut rcap = spawn(&bed, TIMING, "calls", "updated_graph");
+    rcap.line("ready");
+    // The recorder finds the first launches and the graph's all at once, as it does whenever the program is quick.
+    rcap.signal(rcap.pid(), libc::SIGSTOP);
+    rcap.send(b"\n");
+    rcap.line("done");
+    rcap.signal(rcap.pid(), libc::SIGCONT);
+    let output = rcap.wait().success();
+    assert!(!output.stderr.contains("warning"), "{output}");
+    let run = Recorded::open(&bed, "run.rcap");
     let graph = run.named("hipGraphInstantiate")[0].call.graph;
     let replayed = run.programs_kernels().filter(|kernel| kernel.row.graph == graph);
     let mut nodes: Vec<_> =

@@ -163,6 +163,11 @@ impl Graphs {
         self.executables.get(&executable).map(|graph| (&*graph.captured, graph.is_as_captured))
     }
 
+    /// Whether its next launch will ask for the kernels of its functions.
+    pub fn needs_index(&self, executable: u64) -> bool {
+        self.executables.get(&executable).is_some_and(|graph| graph.is_as_captured && graph.index.is_none())
+    }
+
     pub fn begin_replay(&mut self, launch: GraphLaunch, kernel_of: impl Fn(u64) -> Option<u32>) {
         let Graph { id, captured, is_as_captured, index, .. } = self.executable(launch.executable);
         let index =

@@ -87,7 +87,12 @@ impl Calls {
         self.collectives.forget();
     }
 
-    pub fn begin_graph_launch(&mut self, launch: GraphLaunch) -> Option<()> {
+    /// `in_lanes` have yet to be taken, and may include the launches that tell the graph's kernels apart.
+    pub fn begin_graph_launch(&mut self, launch: GraphLaunch, in_lanes: &[Call]) -> Option<()> {
+        if self.graphs.needs_index(launch.executable) {
+            let launches = |call: &&Call| call.function.get().is_some_and(|function| function.effect == Effect::Launch);
+            in_lanes.iter().filter(launches).for_each(|call| self.kernels.called(call));
+        }
         (launch.call != 0).then(|| self.graphs.begin_replay(launch, |function| self.kernels.of_function(function)))
     }
 
