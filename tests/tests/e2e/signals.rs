@@ -82,7 +82,7 @@ fn a_shell_shows_130_after_sigint() {
 #[test]
 fn at_a_prompt_a_program_with_its_own_group_has_the_terminal() {
     const TERMINAL: &str = r#"
-import os, pty, sys
+import glob, os, pty, re, sys, time
 pid, terminal = pty.fork()
 if pid == 0:
     os.execvpe("bash", ["bash", "--norc", "--noediting", "-i"], dict(os.environ, PS1="prompt>", HISTFILE="", RCAP=sys.argv[1]))
@@ -97,6 +97,14 @@ def step(typed, awaited):
 step(b"", b"prompt>")
 step(b"\"$RCAP\" run -o run.rcap timeout 100 sed -u s/in/out/\nin1\n", b"out1")
 step(b"\x1a", b"prompt>")
+def is_stopped_sed(path):
+    try:
+        return re.search(rb"\(sed\) T \d+ \d+ %d " % pid, open(path, "rb").read())
+    except OSError:
+        return False
+# The shell waits for rcap alone, and a sed that has yet to stop would read what is typed next.
+while not any(map(is_stopped_sed, glob.glob("/proc/[0-9]*/stat"))):
+    time.sleep(0.01)
 step(b"fg\nin2\n", b"out2")
 step(b"\x03", b"wrote run.rcap")
 step(b"echo status $?\n", b"status 130")

@@ -37,6 +37,10 @@ impl Foreground {
         } else if in_front == Some(self.program) && self.has_stopped() {
             // Ctrl-Z has reached only the program, and the shell waits for us.
             signals::raise(libc::SIGTSTP);
+            // After `fg`, a program that was woken without the terminal would be stopped again as it read.
+            if tcgetpgrp(stdin()) == Ok(getpid()) {
+                let _ = tcsetpgrp(stdin(), self.program);
+            }
             self.wake();
         }
     }
